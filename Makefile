@@ -1,0 +1,27 @@
+# Every target installs what it needs inside the checkout. Needs make, and python3 with pip.
+PIXI ?= $(or $(shell command -v pixi),.tools/pixi/bin/pixi)
+RUN := $(PIXI) run --frozen
+INSTALLED := .pixi/installed
+
+.PHONY: test lint demo install
+
+test: lint
+	$(RUN) pytest -n 2 --dist loadfile
+
+lint: $(INSTALLED)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+demo: $(INSTALLED)
+	$(RUN) python case_studies/breast_cancer.py
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml | $(PIXI)
+	$(PIXI) install
+	touch $@
+
+.tools/pixi/bin/pixi:
+	python3 -m pip install --quiet --upgrade --target .tools/rattler py-rattler
+	PYTHONPATH=.tools/rattler python3 scripts/fetch_pixi.py .tools/pixi

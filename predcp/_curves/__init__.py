@@ -1,0 +1,8 @@
+"""Curves κ(τ): how far predictions move from the reference at each variance."""
+
+from predcp._curves.base import Curve
+from predcp._curves.fixed import fix
+from predcp._curves.linear import Linear
+from predcp._curves.rows import Rows
+
+__all__ = ["Curve", "Linear", "Rows", "fix"]

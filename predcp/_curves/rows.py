@@ -1,0 +1,56 @@
+"""The curve of a generalised linear model, summed over its rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from predcp import _math as xp
+from predcp._curves.base import Curve
+from predcp._families import Family
+from predcp._math import Array
+
+_BLOCK = 4096
+"""Rows times values of τ that NumPy evaluates at once, which bounds memory and stays in cache."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Curve):
+    """κ(τ) = Σ weight · exp(log_size) · G(location, τ·v). Each array is a scalar or has one value per row."""
+
+    family: Family
+    weight: Array
+    log_size: Array
+    location: Array
+    v: Array
+
+    def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
+        if xp.is_symbolic(log_tau) or self._symbols() or np.size(log_tau) <= 1:
+            return self._evaluate(log_tau)
+        blocks = np.array_split(np.ravel(log_tau), min(log_tau.size, 1 + log_tau.size * self.count // _BLOCK))
+        log_kappa, log_elasticity = np.concatenate([self._evaluate(block) for block in blocks], axis=1)
+        return log_kappa.reshape(log_tau.shape), log_elasticity.reshape(log_tau.shape)
+
+    def log_ceiling(self) -> Array | None:
+        if not self.family.bounded:
+            return None
+        terms = self.weight * xp.exp(self.log_size) * self.family.ceiling(self.location)
+        return xp.log(xp.total(xp.where(xp.unequal(self.v, 0), terms, 0.0)))
+
+    def log_unit(self) -> Array:
+        return xp.log(xp.total(self.weight * self.v))
+
+    @property
+    def count(self) -> int:
+        """The number of rows, if nothing is symbolic."""
+        return np.broadcast(self.weight, self.log_size, self.location, self.v).size
+
+    def _evaluate(self, log_tau: Array) -> tuple[Array, Array]:
+        counts = xp.unequal(self.v, 0) & xp.unequal(self.weight, 0)
+        log_s = xp.trailing(log_tau) + xp.log(xp.where(counts, self.v, 1.0))
+        log_g, elasticity = self.family.divergence(self.location, log_s)
+        log_terms = xp.where(counts, self.log_size + log_g, -np.inf)
+        # The gradient flows through `top` too: that cancels rounding error, which log_g would magnify.
+        top = xp.largest(log_terms, axis=-1)
+        terms = self.weight * xp.exp(log_terms - xp.trailing(top))
+        log_total = xp.log(xp.total(terms, axis=-1))
+        return top + log_total, xp.log(xp.total(terms * elasticity, axis=-1)) - log_total

@@ -1,0 +1,87 @@
+"""A fixed curve as piecewise polynomials in log τ, whose cost does not depend on the number of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from predcp import _math as xp
+from predcp._curves.base import Curve, flatten, unflatten
+from predcp._curves.rows import Rows
+from predcp._math import Array
+
+_DEGREE = 13
+_TOLERANCE = 1e-9
+_WIDEST, _NARROWEST = 8.0, 1 / 16
+_POINTS = chebyshev.chebpts1(_DEGREE + 1)
+_TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_POINTS, _DEGREE)).T
+_TO_POWERS = np.array(
+    [np.pad(chebyshev.cheb2poly([0] * k + [1]), (0, _DEGREE - k)) for k in range(_DEGREE + 1)]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Curve):
+    """Each piece has a polynomial in (log τ − centre) / radius for `flatten(log κ)` and for the log elasticity.
+
+    The two outer pieces are the asymptotes, which are straight lines.
+    """
+
+    breaks: np.ndarray
+    centres: np.ndarray
+    radii: np.ndarray
+    coefficients: np.ndarray
+    """By piece, quantity and power."""
+    ceiling: float | None
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Table":
+        # Outside this range of τ every row is on its asymptote to within rounding.
+        low = -np.log(rows.v.max()) - 32
+        if rows.family.bounded:
+            high = -np.log(rows.v.min()) + 2 * np.log1p(np.abs(rows.location).max()) + 64
+        else:
+            high = low + 72 + np.log1p(np.abs(rows.log_size).max())
+        centres, radii, coefficients = _fit(rows, np.arange(low, high + _WIDEST, _WIDEST) + _WIDEST / 2)
+
+        ends = np.array([centres[0] - radii[0], centres[-1] + radii[-1]])
+        asymptotes = np.zeros((2, 2, _DEGREE + 1))
+        asymptotes[:, :, 0] = _quantities(rows, ends)
+        asymptotes[:, :, 1] = [[1, 0], [0, -0.5] if rows.family.bounded else [1, 1]]
+        return cls(
+            breaks=np.append(centres - radii, ends[1]),
+            centres=np.concatenate([ends[:1], centres, ends[1:]]),
+            radii=np.pad(radii, 1, constant_values=1),
+            coefficients=np.concatenate([asymptotes[:1], coefficients @ _TO_POWERS, asymptotes[1:]]),
+            ceiling=rows.log_ceiling(),
+        )
+
+    def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
+        piece = xp.searchsorted(self.breaks, xp.stop_gradient(log_tau))
+        x = xp.trailing((log_tau - xp.take(self.centres, piece)) / xp.take(self.radii, piece))
+        coefficients = xp.take(self.coefficients, piece)
+        value = coefficients[..., _DEGREE]
+        for power in reversed(range(_DEGREE)):
+            value = value * x + coefficients[..., power]
+        return unflatten(value[..., 0]), value[..., 1]
+
+    def log_ceiling(self) -> float | None:
+        return self.ceiling
+
+
+def _quantities(rows: Rows, log_tau: np.ndarray) -> np.ndarray:
+    log_kappa, log_elasticity = rows.evaluate(log_tau)
+    return np.stack([flatten(log_kappa), log_elasticity], axis=1)
+
+
+def _fit(rows: Rows, centres: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Halve each piece until its last Chebyshev coefficients are negligible. Return the pieces in order."""
+    radius, finished = _WIDEST / 2, []
+    while len(centres):
+        coefficients = _quantities(rows, centres[:, None] + radius * _POINTS) @ _TO_CHEBYSHEV
+        done = (np.abs(coefficients[..., -2:]).max(axis=(1, 2)) < _TOLERANCE) | (2 * radius <= _NARROWEST)
+        finished.append((centres[done], np.full(done.sum(), radius), coefficients[done]))
+        radius /= 2
+        centres = np.concatenate([centres[~done] - radius, centres[~done] + radius])
+    columns = [np.concatenate(column) for column in zip(*finished, strict=True)]
+    return tuple(column[np.argsort(columns[0])] for column in columns)

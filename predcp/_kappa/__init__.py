@@ -1,0 +1,18 @@
+"""Priors on κ."""
+
+from typing import Any
+
+from predcp._kappa.base import KappaPrior
+from predcp._kappa.log_cauchy import LogCauchy
+from predcp._kappa.pymc_dist import PyMCPrior
+from predcp._kappa.r2 import R2
+from predcp._kappa.tail import Tail
+
+
+def as_kappa_prior(kappa_prior: Any) -> KappaPrior:
+    if kappa_prior is None:
+        return R2(0.5, 0.5)
+    return kappa_prior if isinstance(kappa_prior, KappaPrior) else PyMCPrior.of(kappa_prior)
+
+
+__all__ = ["R2", "KappaPrior", "LogCauchy", "Tail", "as_kappa_prior"]

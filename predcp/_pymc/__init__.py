@@ -1,0 +1,1 @@
+"""The PyMC front end."""

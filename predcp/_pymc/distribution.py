@@ -1,0 +1,128 @@
+"""PredCP as a PyMC distribution."""
+
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.continuous import PositiveContinuous
+from pymc.distributions.dist_math import check_parameters
+from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
+from pymc.pytensorf import normalize_rng_param
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.utils import normalize_size_param
+
+from predcp._density import Density
+from predcp._glm import GLM
+from predcp._pymc.inverse import Inverse
+
+
+class PredCPRV(SymbolicRandomVariable):
+    """Its inputs are the random parts of the density. The fixed parts stay in `template`."""
+
+    name = "PredCP"
+    ndim_supp = 0
+    _print_name = ("PredCP", "\\operatorname{PredCP}")
+    template: Density
+
+    @classmethod
+    def rv_op(cls, density: Density, *, size: Any = None, rng: Any = None) -> TensorVariable:
+        rng, size, params = normalize_rng_param(rng), normalize_size_param(size), density._symbols()
+        template = density._template()
+        inner_rng, inner_params = rng.type(), template._symbols()
+        next_rng, uniform = pt.random.uniform(size=size, rng=inner_rng, dtype="float64", return_next_rng=True)
+        core_shapes = (",".join(f"n{i}_{j}" for j in range(param.ndim)) for i, param in enumerate(params))
+        op = cls(
+            inputs=[inner_rng, size, *inner_params],
+            outputs=[next_rng, _positive_float(Inverse(template, "draws")(uniform, *inner_params))],
+            extended_signature=f"[rng],[size]{''.join(f',({shape})' for shape in core_shapes)}->[rng],()",
+        )
+        op.template = template
+        return op(rng, size, *params)
+
+    def rebuild_rv(self, *params: TensorVariable, **kwargs: Any) -> TensorVariable:
+        return self.rv_op(self.template._bind(params), **kwargs)
+
+    def density(self, inputs: Any) -> Density:
+        """The density of a node of this op, given the node's inputs."""
+        _rng, _size, *params = inputs
+        return self.template._bind(params)
+
+
+class PredCP(PositiveContinuous):
+    """The predictive complexity prior on a scale: p(τ) = π(κ(τ))·κ′(τ).
+
+    π is truncated to the range of the curve κ. If the reference holds random variables, the prior is
+    conditional on them. With `shape` or `dims`, the elements are independent and share the reference.
+
+    Parameters
+    ----------
+    name : str
+    ref : GLM
+        The reference model, and how the scale moves predictions away from it.
+    on : "sd", "variance" or "precision"
+        What the variable is. There is no default, since any would be silently wrong for somebody.
+    kappa_prior : R2, Tail, LogCauchy or a positive `pm.X.dist(...)`
+        The prior π on κ, in nats per row. The default is `R2(0.5, 0.5)`.
+    divergence : "kl" or "fisher"
+        The expected KL divergence, or its limit for small coefficients, which is linear in τ.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> from predcp import GLM
+    >>> with pm.Model():
+    ...     intercept = pm.Normal("intercept")
+    ...     sd = PredCP("sd", GLM.from_variance(1.0, "poisson", offset=intercept), on="sd")
+    ...     effects = pm.Normal("effects", sigma=sd, shape=8)
+    """
+
+    rv_type = PredCPRV
+    rv_op = PredCPRV.rv_op
+
+    @classmethod
+    def dist(
+        cls, ref: GLM, *, on: str, kappa_prior: Any = None, divergence: str = "kl", **kwargs: Any
+    ) -> TensorVariable:
+        """The same distribution, outside any model."""
+        return super().dist([Density.of(ref, on, kappa_prior, divergence)], **kwargs)
+
+
+def _positive_float(x: TensorVariable) -> TensorVariable:
+    limits = np.finfo(pytensor.config.floatX)
+    return pt.clip(x, limits.tiny, limits.max).astype(pytensor.config.floatX)
+
+
+def _log_probability(op: PredCPRV, method: str, value: TensorVariable, inputs: Any) -> TensorVariable:
+    """Work in float64 whatever floatX is. An invalid reference shows as NaN, and is reported as PyMC does."""
+    with np.errstate(all="ignore"):
+        result = getattr(op.density(inputs), method)(pt.as_tensor(value).astype("float64"))
+    message = "v, scales, weights >= 0 and not all 0; sigma, alpha > 0"
+    return check_parameters(result.astype(pytensor.config.floatX), ~pt.isnan(result), msg=message)
+
+
+@_logprob.register(PredCPRV)
+def _logp(op: PredCPRV, values: list[TensorVariable], *inputs: Any, **kwargs: Any) -> TensorVariable:
+    return _log_probability(op, "logpdf", values[0], inputs)
+
+
+@_logcdf.register(PredCPRV)
+def _log_cdf(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
+    return _log_probability(op, "logcdf", value, inputs)
+
+
+@_logccdf.register(PredCPRV)
+def _log_sf(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
+    return _log_probability(op, "logsf", value, inputs)
+
+
+@_icdf.register(PredCPRV)
+def _quantile(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
+    return Inverse(op.template, "ppf")(value, *inputs[2:]).astype(pytensor.config.floatX)
+
+
+@_support_point.register(PredCPRV)
+def _start(op: PredCPRV, rv: TensorVariable, rng: Any, size: Any, *params: TensorVariable) -> TensorVariable:
+    start = _positive_float(Inverse(op.template, "typical")(0.0, *params))
+    return pt.full(size, start) if rv.ndim else start

@@ -1,0 +1,157 @@
+"""Horseshoe regression coefficients with a PredCP global scale."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
+from scipy import sparse
+
+from predcp import _inputs
+from predcp import _math as xp
+from predcp._density import Density
+from predcp._design import matrix, shape
+from predcp._glm import GLM
+from predcp._math import Array
+from predcp._pymc.distribution import PredCP
+
+_OFF_CENTRE = 1.5
+"""A column whose mean is this many sds from zero has its share of v more than tripled."""
+
+
+def horseshoe(
+    name: str,
+    X: Any,
+    family: str,
+    *,
+    offset: Any = 0.0,
+    kappa_prior: Any = None,
+    divergence: str = "kl",
+    slab_scale: float | None = None,
+    slab_df: float = 4,
+    dims: Any = None,
+    sigma: Any = None,
+    trials: Any = None,
+    alpha: Any = None,
+) -> TensorVariable:
+    """Add coefficients β_d = z_d·λ_d·sd to the model: z_d ~ N(0, 1), λ_d half-Cauchy, and sd ~ PredCP given λ.
+
+    The model gains `name`, `{name}_sd`, `{name}_local`, `{name}_z` and `{name}_kappa`, and with a slab
+    `{name}_slab_variance`. The other arguments are those of `GLM` and `PredCP`. Centre the columns of X,
+    and pass the intercept as `offset`.
+
+    Parameters
+    ----------
+    slab_scale, slab_df : positive numbers
+        With a `slab_scale`, large coefficients are shrunk as if by a Student-t of that scale and
+        `slab_df` degrees of freedom (Piironen and Vehtari 2017). κ is computed before the slab.
+    dims : str
+        The name of the coefficients' dimension. If the model lacks it, it is added, labelled by the
+        columns of X.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(40, 5))
+    >>> with pm.Model() as model:
+    ...     beta = horseshoe("beta", X, "bernoulli", slab_scale=2.0)
+    >>> [variable.name for variable in model.free_RVs]
+    ['beta_local', 'beta_sd', 'beta_z', 'beta_slab_variance']
+    """
+    model = pm.modelcontext(None)
+    labels = X.columns if isinstance(X, pd.DataFrame) else None
+    X = matrix(X)
+    columns = shape(X)[1]
+    slab_df = _inputs.number(slab_df, "slab_df", above=0)
+    if slab_scale is not None:
+        slab_scale = _inputs.number(slab_scale, "slab_scale", above=0)
+
+    def reference(scales: TensorVariable) -> GLM:
+        return GLM(X, family, offset=offset, scales=scales, sigma=sigma, trials=trials, alpha=alpha)
+
+    # Every check comes before the first variable, so that a refused call leaves the model as it was.
+    Density.of(reference(pt.dvector(shape=(columns,))), "sd", kappa_prior, divergence)
+    for suffix in ("", "_local", "_sd", "_z", "_kappa", "_slab_variance"):
+        if model.name_for(name + suffix) in model.named_vars:
+            raise ValueError(
+                f"name: the model already has a variable {name + suffix!r}. Choose another name."
+            )
+    dims = _coefficient_dims(model, dims, columns, labels)
+    _warn_if_off_centre(X, labels)
+
+    size = X.shape[1]
+    local = pm.HalfCauchy(f"{name}_local", 1.0, shape=size, dims=dims)
+    ref = reference(local)
+    density = Density.of(ref, "sd", kappa_prior, divergence)
+    transform = _LogTotalSd(density._template())
+    sd = PredCP(
+        f"{name}_sd",
+        ref,
+        on="sd",
+        kappa_prior=kappa_prior,
+        divergence=divergence,
+        default_transform=transform,
+    )
+    log_kappa = density.log_kappa(sd.astype("float64"))
+    pm.Deterministic(f"{name}_kappa", pt.exp(log_kappa).astype(sd.dtype))
+    z = pm.Normal(f"{name}_z", shape=size, dims=dims)
+    scale = sd * local
+    if slab_scale is not None:
+        slab = pm.InverseGamma(f"{name}_slab_variance", slab_df / 2, slab_df * slab_scale**2 / 2)
+        scale = scale / pt.sqrt(1 + scale**2 / slab)
+    return pm.Deterministic(name, z * scale, dims=dims)
+
+
+class _LogTotalSd(Transform):
+    """Sample the log sd of the whole linear predictor, which the data pin down whatever λ does."""
+
+    name = "total"
+    ndim_supp = 0
+
+    def __init__(self, template: Density) -> None:
+        self.template = template
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return (pt.log(value) + self._shift(inputs)).astype(pytensor.config.floatX)
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.exp(value - self._shift(inputs)).astype(pytensor.config.floatX)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return (value - self._shift(inputs)).astype(pytensor.config.floatX)
+
+    def _shift(self, inputs: Any) -> TensorVariable:
+        _rng, _size, *params = inputs
+        return self.template._bind(params).curve.log_unit() / 2
+
+
+def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: Any) -> str | None:
+    if dims is None:
+        return None
+    names = [dims] if isinstance(dims, str) else dims
+    if not isinstance(names, list | tuple) or len(names) != 1:
+        raise ValueError(f"dims must name the one dimension of the coefficients, not {dims!r}.")
+    if names[0] not in model.dim_lengths:
+        model.add_coord(names[0], values=labels, length=columns)
+    elif columns not in (None, found := int(model.dim_lengths[names[0]].eval())):
+        raise ValueError(f"dims={dims!r} has length {found}, but X has {columns} columns. Make them agree.")
+    return names[0]
+
+
+def _warn_if_off_centre(X: Array, labels: Any) -> None:
+    if xp.is_symbolic(X):
+        return
+    mean = np.ravel(X.mean(axis=0))
+    mean_square = np.ravel((X.multiply(X) if sparse.issparse(X) else X**2).mean(axis=0))
+    off = np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))
+    if len(off):
+        names = ", ".join(repr(int(i) if labels is None else labels[i]) for i in off[:5])
+        warnings.warn(
+            f"X has {len(off)} column(s) far from centred ({names}{', …' if len(off) > 5 else ''}). Their means "
+            "count towards κ, so every coefficient is shrunk harder. Centre them, and pass the intercept as offset.",
+            stacklevel=3,
+        )

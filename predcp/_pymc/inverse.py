@@ -1,0 +1,102 @@
+"""An op that runs the root-finding methods of a `Density` in NumPy, from any PyTensor backend.
+
+Draws, quantiles and starting points are needed once per draw at most, so they are not worth a compiled
+loop, and this way PyMC and `Prior` share one implementation.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numba
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile import optdb
+from pytensor.gradient import grad
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.link.numba.dispatch.basic import get_numba_type, numba_funcify, numba_njit
+from pytensor.tensor import TensorVariable
+
+from predcp._density import Density
+
+
+class Inverse(Op):
+    """Apply a method elementwise to the first input. The others are the density's random inputs."""
+
+    __props__ = ("template", "method")
+
+    def __init__(self, template: Density, method: Literal["ppf", "draws", "typical"]) -> None:
+        self.template, self.method = template, method
+
+    def __str__(self) -> str:
+        return f"PredCP.{self.method}"
+
+    def make_node(self, values: Any, *params: Any) -> Apply:
+        values = pt.as_tensor(values).astype("float64")
+        return Apply(self, [values, *map(pt.as_tensor, params)], [values.type()])
+
+    def compute(self, values: Any, *params: Any) -> np.ndarray:
+        density = self.template._bind(map(np.asarray, params))
+        with np.errstate(all="ignore"):
+            return getattr(density, self.method)(np.ravel(values)).reshape(np.shape(values))
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
+        outputs[0][0] = self.compute(*inputs)
+
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+        return [shapes[0]]
+
+    def pullback(
+        self, inputs: Sequence[TensorVariable], outputs: Sequence[TensorVariable], cotangents: Sequence[Any]
+    ) -> list[TensorVariable]:
+        """Differentiate cdf(x, params) = q implicitly."""
+        x, *params = stand_ins = [variable.type() for variable in (outputs[0], *inputs[1:])]
+        density = self.template._bind(params)
+        to_q = cotangents[0] * pt.exp(-density.logpdf(x))
+        known = {pt.exp(density.logcdf(x)): -to_q}
+        to_params = grad(None, params, known_grads=known, disconnected_inputs="ignore") if params else []
+        return graph_replace([to_q, *to_params], dict(zip(stand_ins, (outputs[0], *inputs[1:]), strict=True)))
+
+
+@numba_funcify.register(Inverse)
+def _to_numba(op: Inverse, node: Apply, **kwargs: Any) -> Callable[..., np.ndarray]:
+    """PyTensor's own fallback does the same, but warns users of something that they cannot change."""
+    result_type = get_numba_type(node.outputs[0].type)
+
+    def compute(inputs: tuple[Any, ...]) -> np.ndarray:
+        return op.compute(*inputs)
+
+    @numba_njit
+    def call(*inputs: Any) -> np.ndarray:
+        with numba.objmode(result=result_type):
+            result = compute(inputs)
+        return result
+
+    return call
+
+
+@node_rewriter([Inverse])
+def _register_with_jax(fgraph: Any, node: Apply) -> None:
+    """Changes no graph. It runs only when compiling for JAX, so JAX stays optional and is imported late."""
+    import jax
+    from pytensor.link.jax.dispatch import jax_funcify
+
+    @jax_funcify.register(Inverse)
+    def to_jax(op: Inverse, **kwargs: Any) -> Callable[..., Any]:
+        def call(values: Any, *params: Any) -> Any:
+            like = jax.numpy.asarray(values)
+            result = jax.ShapeDtypeStruct(like.shape, like.dtype)
+            return jax.pure_callback(
+                lambda *inputs: op.compute(*(np.asarray(x, float) for x in inputs)).astype(like.dtype),
+                result,
+                like,
+                *params,
+                vmap_method="sequential",
+            )
+
+        return call
+
+
+optdb.register("predcp_jax", dfs_rewriter(_register_with_jax), "jax", position=100, overwrite_existing=True)
