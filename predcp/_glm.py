@@ -10,6 +10,7 @@ from predcp._curves import Curve, Linear, Rows, fix
 from predcp._design import Design, matrix, shape
 from predcp._families import FAMILIES, Family
 from predcp._math import Array
+from predcp._row_mask import ROW_MASK
 
 _DIVERGENCES = ("kl", "fisher")
 _MEANINGS = {"sigma": "the residual sd", "trials": "the number of trials", "alpha": "the shape"}
@@ -123,6 +124,9 @@ class GLM:
 
         # One weight for each row, so that sums over rows have the right length whatever else is a scalar.
         weights = weights * _ones(rows, design.v(), offset, nuisance)
+        if (mask := ROW_MASK.get()) is not None and rows is not None:
+            _inputs.check_length(mask, "The mask of the prediction rule", rows, "row")
+            weights = weights * mask
         self._share = weights / xp.total(weights)
         with np.errstate(divide="ignore"):
             self._log_size, self._location = self._family.standardise(offset, nuisance)

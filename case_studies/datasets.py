@@ -1,0 +1,27 @@
+"""Public data for the case studies and benchmarks. It is downloaded on first use and never committed."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pooch
+import scipy.io
+
+SOURCES = pd.read_csv(Path(__file__).with_name("sources.tsv"), sep="\t", index_col="file")
+
+
+def add_data_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, default=pooch.os_cache("predcp"), help="where the data is kept")
+
+
+def fetch(file: str, folder: Path) -> Path:
+    path = folder / file
+    return Path(pooch.retrieve(SOURCES.url[file], SOURCES.sha256[file], fname=path.name, path=path.parent))
+
+
+def microarray(name: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return the standardised features and the labels of "colon" or "allaml"."""
+    data = scipy.io.loadmat(fetch(f"classification/{name}.mat", folder))
+    X = np.ascontiguousarray(data["X"], dtype=float)
+    return (X - X.mean(axis=0)) / X.std(axis=0), data["Y"].ravel() == 1

@@ -1,0 +1,19 @@
+"""Let a prediction rule choose, after compiling, which rows the references of a model read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from pytensor.tensor import TensorVariable
+
+ROW_MASK: ContextVar[TensorVariable | None] = ContextVar("row_mask", default=None)
+
+
+@contextmanager
+def row_mask(mask: TensorVariable) -> Iterator[None]:
+    """Every `GLM` with rows that is built in here has its weights multiplied by `mask`, which is not frozen."""
+    token = ROW_MASK.set(mask)
+    try:
+        yield
+    finally:
+        ROW_MASK.reset(token)
