@@ -14,7 +14,7 @@ lint: $(INSTALLED)
 	$(RUN) mypy
 
 demo: $(INSTALLED)
-	$(RUN) python case_studies/breast_cancer.py
+	$(RUN) python -m case_studies.breast_cancer
 
 install: $(INSTALLED)
 

@@ -31,7 +31,7 @@ def shape(X: Array) -> tuple[int | None, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """v = squares @ variances. With random scales it is kept as a product, which a sum over rows can reorder."""
+    """v = squares @ variances. With random scales it stays a product, which a sum over rows can reorder."""
 
     squares: Array
     """X squared elementwise; or v itself, if there are no variances."""

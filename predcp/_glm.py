@@ -131,6 +131,7 @@ class GLM:
         with np.errstate(divide="ignore"):
             self._log_size, self._location = self._family.standardise(offset, nuisance)
         self._design, self._row_count = design, rows
+        self._is_random = xp.is_symbolic(design.squares, design.variances, offset, weights, nuisance)
         self._curves: dict[str, Curve] = {}
 
     def _curve(self, divergence: str) -> Curve:

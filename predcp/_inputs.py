@@ -55,6 +55,8 @@ def vector(value: Any, name: str, sign: Sign = "any") -> Array:
         )
     if values.ndim == 1 and length(values) == 0:
         raise ValueError(f"{name} is empty. Pass at least one value.")
+    if not isinstance(values, Variable):
+        values = values.copy()
     if sign == "any":
         return values
     allowed = values > 0 if sign == "positive" else values >= 0
@@ -92,7 +94,10 @@ def _floats(value: Any, name: str) -> Array:
     if isinstance(value, pd.DataFrame):
         return _frame(value, name)
     if sparse.issparse(value):
-        return sparse.csr_matrix(value.reshape(-1, 1) if value.ndim == 1 else value, dtype=float, copy=True)
+        value = sparse.csr_matrix(value.reshape(-1, 1) if value.ndim == 1 else value)
+        return sparse.csr_matrix(
+            (_floats(value.data, name), value.indices, value.indptr), value.shape, copy=True
+        )
     if isinstance(value, np.ma.MaskedArray):
         return np.where(value.mask, np.nan, _floats(value.data, name))
     try:

@@ -43,8 +43,12 @@ def plot_prior(density: Density) -> Figure:
         centre.axhline(np.exp(log_ceiling), **ceiling)
     for axes in figure.axes:
         axes.set_xscale("log")
+        low, high = np.log10(axes.get_xlim())
+        if high - low < 3:  # Otherwise the minor ticks get labels, which collide.
+            axes.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
+            axes.tick_params(axis="x", which="minor", labelbottom=False)
     for axes in (left, right):
         axes.collections[0].set_alpha(0.6)
-        axes.set_ylim(bottom=0)
-        axes.legend(frameon=False)
+        axes.set_ylim(0, 1.25 * axes.get_ylim()[1])
+        axes.legend(loc="upper left", framealpha=1, edgecolor="none")
     return figure

@@ -29,8 +29,8 @@ class Prior:
 
     def __init__(self, ref: GLM, *, on: str, kappa_prior: Any = None, divergence: str = "kl") -> None:
         self._density = Density.of(ref, on, kappa_prior, divergence)
-        if self._density._symbols():
-            name = "kappa_prior" if self._density.prior._symbols() else "ref"
+        if ref._is_random or self._density._symbols():
+            name = "ref" if ref._is_random else "kappa_prior"
             raise ValueError(
                 f"{name} depends on a random variable, so there is no single prior to describe. "
                 "Fix that variable at a number, or use predcp.PredCP inside the model."
@@ -103,7 +103,7 @@ class Prior:
         def inverse(k: np.ndarray) -> np.ndarray:
             if ((k < self.kappa_min) | (k > self.kappa_max)).any():
                 raise ValueError(
-                    f"k must lie between {self.kappa_min:g} and {self.kappa_max:.9g}, the range of κ in this model."
+                    f"k must lie between {self.kappa_min:g} and {self.kappa_max:.9g}, the range of κ here."
                 )
             return self._density.from_log_kappa(np.where(k == self.kappa_max, np.inf, np.log(k)))
 

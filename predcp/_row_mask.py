@@ -11,7 +11,7 @@ ROW_MASK: ContextVar[TensorVariable | None] = ContextVar("row_mask", default=Non
 
 @contextmanager
 def row_mask(mask: TensorVariable) -> Iterator[None]:
-    """Every `GLM` with rows that is built in here has its weights multiplied by `mask`, which is not frozen."""
+    """Every `GLM` with rows that is built in here multiplies its weights by `mask`, which stays live."""
     token = ROW_MASK.set(mask)
     try:
         yield

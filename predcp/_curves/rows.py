@@ -49,8 +49,13 @@ class Rows(Curve):
         log_s = xp.trailing(log_tau) + xp.log(xp.where(counts, self.v, 1.0))
         log_g, elasticity = self.family.divergence(self.location, log_s)
         log_terms = xp.where(counts, self.log_size + log_g, -np.inf)
-        # The gradient flows through `top` too: that cancels rounding error, which log_g would magnify.
-        top = xp.largest(log_terms, axis=-1)
+        top = xp.stop_gradient(xp.largest(log_terms, axis=-1))
         terms = self.weight * xp.exp(log_terms - xp.trailing(top))
-        log_total = xp.log(xp.total(terms, axis=-1))
-        return top + log_total, xp.log(xp.total(terms * elasticity, axis=-1)) - log_total
+        total = xp.total(terms, axis=-1)
+        # Under exponential growth one row takes over. Measuring from its elasticity keeps rounding error
+        # out of the gradient, where the huge slope of log_g would magnify it.
+        pivot = 0.0
+        if not self.family.bounded:
+            pivot = xp.stop_gradient(xp.largest(xp.where(counts, elasticity, 0.0), axis=-1))
+        mean_elasticity = pivot + xp.total(terms * (elasticity - xp.trailing(pivot)), axis=-1) / total
+        return top + xp.log(total), xp.log(mean_elasticity)

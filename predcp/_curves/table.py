@@ -22,7 +22,7 @@ _TO_POWERS = np.array(
 
 @dataclass(frozen=True, eq=False)
 class Table(Curve):
-    """Each piece has a polynomial in (log τ − centre) / radius for `flatten(log κ)` and for the log elasticity.
+    """Each piece has polynomials in (log τ − centre) / radius for `flatten(log κ)` and the log elasticity.
 
     The two outer pieces are the asymptotes, which are straight lines.
     """

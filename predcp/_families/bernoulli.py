@@ -26,12 +26,13 @@ class Bernoulli(Family):
 
     def divergence(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
-        x, variance = xp.trailing(location), xp.trailing(s)
-        a, inverse_b = SCALES, 1 / xp.sqrt(SCALES**2 + variance)
+        x, variance, a = xp.trailing(location), xp.trailing(s), SCALES
+        # Written so that the terms that vary by row need one root and no division, in the gradient too.
+        inverse_b = (a**2 + variance) ** -0.5
         z0, z = x / a, x * inverse_b
         density0, density = normal_pdf(z0) / a, normal_pdf(z) * inverse_b
 
-        closed = mix(x * normal_cdf(z0) + a**2 * density0 - x * normal_cdf(z) - a**2 * density)
+        closed = mix(x * normal_cdf(z0) + a**2 * density0) - mix(x * normal_cdf(z) + a**2 * density)
         slope = 0.5 * mix(density * inverse_b**2 * (a**2 + variance * z**2))
         # For small s, G/s is the mean slope, taken from its two ends and the curvature at zero.
         slope0, curvature0 = 0.5 * mix(density0), 0.75 * mix(density0 * (z0**2 - 1) / a**2)

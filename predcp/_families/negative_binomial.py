@@ -8,8 +8,11 @@ With x = offset − log α, and S(m, s) the mean of softplus over N(m, s), tilti
 
 from predcp import _math as xp
 from predcp._families.base import SMALL_VARIANCE, Family
-from predcp._families.probit_mixture import REACH, SCALES, mix, normal_cdf, softplus
+from predcp._families.probit_mixture import SCALES, mix, normal_cdf, softplus
 from predcp._math import Array
+
+_REACH = 22.0
+"""Up to this |x| the mixture gives G and its slope to 1e-6."""
 
 
 class NegativeBinomial(Family):
@@ -17,10 +20,10 @@ class NegativeBinomial(Family):
     nuisance = "alpha"
 
     def standardise(self, offset: Array, nuisance: Array) -> tuple[Array, Array]:
-        # Past the mixture's reach the family is a Poisson, whose g is proportional to μ, or a gamma.
+        # Past that reach the family is a Poisson, whose g is proportional to μ, or a gamma.
         log_alpha = xp.log(nuisance)
         x = offset - log_alpha
-        return log_alpha - xp.excess(-x, REACH), xp.clip(x, -REACH, REACH)
+        return log_alpha - xp.excess(-x, _REACH), xp.clip(x, -_REACH, _REACH)
 
     def divergence(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)

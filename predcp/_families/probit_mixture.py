@@ -15,8 +15,6 @@ import numpy as np
 from predcp import _math as xp
 from predcp._math import Array
 
-REACH = 30.0
-
 WEIGHTS, SCALES = np.array(
     [
         (2.4989494970951371e-03, 0.722538188058),
@@ -42,11 +40,12 @@ def mix(terms: Array) -> Array:
 
 
 def normal_pdf(z: Array) -> Array:
-    return xp.exp(-0.5 * z**2) / math.sqrt(2 * math.pi)
+    u = z * -math.sqrt(0.5)  # As in the gradient of `normal_cdf`, so that a graph computes it once.
+    return xp.exp(-u * u) * (2 * math.pi) ** -0.5
 
 
 def normal_cdf(z: Array) -> Array:
-    return 0.5 * xp.erfc(-z / math.sqrt(2))
+    return 0.5 * xp.erfc(z * -math.sqrt(0.5))
 
 
 def softplus(x: Array, b: Array) -> Array:

@@ -158,6 +158,8 @@ class PyMCPrior(KappaPrior):
     def _support_problem(self) -> str | None:
         if rvs_in_graph(pm.logp(self.template.dist, pt.dscalar(), warn_rvs=False)):
             return "has a random parameter that is not a named variable of the model"
+        if isinstance(self.template.dist.owner.op, CensoredRV):
+            return "has a point mass"
         try:
             draws = self.template.draw(64, np.random.default_rng(0), self.parents)
         except NotImplementedError:
@@ -168,9 +170,8 @@ class PyMCPrior(KappaPrior):
             return "gives weight to negative values"
         if not (self._call(pm.logp, draws) > -np.inf).any():
             return "has invalid parameters"
-        at_zero = self.template.has(pm.logcdf) and self._call(pm.logcdf, np.zeros(1))[0] > -30
-        if at_zero or isinstance(self.template.dist.owner.op, CensoredRV):
-            return "has a point mass"
+        if self.template.has(pm.logcdf) and self._call(pm.logcdf, np.zeros(1))[0] > -30:
+            return "has a point mass at zero"
         return None
 
 

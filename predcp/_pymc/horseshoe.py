@@ -39,7 +39,7 @@ def horseshoe(
     trials: Any = None,
     alpha: Any = None,
 ) -> TensorVariable:
-    """Add coefficients β_d = z_d·λ_d·sd to the model: z_d ~ N(0, 1), λ_d half-Cauchy, and sd ~ PredCP given λ.
+    """Add coefficients β_d = z_d·λ_d·sd to the model: z normal, λ half-Cauchy, and sd ~ PredCP given λ.
 
     The model gains `name`, `{name}_sd`, `{name}_local`, `{name}_z` and `{name}_kappa`, and with a slab
     `{name}_slab_variance`. The other arguments are those of `GLM` and `PredCP`. Centre the columns of X,
@@ -151,7 +151,8 @@ def _warn_if_off_centre(X: Array, labels: Any) -> None:
     if len(off):
         names = ", ".join(repr(int(i) if labels is None else labels[i]) for i in off[:5])
         warnings.warn(
-            f"X has {len(off)} column(s) far from centred ({names}{', …' if len(off) > 5 else ''}). Their means "
-            "count towards κ, so every coefficient is shrunk harder. Centre them, and pass the intercept as offset.",
+            f"X has {len(off)} column(s) far from centred ({names}{', …' if len(off) > 5 else ''}). "
+            "Their means count towards κ, so every coefficient is shrunk harder. "
+            "Centre them, and pass the intercept as offset.",
             stacklevel=3,
         )

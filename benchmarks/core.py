@@ -1,0 +1,86 @@
+"""The cost of the prior: `python -m benchmarks.core`."""
+
+import argparse
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pymc as pm
+from scipy import sparse, stats
+
+import predcp
+from benchmarks.timing import gradient, side_by_side
+from case_studies.datasets import add_data_argument, microarray
+
+
+def logistic(X: np.ndarray, y: np.ndarray, prior: str, intercept: bool) -> pm.Model:
+    with pm.Model() as model:
+        offset, size = pm.Normal("intercept", 0, 2) if intercept else 0.0, X.shape[1]
+        if prior == "predcp":
+            beta = predcp.horseshoe("beta", X, "bernoulli", offset=offset)
+        else:
+            beta = pm.HalfCauchy("sd", 1) * pm.HalfCauchy("local", 1, shape=size) * pm.Normal("z", shape=size)
+        pm.Bernoulli("y", logit_p=offset + pm.math.dot(X, beta), observed=y)
+    return model
+
+
+def horseshoe(folder: Path) -> None:
+    for name in ("colon", "allaml"):
+        X, y = microarray(name, folder)
+        for intercept in (False, True):
+            calls = [gradient(logistic(X, y, prior, intercept)) for prior in ("predcp", "half-cauchy")]
+            ours, theirs = side_by_side(*calls, number=50)
+            print(f"horseshoe gradient, {name}, {intercept=}: {ours / theirs:.2f}× ({theirs * 1e6:.0f} µs)")
+
+
+def alone(reference: predcp.GLM) -> pm.Model:
+    with pm.Model() as model:
+        predcp.PredCP("sd", reference, on="sd")
+    return model
+
+
+def fixed_reference() -> None:
+    rng = np.random.default_rng(0)
+    X, offsets = rng.normal(size=(10**6, 10)), rng.normal(size=10**6)
+    for family, nuisance in [("bernoulli", {}), ("poisson", {}), ("negative_binomial", {"alpha": 2})]:
+        for label, offset in [("one offset", np.full(10**6, -1.0)), ("offsets by row", offsets)]:
+            start = time.perf_counter()
+            large = alone(predcp.GLM(X, family, offset=offset, **nuisance))
+            built = time.perf_counter() - start
+            small = alone(predcp.GLM(X[:100], family, offset=offset[:100], **nuisance))
+            ratio = np.divide(*side_by_side(gradient(large), gradient(small), number=500))
+            print(
+                f"10⁶ × 10, {family}, {label}: built in {built:.2f} s, gradient {ratio:.2f}× that of 100 rows"
+            )
+
+
+def sparse_design() -> None:
+    X = sparse.random_array((10**6, 10**4), density=5e-4, format="csr", rng=0)
+    stored = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
+    tracemalloc.start()
+    start = time.perf_counter()
+    alone(predcp.GLM(X, "bernoulli"))
+    built, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(
+        f"sparse 10⁶ × 10⁴: built in {built:.2f} s, peak {peak / 1e6:.0f} MB, {peak / stored:.1f}× its own size"
+    )
+
+
+def draws() -> None:
+    prior = predcp.Prior(predcp.GLM(np.random.default_rng(0).normal(size=(500, 10)), "bernoulli"), on="sd")
+    uniform = np.random.default_rng(0).random(10**5)
+    ours, theirs = side_by_side(
+        lambda: prior.rvs(10**5, 0), lambda: stats.beta.ppf(uniform, 0.5, 0.5), number=1, rounds=7
+    )
+    print(f"10⁵ draws: {ours:.2f} s, {ours / theirs:.1f}× SciPy's beta quantiles")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_data_argument(parser)
+    horseshoe(parser.parse_args().data)
+    fixed_reference()
+    sparse_design()
+    draws()

@@ -1,0 +1,25 @@
+"""Time rivals side by side."""
+
+import timeit
+from collections.abc import Callable
+
+import numpy as np
+import pymc as pm
+
+
+def side_by_side(*calls: Callable[[], object], number: int, rounds: int = 41) -> np.ndarray:
+    """Return the median seconds per call of each. They take turns, so they meet the same load."""
+    for call in calls:
+        call()
+    return (
+        np.median([[timeit.timeit(call, number=number) for call in calls] for _ in range(rounds)], 0) / number
+    )
+
+
+def gradient(model: pm.Model) -> Callable[[], object]:
+    """One log density with its gradient, as PyMC's samplers compile it, at a seeded random point."""
+    function = model.logp_dlogp_function(ravel_inputs=True)
+    function.set_extra_values({})
+    size = sum(value.size for value in model.initial_point().values())
+    point = np.random.default_rng(0).normal(scale=0.5, size=size)
+    return lambda: function(point)

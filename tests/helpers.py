@@ -1,0 +1,36 @@
+import numpy as np
+import pymc as pm
+import pytensor
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.mode import Mode
+from scipy import integrate
+
+import predcp
+from tests import oracle
+
+# Numba takes seconds for each graph, so the broad sweeps are interpreted, and a few tests use each backend.
+INTERPRETED = Mode(linker="py", optimizer="fast_compile")
+
+
+def reference(family, **changes):
+    arguments = {"offset": oracle.OFFSET, "scales": oracle.SCALES} | oracle.NUISANCE[family] | changes
+    return predcp.GLM(arguments.pop("X", oracle.X), family, **arguments)
+
+
+def function(inputs, outputs, mode=INTERPRETED):
+    compiled = pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore", random_seed=1)
+    return np.errstate(all="ignore")(lambda *values: compiled(*values))
+
+
+def value_and_gradient(inputs, output, mode=INTERPRETED):
+    """Differentiate as PyMC does: after its rewrites, unless the graph is only to be interpreted."""
+    if mode is not INTERPRETED:
+        output = rewrite_pregrad(output)
+    gradient = pytensor.grad(output.sum(), inputs, disconnected_inputs="ignore")
+    return function(inputs, [output, *gradient], mode)
+
+
+def mass(logpdf, low=-140.0, high=140.0):
+    """The integral of a density of x between two values of log x."""
+    t = np.linspace(low, high, 14001)
+    return integrate.simpson(np.exp(logpdf(np.exp(t)) + t), x=t)

@@ -1,0 +1,77 @@
+"""Expected values from the definitions, by high-precision quadrature. Nothing here imports predcp."""
+
+from functools import cache
+
+import mpmath as mp
+import numpy as np
+from scipy import stats
+
+NUISANCE = {
+    "normal": {"sigma": 0.7},
+    "bernoulli": {},
+    "binomial": {"trials": 6},
+    "poisson": {},
+    "gamma": {"alpha": 3.0},
+    "negative_binomial": {"alpha": 2.5},
+}
+FAMILIES = list(NUISANCE)
+
+X = np.array([[0.8, -0.4, 0.0], [0.1, 1.5, -1.1], [-1.3, 0.2, 0.6], [0.0, 0.0, 2.5]])
+SCALES = np.array([1.0, 0.3, 0.6])
+OFFSET = np.array([0.0, -1.2, 0.7, -2.5])
+
+
+def likelihood(family, eta):
+    """The distribution of one observation, as SciPy has it."""
+    mean, p = np.exp(eta), 1 / (1 + np.exp(-eta))
+    return {
+        "normal": stats.norm(eta, 0.7),
+        "bernoulli": stats.bernoulli(p),
+        "binomial": stats.binom(6, p),
+        "poisson": stats.poisson(mean),
+        "gamma": stats.gamma(3.0, scale=mean / 3.0),
+        "negative_binomial": stats.nbinom(2.5, 2.5 / (2.5 + mean)),
+    }[family]
+
+
+def kl(family, eta, eta0):
+    """KL[p(y | eta) ‖ p(y | eta0)]. test_curves.py holds these to sums over `likelihood`."""
+    mean, mean0, d = mp.exp(eta), mp.exp(eta0), eta - eta0
+    if family == "normal":
+        return d**2 / (2 * 0.7**2)
+    if family == "poisson":
+        return mean * d - mean + mean0
+    if family == "gamma":
+        return 3 * (mp.expm1(d) - d)
+    if family == "negative_binomial":
+        return mean * d - (mean + 2.5) * mp.log((mean + 2.5) / (mean0 + 2.5))
+    return (6 if family == "binomial" else 1) * (d * mean / (1 + mean) - mp.log((1 + mean) / (1 + mean0)))
+
+
+@cache
+def row(family, eta0, s):
+    """Return g and dg/ds. The slope comes from differentiating the normal density under the integral."""
+    with mp.workdps(30 + int(s / 2 if family == "negative_binomial" else 0)):
+        eta0, sd = mp.mpf(eta0), mp.sqrt(s)
+        reach = 12 + (0 if family in ("bernoulli", "binomial") else int(sd))
+        bends = [(eta - eta0) / sd for eta in (-40, -12, -4, 0, 4, 12, 40)]
+        points = sorted({*range(-12, reach + 3, 3), *(z for z in bends if abs(z) < 12)})
+        weighted = cache(lambda z: kl(family, eta0 + sd * z, eta0) * mp.npdf(z))
+        rule = {"method": "gauss-legendre", "maxdegree": 3}
+        g = mp.quad(weighted, points, **rule)
+        return float(g), float(mp.quad(lambda z: weighted(z) * (z**2 - 1), points, **rule) / (2 * s))
+
+
+def curve(family, tau):
+    """κ and its slope for the design above."""
+    v = X**2 @ SCALES**2
+    g, slope = np.transpose([row(family, eta0, tau * v_n) for eta0, v_n in zip(OFFSET, v, strict=True)])
+    return g.mean(), (v * slope).mean()
+
+
+def ceiling(family):
+    """As τ grows, each row's probability is 0 or 1, with equal chance."""
+    if family not in ("bernoulli", "binomial"):
+        return np.inf
+    reference = likelihood(family, OFFSET)
+    return -np.mean(reference.logpmf(0) + reference.logpmf(reference.support()[1])) / 2

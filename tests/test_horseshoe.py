@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import stats
+
+import predcp
+from tests import oracle
+from tests.helpers import INTERPRETED, function, value_and_gradient
+
+X = np.random.default_rng(0).normal(size=(30, 4))
+
+
+def model_of(X, family="bernoulli", **arguments):
+    with pm.Model() as model:
+        predcp.horseshoe("b", X, family, **oracle.NUISANCE[family], **arguments)
+    return model
+
+
+def draw(model, names, draws):
+    return pm.draw([model[name] for name in names], draws, random_seed=0, mode=INTERPRETED)
+
+
+@pytest.mark.parametrize("divergence", ["kl", "fisher"])
+@pytest.mark.parametrize("family", oracle.FAMILIES)
+def test_the_joint_density_in_the_sampled_space(family, divergence):
+    model = model_of(X, family, offset=-1.0, divergence=divergence)
+    names = ["b_sd", "b_kappa", "b"]
+    outputs = [model.logp(), *model.replace_rvs_by_values([model[name] for name in names])]
+    point = function(model.value_vars, outputs)
+    local, z = np.array([0.2, 1, 3, 0.7]), np.array([1, -1, 0.5, 2])
+    logp, sd, kappa, beta = point(np.log(local), 0.1, z)
+    jacobian = (point(np.log(local), 0.1 + 1e-6, z)[1] - point(np.log(local), 0.1 - 1e-6, z)[1]) / 2e-6
+
+    ref = predcp.GLM(X, family, offset=-1.0, scales=local, **oracle.NUISANCE[family])
+    prior = predcp.Prior(ref, on="sd", divergence=divergence)
+    others = stats.halfcauchy.logpdf(local) + np.log(local) + stats.norm.logpdf(z)
+    assert logp == pytest.approx(others.sum() + prior.logpdf(sd) + np.log(jacobian), abs=1e-7)
+    assert kappa == pytest.approx(prior.kappa(sd))
+    np.testing.assert_allclose(beta, z * local * sd)
+
+
+def test_sampling_starts_at_the_median():
+    model = model_of(X)
+    start = model.initial_point()
+    sd = function(model.value_vars, model.replace_rvs_by_values([model["b_sd"]]))(*start.values())[0]
+    assert sd == pytest.approx(predcp.Prior(predcp.GLM(X, "bernoulli"), on="sd").median())
+
+
+def test_kappa_has_the_stated_prior_whatever_the_local_scales():
+    (kappa,) = draw(model_of(X, "poisson", kappa_prior=predcp.R2(2, 3)), ["b_kappa"], 400)
+    assert stats.kstest(2 * kappa / (1 + 2 * kappa), stats.beta(2, 3).cdf).pvalue > 0.01
+
+
+def test_rescaling_x_leaves_prior_predictions_alone():
+    (sd, beta), (sd_c, beta_c) = (draw(model_of(c * X), ["b_sd", "b"], 20) for c in (1, 1000))
+    np.testing.assert_allclose(sd_c * 1000, sd, rtol=1e-8)
+    np.testing.assert_allclose(beta_c @ (1000 * X).T, beta @ X.T, rtol=1e-8)
+
+
+def test_the_slab_is_that_of_piironen_and_vehtari():
+    model = model_of(X, slab_scale=0.5, slab_df=6)
+    b, z, local, sd, c2 = draw(model, ["b", "b_z", "b_local", "b_sd", "b_slab_variance"], 300)
+    sd, c2 = sd[:, None], c2[:, None]
+    np.testing.assert_allclose(b, z * sd * np.sqrt(c2 * local**2 / (c2 + sd**2 * local**2)))
+    assert stats.kstest(c2.ravel(), stats.invgamma(3, scale=3 * 0.25).cdf).pvalue > 0.01
+
+
+def test_separable_data_and_extreme_scales_stay_finite():
+    design = np.vstack([X, np.zeros(4)])
+    with pm.Model() as model:
+        beta = predcp.horseshoe("b", design, "bernoulli", slab_scale=2)
+        pm.Bernoulli("y", logit_p=design @ beta, observed=design[:, 0] > 0)
+    logp = value_and_gradient(model.value_vars, model.logp(), "NUMBA")
+    for log_sd in (-55.0, 0.0, 55.0):
+        assert np.isfinite(
+            np.hstack(logp(np.log([1e8, 1e-8, 1, 1]), log_sd, np.array([1.0, 0, 0, 0]), 0))
+        ).all()
+
+
+def test_dims_take_their_labels_from_a_frame():
+    model = model_of(pd.DataFrame(X, columns=list("wxyz")), dims="feature")
+    assert model.coords["feature"] == tuple("wxyz")
+    assert model.named_vars_to_dims["b"] == model.named_vars_to_dims["b_local"] == ("feature",)
+    assert model_of(X, dims=("feature",)).dim_lengths["feature"].eval() == 4
+
+
+def test_it_warns_of_columns_far_from_centred(recwarn):
+    model_of(X)
+    assert not [w for w in recwarn if "centred" in str(w.message)]
+    with pytest.warns(UserWarning, match=r"1 column\(s\) far from centred \('age'\)"):
+        model_of(pd.DataFrame(X).assign(age=40 + X[:, 0]))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"slab_scale": -1}, "slab_scale"),
+        ({"slab_scale": 1, "slab_df": 0}, "slab_df"),
+        ({"dims": "three"}, "dims='three' has length 3, but X has 4 columns"),
+        ({"dims": ("a", "b")}, "dims must name the one dimension"),
+        ({"offset": [1, 2]}, "offset has length 2"),
+        ({"kappa_prior": predcp.Tail(2, 0.1)}, "ceiling of 0.693"),
+        ({"name": "taken"}, "already has a variable 'taken_z'"),
+    ],
+)
+def test_a_refused_call_leaves_the_model_as_it_was(arguments, message):
+    with pm.Model(coords={"three": range(3)}) as model:
+        pm.Normal("taken_z")
+        with pytest.raises(ValueError, match=message):
+            predcp.horseshoe(**{"name": "b", "X": X, "family": "bernoulli"} | arguments)
+    assert list(model.named_vars) == ["taken_z"]

@@ -1,0 +1,55 @@
+"""What a new user does first: install it, copy the examples, run the demo."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from case_studies import breast_cancer
+
+ROOT = Path(__file__).parents[1]
+
+
+def python_blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.S | re.M)
+
+
+def test_the_readme_model_finds_the_signal():
+    scope = {}
+    exec(python_blocks("README.md")[0], scope)
+    beta = scope["idata"].posterior["beta"].mean(("chain", "draw")).to_numpy()
+    assert beta[0] == pytest.approx(2, abs=0.3)
+    assert abs(beta[1:]).max() < 0.2
+
+
+def test_the_examples_in_the_guide_run():
+    scope = {}
+    for block in python_blocks("docs/guide.md"):
+        exec(block, scope)
+    assert scope["prior"].kappa_max == pytest.approx(0.6931472)
+
+
+def test_the_demo(tmp_path, capsys):
+    breast_cancer.main(["--draws", "50", "--plot", str(tmp_path / "plot.png")])
+    printed = capsys.readouterr().out
+    assert float(re.search(r"accuracy: ([\d.]+)%", printed)[1]) > 93
+    assert all(part in printed for part in ("log-likelihood", "worst texture", "divergences", "R-hat"))
+    assert (tmp_path / "plot.png").stat().st_size > 10_000
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path):
+    def run(*arguments, **environment):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.check_output(command, cwd=tmp_path, env=os.environ | environment, text=True)
+
+    run("-m", "build", "--no-isolation", "--outdir", "dist", ROOT)  # The wheel is built from the sdist.
+    site = tmp_path / "site packages"
+    run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("dist/*.whl"))
+    script = "import predcp as p; print(p.__file__); print(p.Prior(p.GLM([2], 'normal', sigma=1), on='sd').median())"
+    path, median = run("-c", script, PYTHONPATH=str(site)).splitlines()
+    assert Path(path).is_relative_to(site)
+    assert float(median) == pytest.approx(0.5)
+    assert (site / "predcp" / "py.typed").exists()
