@@ -64,7 +64,7 @@ def sparse_design() -> None:
     built, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     print(
-        f"sparse 10⁶ × 10⁴: built in {built:.2f} s, peak {peak / 1e6:.0f} MB, {peak / stored:.1f}× its own size"
+        f"sparse 10⁶ × 10⁴: built in {built:.2f} s, peak {peak / 1e6:.0f} MB, {peak / stored:.1f}× its size"
     )
 
 

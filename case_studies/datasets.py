@@ -1,6 +1,8 @@
 """Public data for the case studies and benchmarks. It is downloaded on first use and never committed."""
 
 import argparse
+import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -25,3 +27,9 @@ def microarray(name: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
     data = scipy.io.loadmat(fetch(f"classification/{name}.mat", folder))
     X = np.ascontiguousarray(data["X"], dtype=float)
     return (X - X.mean(axis=0)) / X.std(axis=0), data["Y"].ravel() == 1
+
+
+def posteriordb(name: str, folder: Path) -> dict[str, np.ndarray]:
+    """Return "radon_mn", "eight_schools" or "seeds_data", as posteriordb (Magnusson et al. 2025) has them."""
+    with zipfile.ZipFile(fetch(f"multilevel/{name}.json.zip", folder)) as archive:
+        return {key: np.array(value) for key, value in json.loads(archive.read(f"{name}.json")).items()}

@@ -2,11 +2,27 @@
 
 from importlib.metadata import version as _version
 
+from predcp import stan
+from predcp._bambi import set_bambi_priors
 from predcp._glm import GLM
 from predcp._kappa import R2, LogCauchy, Tail
 from predcp._prior import Prior
 from predcp._pymc.distribution import PredCP
 from predcp._pymc.horseshoe import horseshoe
+from predcp._replace import replace_prior
+from predcp._report import report
 
 __version__ = _version("predcp")
-__all__ = ["GLM", "R2", "LogCauchy", "PredCP", "Prior", "Tail", "horseshoe"]
+__all__ = [
+    "GLM",
+    "R2",
+    "LogCauchy",
+    "PredCP",
+    "Prior",
+    "Tail",
+    "horseshoe",
+    "replace_prior",
+    "report",
+    "set_bambi_priors",
+    "stan",
+]

@@ -1,16 +1,17 @@
 """Cut a PyTensor graph loose from the data containers that it reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import pytensor.tensor as pt
 from pymc.data import MinibatchOp
 from pymc.logprob.abstract import MeasurableOp
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import resolve_shapes
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.tensor.random.type import RandomType
 
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
@@ -29,18 +30,39 @@ def freeze(output: Variable, stop: Callable[[Variable], bool] = is_random_variab
     A prior that read live data would change under `pm.set_data`, and PyMC would then draw it afresh when
     predicting. The variables where `stop` holds are kept as they are, because they belong to the model.
     """
-    kept = {variable for variable in ancestors([output]) if stop(variable)}
+
+    def present_value(variable: Variable) -> Variable | None:
+        if isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType):
+            return variable.type.make_constant(variable.get_value())
+        if variable.owner and isinstance(variable.owner.op, MinibatchOp):
+            return freeze(variable.owner.inputs[variable.index], stop)
+        return None
+
+    return substitute(output, present_value, stop)
+
+
+def substitute(
+    output: Variable,
+    stand_in: Callable[[Variable], Variable | None],
+    stop: Callable[[Variable], bool] = is_random_variable,
+) -> Variable:
+    """Copy a graph with each variable that has a stand-in replaced, looking no further up than `stop`."""
     new: dict[Variable, Variable] = {}
-    if isinstance(output, SharedVariable):
-        return _snapshot(output)
-    for node in toposort([output], blockers=kept):
-        inputs = [new[x] if x in new else new.setdefault(x, _snapshot(x)) for x in node.inputs]
-        if isinstance(node.op, MinibatchOp):
-            new.update(zip(node.outputs, inputs, strict=True))
-        elif any(x is not old for x, old in zip(inputs, node.inputs, strict=True)):
-            new.update(
-                zip(node.outputs, node.clone_with_new_inputs(inputs, strict=False).outputs, strict=True)
-            )
+
+    def inputs_to_visit(variable: Variable) -> list[Variable]:
+        if (replacement := stand_in(variable)) is not None:
+            new[variable] = replacement
+        elif variable.owner and not stop(variable):
+            inner.add(variable.owner)
+            return variable.owner.inputs
+        return []
+
+    inner: set[Apply] = set()
+    edge = [x for x in list(walk([output], inputs_to_visit)) if x in new or x.owner not in inner]
+    for node in toposort([output], blockers=edge):
+        if any(x in new for x in node.inputs):
+            copy = node.clone_with_new_inputs([new.get(x, x) for x in node.inputs], strict=False)
+            new = dict(zip(node.outputs, copy.outputs, strict=True)) | new
     return new.get(output, output)
 
 
@@ -64,7 +86,20 @@ def known_shape(variable: Variable) -> tuple[int | None, ...]:
     return tuple(int(evaluate(length)) if is_fixed(length) else None for length in lengths)
 
 
-def _snapshot(variable: Variable) -> Variable:
-    if isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType):
-        return variable.type.make_constant(variable.get_value())
-    return variable
+def parents(outputs: Iterable[Variable]) -> list[Variable]:
+    """The nearest random variables that some graphs read."""
+    reached = walk(outputs, lambda x: x.owner.inputs if x.owner and not is_random_variable(x) else [])
+    return list(dict.fromkeys(filter(is_random_variable, reached)))
+
+
+def interpreted(given: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
+    """A function from the values of some random variables to the outputs. Any others are drawn."""
+    inputs = [x.type() for x in given]
+    # A copy, with generators of its own, so that drawing leaves the model's as they were.
+    replacements = dict(zip(given, inputs, strict=True))
+    for x in ancestors(outputs):
+        if isinstance(x, SharedVariable) and isinstance(x.type, RandomType):
+            replacements[x] = pt.random.shared_rng(seed=0)
+    options = {"on_unused_input": "ignore", "allow_input_downcast": True, "random_seed": 0}
+    copies = [substitute(x, replacements.get, stop=lambda _: False) for x in outputs]
+    return compile_graph(inputs, copies, mode=INTERPRETED, **options)

@@ -2,6 +2,7 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from predcp._density import Density
@@ -16,7 +17,7 @@ def plot_prior(density: Density) -> Figure:
     log_kappas = density.log_kappa(draws)
     middle = np.median(log_kappas)
     shown = draws[np.abs(log_kappas - middle) < _LOG_KAPPA_LIMIT]
-    x = np.geomspace(*np.quantile(shown, [0.002, 0.998]), 600)
+    x = np.geomspace(np.quantile(shown, 0.002), np.quantile(shown, 0.998), 600)
     log_kappa = density.log_kappa(x)
     kappa, decade = np.exp(log_kappa), np.log(10)
 
@@ -42,13 +43,17 @@ def plot_prior(density: Density) -> Figure:
         left.axvline(np.exp(log_ceiling), **ceiling)
         centre.axhline(np.exp(log_ceiling), **ceiling)
     for axes in figure.axes:
-        axes.set_xscale("log")
-        low, high = np.log10(axes.get_xlim())
-        if high - low < 3:  # Otherwise the minor ticks get labels, which collide.
-            axes.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
-            axes.tick_params(axis="x", which="minor", labelbottom=False)
+        log_x_axis(axes)
     for axes in (left, right):
         axes.collections[0].set_alpha(0.6)
         axes.set_ylim(0, 1.25 * axes.get_ylim()[1])
         axes.legend(loc="upper left", framealpha=1, edgecolor="none")
     return figure
+
+
+def log_x_axis(axes: Axes) -> None:
+    axes.set_xscale("log")
+    low, high = np.log10(axes.get_xlim())
+    if high - low < 3:  # Otherwise the minor ticks get labels, which collide.
+        axes.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
+        axes.tick_params(axis="x", which="minor", labelbottom=False)

@@ -1,6 +1,7 @@
 import os
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ.setdefault("O", "1")  # CmdStan's optimisation level: compiling is most of the Stan tests' time.
 
 from hypothesis import settings
 

@@ -15,7 +15,7 @@ Y = RNG.normal(0.5, 1.5, 50)
 
 
 def build(minibatch=False):
-    """The likelihood is a plain normal, to keep the grid simple; the prior reads the intercept and the data."""
+    """The likelihood is a plain normal, to keep the grid simple. The prior reads `a` and the data."""
     with pm.Model() as model:
         exposure, y = pm.Data("exposure", EXPOSURE), pm.Data("y_data", Y)
         if minibatch:

@@ -6,9 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from case_studies import breast_cancer
+from case_studies import breast_cancer, multilevel
 
 ROOT = Path(__file__).parents[1]
 
@@ -32,6 +33,23 @@ def test_the_examples_in_the_guide_run():
     assert scope["prior"].kappa_max == pytest.approx(0.6931472)
 
 
+def test_the_examples_for_existing_models_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    for block in python_blocks("docs/existing-models.md"):
+        exec(block, scope)
+    assert scope["report"].warnings == []
+    assert scope["report"].summary.loc["sd", "scale_median"] == pytest.approx(0.7, abs=0.25)
+
+
+def test_the_multilevel_study_finds_that_only_predcp_follows_the_units():
+    data = {"J": 8, "y": np.linspace(-40, 40, 8), "sigma": np.full(8, 10.0)}
+    for prior, follows in [("PredCP", True), ("half-Cauchy", False)]:
+        models = [multilevel.build(study, prior, data)[0] for study in ("schools", "schools, y × 1000")]
+        small, large = (model.initial_point()["sd_school_log__"] for model in models)
+        assert (large - small == pytest.approx(np.log(1000))) == follows
+
+
 def test_the_demo(tmp_path, capsys):
     breast_cancer.main(["--draws", "50", "--plot", str(tmp_path / "plot.png")])
     printed = capsys.readouterr().out
@@ -48,8 +66,12 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     run("-m", "build", "--no-isolation", "--outdir", "dist", ROOT)  # The wheel is built from the sdist.
     site = tmp_path / "site packages"
     run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("dist/*.whl"))
-    script = "import predcp as p; print(p.__file__); print(p.Prior(p.GLM([2], 'normal', sigma=1), on='sd').median())"
+    script = """import predcp
+print(predcp.stan.include_path())
+print(predcp.Prior(predcp.GLM([2], "normal", sigma=1), on="sd").median())"""
     path, median = run("-c", script, PYTHONPATH=str(site)).splitlines()
     assert Path(path).is_relative_to(site)
     assert float(median) == pytest.approx(0.5)
     assert (site / "predcp" / "py.typed").exists()
+    library = "predcp.stanfunctions"
+    assert Path(path, library).read_bytes() == (ROOT / "stan_models" / library).read_bytes()

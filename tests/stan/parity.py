@@ -1,0 +1,78 @@
+"""One Stan program that can call anything in the library, because each program takes a minute to compile."""
+
+import itertools
+
+# The name in Stan, whether it takes eta0, and the name of its nuisance parameter.
+FAMILIES = {
+    "normal": ("normal", False, "sigma"),
+    "bernoulli": ("bernoulli_logit", True, None),
+    "binomial": ("binomial_logit", True, "trials"),
+    "poisson": ("poisson_log", True, None),
+    "gamma": ("gamma_log", True, "alpha"),
+    "negative_binomial": ("neg_binomial_2_log", True, "alpha"),
+    "fisher": ("fisher", False, "w"),
+}
+PRIORS = ["r2(a, b)", "tail(a, b)", "log_cauchy(a, b)", "exponential(a)", "gamma(a, b)", "half_cauchy(a)"]
+
+
+def _arguments(family, eta0="eta0"):
+    _, takes_eta0, nuisance = FAMILIES[family]
+    return ["v", *[eta0] * takes_eta0, *["trials" if nuisance == "trials" else "nuisance"] * bool(nuisance)]
+
+
+def _by_family(statement):
+    return "\n".join(f"if (family == {i}) {{ {statement(family)} }}" for i, family in enumerate(FAMILIES))
+
+
+def _target(family):
+    name = FAMILIES[family][0]
+    calls = [("lpdf", "eta0"), ("lpdf", "fixed_eta0"), ("lcdf", "eta0"), ("lccdf", "eta0")]
+    return " ".join(
+        f"if (what == {i}) "
+        f"target += predcp_{name}_{suffix}(sd | {', '.join(_arguments(family, eta0))}, prior);"
+        for i, (suffix, eta0) in enumerate(calls)
+    )
+
+
+def _overloads(family):
+    """Call every signature, with each argument in turn whole or as its first element."""
+    name, text = FAMILIES[family][0], ""
+    for i, mix in enumerate(itertools.product(*[(x, f"{x}[1]") for x in _arguments(family)]), 1):
+        arguments = ", ".join(mix)
+        tails = [f"predcp_{name}_{suffix}(sd | {arguments}, prior)" for suffix in ("lpdf", "lcdf", "lccdf")]
+        text += f"overloads[{i}] = [{', '.join(tails)}, predcp_{name}_kappa(sd, {arguments})];\n"
+    return text + f"draw = predcp_{name}_rng({', '.join(_arguments(family))}, prior);"
+
+
+PROGRAM = f"""
+functions {{
+  #include predcp.stanfunctions
+}}
+data {{
+  int family; int kind; int what; real a; real b;
+  int N; int M; int depth; int width;
+  vector[M] fixed_eta0; array[N] int trials;
+}}
+transformed data {{
+  vector[3] prior = [1, 2, 3]';
+  {" ".join(f"if (kind == {i}) prior = predcp_kappa_{call};" for i, call in enumerate(PRIORS))}
+}}
+parameters {{
+  real sd; vector[N] v; vector[M] eta0; vector[N] nuisance; vector[depth] layers;
+}}
+model {{
+  {_by_family(_target)}
+  if (depth > 0) target += predcp_resnet_lpdf(layers | v, eta0, width, sd, nuisance[1], prior);
+}}
+generated quantities {{
+  matrix[8, 4] overloads = rep_matrix(0, 8, 4);
+  real draw = 0;
+  vector[depth] layer_kappa; vector[depth] layer_draw; vector[depth] drawn_kappa;
+  {_by_family(_overloads)}
+  if (depth > 0) {{
+    layer_kappa = predcp_resnet_kappa(layers, v, eta0, width, sd, nuisance[1]);
+    layer_draw = predcp_resnet_rng(depth, v, eta0, width, sd, nuisance[1], prior);
+    drawn_kappa = predcp_resnet_kappa(layer_draw, v, eta0, width, sd, nuisance[1]);
+  }}
+}}
+"""

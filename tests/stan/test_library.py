@@ -1,0 +1,198 @@
+"""The Stan library equals the Python one."""
+
+import itertools
+import logging
+import re
+import subprocess
+from pathlib import Path
+
+import cmdstanpy
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import stats
+
+import predcp
+from scripts import stan_signatures
+from tests.helpers import value_and_gradient
+from tests.stan import parity
+
+V, ETA0 = np.array([0.7, 0.0, 2.1, 0.05]), np.array([0.0, 1.0, -3.5, 1.2])
+NUISANCE, TRIALS = np.array([1.0, 2.5, 0.6, 4.0]), np.array([3, 1, 7, 0])
+PRIORS = [
+    ((0.5, 2.0), predcp.R2(0.5, 2)),
+    ((0.3, 0.05), predcp.Tail(0.3, 0.05)),
+    ((-1.0, 0.7), predcp.LogCauchy(-1, 0.7)),
+    ((2.0, 0.0), pm.Exponential.dist(2.0)),
+    ((0.3, 2.0), pm.Gamma.dist(0.3, 2.0)),
+    ((0.8, 0.0), pm.HalfCauchy.dist(0.8)),
+]
+CASES = [
+    pytest.param(family, kind, id=f"{family}-{parity.PRIORS[kind].partition('(')[0]}")
+    for family, kind in itertools.product(parity.FAMILIES, range(6))
+]
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    path = tmp_path_factory.mktemp("a folder with spaces") / "parity.stan"
+    path.write_text(parity.PROGRAM)
+    return predcp.stan.compile(path)
+
+
+def inputs(family, kind=0, what=0, **changes):
+    point = {"sd": 0.6, "v": V, "eta0": ETA0, "nuisance": NUISANCE, "layers": []} | changes
+    data = {"kind": kind, "what": what, "width": 50, "trials": TRIALS[: len(point["v"])]}
+    data |= dict(zip("ab", PRIORS[kind][0], strict=True))
+    data |= {"N": len(point["v"]), "M": len(point["eta0"]), "depth": len(point["layers"])}
+    data |= {"family": [*parity.FAMILIES, "resnet"].index(family), "fixed_eta0": point["eta0"]} | changes
+    return point, data
+
+
+def log_prob(program, *arguments, **changes):
+    point, data = inputs(*arguments, **changes)
+    return program.log_prob(point, data, sig_figs=18).to_numpy()[0]
+
+
+def generate(program, draws, *arguments, **changes):
+    point, data = inputs(*arguments, **changes)
+    options = {"chains": 1, "fixed_param": True, "adapt_engaged": False, "show_progress": False}
+    return program.sample(data, inits=point, iter_sampling=draws, seed=1, sig_figs=18, **options)
+
+
+def arguments_in_python(family, kind, v, eta0, nuisance, trials=TRIALS):
+    """Fisher information w is that of a Poisson at offset log w."""
+    name = parity.FAMILIES[family][2]
+    if family == "fisher":
+        ref = predcp.GLM.from_variance(v, "poisson", offset=np.log(nuisance))
+    else:
+        extra = {name: trials if name == "trials" else nuisance} if name else {}
+        ref = predcp.GLM.from_variance(v, family, offset=eta0, **extra)
+    divergence = "fisher" if family == "fisher" else "kl"
+    return {"ref": ref, "on": "sd", "kappa_prior": PRIORS[kind][1], "divergence": divergence}
+
+
+def assert_equal(found, expected):
+    assert (np.abs(found - expected) <= 1e-8 * np.maximum(1, np.abs(expected))).all(), (found, expected)
+
+
+@pytest.mark.parametrize(("family", "kind"), CASES)
+def test_log_density_and_gradient(program, family, kind):
+    variables = sd, v, eta0, nuisance = [pt.dscalar(), *(pt.dvector(shape=(4,)) for _ in range(3))]
+    dist = predcp.PredCP.dist(**arguments_in_python(family, kind, v, eta0, nuisance))
+    python = value_and_gradient(variables, pm.logp(dist, sd))
+    compared = 0
+    for x in [1e-6, 1e-3, 0.03, 0.5, 3.0, 12.0, 200.0, 1e4]:
+        expected = np.hstack(python(x, V, ETA0, NUISANCE))
+        if np.isfinite(expected).all():
+            # At v = 0 the slope is one-sided, and it is zero in the scales that v is the square of.
+            keep = np.arange(14) != 3
+            assert_equal(log_prob(program, family, kind, sd=x)[keep], expected[keep])
+            expected[6:10] = 0
+            assert_equal(log_prob(program, family, kind, what=1, sd=x)[keep], expected[keep])
+            compared += 1
+    assert compared >= 6
+
+
+@pytest.mark.parametrize("kind", range(6))
+def test_gradients_of_both_tails(program, kind):
+    variables = sd, eta0 = [pt.dscalar(), pt.dvector(shape=(4,))]
+    dist = predcp.PredCP.dist(**arguments_in_python("bernoulli", kind, V, eta0, NUISANCE))
+    for what, method in [(2, pm.logcdf), (3, pm.logccdf)]:
+        python = value_and_gradient(variables, method(dist, sd))
+        for x in (0.01, 3.0):
+            found = log_prob(program, "bernoulli", kind, what, sd=x)[[0, 1, 6, 7, 8, 9]]
+            assert_equal(found, np.hstack(python(x, ETA0)))
+
+
+@pytest.mark.parametrize(("family", "kind"), CASES)
+def test_every_signature_and_the_draws(program, family, kind):
+    fit = generate(program, 400, family, kind)
+    _, takes_eta0, name = parity.FAMILIES[family]
+    choices = [[slice(None), 0][: 1 + varies] for varies in (True, takes_eta0, bool(name))]
+    for found, (i, j, k) in zip(fit.stan_variable("overloads")[0], itertools.product(*choices), strict=False):
+        prior = predcp.Prior(**arguments_in_python(family, kind, V[i], ETA0[j], NUISANCE[k], TRIALS[k]))
+        expected = [prior.logpdf(0.6), np.log(prior.cdf(0.6)), np.log(prior.sf(0.6)), prior.kappa(0.6)]
+        assert_equal(found, np.array(expected))
+    prior = predcp.Prior(**arguments_in_python(family, kind, V, ETA0, NUISANCE))
+    assert stats.kstest(fit.stan_variable("draw"), prior.cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_the_ends_of_the_support(program, family):
+    assert [log_prob(program, family, what=what, sd=0.0)[0] for what in (0, 2, 3)] == [-np.inf, -np.inf, 0]
+
+
+H0 = np.random.default_rng(0).normal(size=(4, 50)) * [[1], [0], [0.3], [2]]
+NETWORK = {"v": (H0**2).sum(axis=1), "eta0": H0.mean(axis=1), "sd": 0.2, "nuisance": np.full(4, 0.7)}
+
+
+def test_each_layers_kappa_is_what_simulating_the_network_gives(program):
+    layers, rng = [0.1, 0.05, 0.2], np.random.default_rng(1)
+    h, expected = np.broadcast_to(H0, (3000, 4, 50)), []
+    for sd in layers:
+        step = np.maximum(h @ rng.normal(0, sd, (3000, 50, 50)), 0)
+        expected.append(np.mean((step @ rng.normal(0, 0.2, (3000, 50, 20))) ** 2) / (2 * 0.7**2))
+        h = h + step
+    kappa = generate(program, 1, "resnet", layers=layers, **NETWORK).stan_variable("layer_kappa")[0]
+    np.testing.assert_allclose(kappa, expected, rtol=0.03)
+
+    # Each κ is a multiple of its own sd squared, so the Jacobian is triangular.
+    pi = stats.betaprime(0.5, 2, scale=0.5)
+    expected = np.sum(pi.logpdf(kappa) + np.log(2 * kappa / layers))
+    assert log_prob(program, "resnet", layers=layers, **NETWORK)[0] == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_deep_network_is_finite_and_its_draws_have_the_prior_on_kappa(program):
+    assert np.isfinite(log_prob(program, "resnet", layers=np.full(50, 1e4), **NETWORK)).all()
+    kappa = generate(program, 500, "resnet", layers=[0.1] * 3, **NETWORK).stan_variable("drawn_kappa")
+    assert stats.kstest(kappa, stats.betaprime(0.5, 2, scale=0.5).cdf).pvalue.min() > 0.001
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "message"),
+    [
+        ("poisson", {"sd": -1.0}, "sd must be non-negative"),
+        ("poisson", {"v": -V}, "v must be finite, non-negative"),
+        ("poisson", {"v": 0 * V}, "v must be .* not all zero"),
+        ("poisson", {"eta0": ETA0[:2]}, "eta0 must be .* of size 4"),
+        ("poisson", {"eta0": ETA0 * np.nan}, "eta0 must be finite"),
+        ("normal", {"nuisance": 0 * V}, "sigma must be finite, positive"),
+        ("gamma", {"nuisance": -NUISANCE}, "alpha must be finite, positive"),
+        ("fisher", {"nuisance": -NUISANCE}, "w must be finite"),
+        ("binomial", {"trials": -TRIALS}, "trials must be non-negative"),
+        ("binomial", {"trials": 0 * TRIALS}, "trials .* is zero"),
+        ("poisson", {"a": -1.0}, "predcp_kappa_r2: a and b"),
+        ("poisson", {"kind": 1, "b": 1.0}, "predcp_kappa_tail: .* prob"),
+        ("poisson", {"kind": 2, "b": 0.0}, "predcp_kappa_log_cauchy: .* scale"),
+        ("poisson", {"kind": 3, "a": 0.0}, "predcp_kappa_exponential: rate"),
+        ("poisson", {"kind": 4, "a": 0.0}, "predcp_kappa_gamma: shape"),
+        ("poisson", {"kind": 5, "a": 0.0}, "predcp_kappa_half_cauchy: scale"),
+        ("poisson", {"kind": -1}, "prior must come from a function"),
+        ("resnet", NETWORK | {"layers": [0.1], "eta0": np.full(4, 9.0)}, "predcp_resnet: m must"),
+    ],
+)
+def test_bad_arguments_are_rejected_by_name(program, family, changes, message, caplog):
+    caplog.set_level(logging.ERROR, "cmdstanpy")
+    with pytest.raises(RuntimeError):
+        log_prob(program, family, **changes)
+    assert re.search(message, caplog.text)
+
+
+def test_pedantic_mode_has_nothing_to_say_about_the_library(tmp_path):
+    (tmp_path / "parity.stan").write_text(parity.PROGRAM)
+    stanc = [Path(cmdstanpy.cmdstan_path(), "bin", "stanc"), "--warn-pedantic", f"--o={tmp_path / 'out.hpp'}"]
+    for path in [tmp_path / "parity.stan", *stan_signatures.LIBRARY.parent.glob("*.stan")]:
+        options = [f"--include-paths={predcp.stan.include_path()}", path]
+        said = subprocess.run([*stanc, *options], capture_output=True, text=True, check=True).stderr
+        assert "predcp.stanfunctions" not in said
+    options = ["--standalone-functions", stan_signatures.LIBRARY]
+    assert not subprocess.run([*stanc, *options], capture_output=True, check=True).stderr
+
+
+def test_the_signatures_are_up_to_date_and_prefixed():
+    assert predcp.stan.source() == stan_signatures.library()
+    names = re.findall(r"^\w[\w\[\] ]* (\w+)\(", predcp.stan.source(), re.M)
+    assert len(names) > 200
+    assert all(name.startswith("predcp_") for name in names)
