@@ -35,6 +35,8 @@ def number(value: Any, name: str, *, above: float = -np.inf, below: float = np.i
 
 def array(value: Any, name: str) -> Array:
     """Return a finite float64 array, a CSR matrix, or a graph if the value is random."""
+    if isinstance(value, list | tuple) and any(isinstance(item, Variable) for item in value):
+        value = pt.stack(value)
     if isinstance(value, Variable):
         value = freeze(value)
         if not is_fixed(value):
@@ -57,6 +59,8 @@ def vector(value: Any, name: str, sign: Sign = "any") -> Array:
         raise ValueError(f"{name} is empty. Pass at least one value.")
     if not isinstance(values, Variable):
         values = values.copy()
+    elif length(values) == 1:  # PyMC broadcasts a variable of shape 1.
+        values = values[0]
     if sign == "any":
         return values
     allowed = values > 0 if sign == "positive" else values >= 0

@@ -27,7 +27,9 @@ def solve(
         low, high = np.where(miss < 0, x, low), np.where(miss < 0, high, x)
         step = np.where(miss == 0, 0.0, -miss / slope)
         newton = (x + step >= low) & (x + step <= high) & (np.abs(step) < 0.75 * last_step)
-        newton &= np.isfinite(slope) | (miss == 0)
+        newton &= (np.abs(step) > 1e-9) | (
+            np.abs(miss) < 1e-3
+        )  # A tiny step from far away is no convergence.
         step = np.where(newton, step, (low + high) / 2 - x)
         root[active] = x + step
         going = np.abs(step) > np.where(newton, 1e-9, 1e-12)

@@ -86,7 +86,7 @@ def test_nuisance_and_weights_by_row(family, name):
 
 
 @pytest.mark.parametrize("spread", [0.0, 0.7])
-@pytest.mark.parametrize("centre", [0.5, -12.0])
+@pytest.mark.parametrize("centre", [0.5, -12.0, 50.0])
 @pytest.mark.parametrize("family", oracle.FAMILIES[1:])
 def test_many_fixed_rows_match_the_sum_over_rows(family, centre, spread):
     rng = np.random.default_rng(1)
@@ -99,6 +99,15 @@ def test_many_fixed_rows_match_the_sum_over_rows(family, centre, spread):
     taus = np.r_[np.logspace(-60, 60, 13), np.logspace(-4, 4, 25)]
     expected = function([free_v, tau], pm.logp(summed, tau))(v, taus)
     np.testing.assert_allclose(fixed.logpdf(taus), expected, rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize("offset", [-700.0, -40.0, 700.0])
+@pytest.mark.parametrize("family", ["bernoulli", "poisson", "negative_binomial"])
+def test_a_table_at_extreme_offsets(family, offset):
+    few, many = (prior_of(family, np.tile(oracle.X, (times, 1)), offset) for times in (1, 10))
+    q = np.array([0.01, 0.3, 0.6, 0.99])
+    np.testing.assert_allclose(many.ppf(q), few.ppf(q), rtol=1e-7)
+    np.testing.assert_allclose(many.logpdf(few.ppf(q)), few.logpdf(few.ppf(q)), rtol=0, atol=1e-6)
 
 
 @st.composite

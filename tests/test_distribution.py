@@ -105,6 +105,13 @@ def test_random_parts_give_the_prior_at_their_values(kind, scales, divergence):
     assert logp == pytest.approx(fixed.logpdf(0.6), rel=1e-12)
 
 
+def test_a_list_of_variables_and_a_variable_of_shape_one():
+    first, offset = pt.dscalar(), pt.dvector(shape=(1,))
+    dist = PredCP.dist(GLM(X, "poisson", scales=[first, 1, 2], offset=offset), on="sd")
+    expected = Prior(GLM(X, "poisson", scales=[3, 1, 2], offset=-1), on="sd").logpdf(0.1)
+    assert function([first, offset], pm.logp(dist, 0.1))(3, [-1]) == pytest.approx(expected)
+
+
 def test_an_invalid_random_reference_has_no_density():
     v, sigma = pt.dvector(), pt.dscalar()
     logp = function(

@@ -12,7 +12,7 @@ from predcp._math import Array
 
 _DEGREE = 13
 _TOLERANCE = 1e-9
-_WIDEST, _NARROWEST = 8.0, 1 / 16
+_WIDEST = 8.0
 _POINTS = chebyshev.chebpts1(_DEGREE + 1)
 _TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_POINTS, _DEGREE)).T
 _TO_POWERS = np.array(
@@ -38,10 +38,10 @@ class Table(Curve):
     def of(cls, rows: Rows) -> "Table":
         # Outside this range of τ every row is on its asymptote to within rounding.
         low = -np.log(rows.v.max()) - 32
+        high = low + 72 + np.log1p(np.abs(rows.log_size).max())
+        low -= max(rows.evaluate(np.array(low))[0] + 32, 0)  # `flatten` is straight only where κ is tiny.
         if rows.family.bounded:
             high = -np.log(rows.v.min()) + 2 * np.log1p(np.abs(rows.location).max()) + 64
-        else:
-            high = low + 72 + np.log1p(np.abs(rows.log_size).max())
         centres, radii, coefficients = _fit(rows, np.arange(low, high + _WIDEST, _WIDEST) + _WIDEST / 2)
 
         ends = np.array([centres[0] - radii[0], centres[-1] + radii[-1]])
@@ -77,9 +77,11 @@ def _quantities(rows: Rows, log_tau: np.ndarray) -> np.ndarray:
 def _fit(rows: Rows, centres: np.ndarray) -> tuple[np.ndarray, ...]:
     """Halve each piece until its last Chebyshev coefficients are negligible. Return the pieces in order."""
     radius, finished = _WIDEST / 2, []
+    # The rarer the events, the sharper the turn from κ ≪ 1 to κ ≫ 1. Anything finer is rounding.
+    narrowest = 1 / (8 + np.abs(rows.log_size).max())
     while len(centres):
         coefficients = _quantities(rows, centres[:, None] + radius * _POINTS) @ _TO_CHEBYSHEV
-        done = (np.abs(coefficients[..., -2:]).max(axis=(1, 2)) < _TOLERANCE) | (2 * radius <= _NARROWEST)
+        done = (np.abs(coefficients[..., -2:]).max(axis=(1, 2)) < _TOLERANCE) | (2 * radius <= narrowest)
         finished.append((centres[done], np.full(done.sum(), radius), coefficients[done]))
         radius /= 2
         centres = np.concatenate([centres[~done] - radius, centres[~done] + radius])

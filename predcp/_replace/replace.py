@@ -155,9 +155,25 @@ def _with_priors(model: pm.Model, priors: dict[TensorVariable, TensorVariable]) 
         )
 
     result = model_from_fgraph(fgraph, mutate_fgraph=True)
-    result.check_bounds = model.check_bounds
+    result.free_RVs.sort(key=_parents_first([result[x.name] for x in model.free_RVs]).index)
+    result.name, result.check_bounds = model.name, model.check_bounds
     for name, start in starts.items():
         if isinstance(start, Variable):
             start = substitute(start, lambda x: result[x.name] if x in model.free_RVs else None)
         result.set_initval(result[name], start)
     return result
+
+
+def _parents_first(variables: list[TensorVariable]) -> list[TensorVariable]:
+    """Keep the order, except that a variable follows those that it is conditional on."""
+    ordered: dict[TensorVariable, None] = {}
+
+    def add(variable: TensorVariable) -> None:
+        if variable not in ordered:
+            for parent in parents(variable.owner.inputs):
+                add(parent)
+            ordered[variable] = None
+
+    for variable in variables:
+        add(variable)
+    return list(ordered)

@@ -6,6 +6,7 @@ from functools import cache, reduce
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
@@ -72,6 +73,9 @@ def gaussian(x: TensorVariable) -> tuple[TensorVariable, TensorVariable, TensorV
         cut = len(shape) - op.ndim_supp
         noise = ZeroSumNormalRV.rv_op(1.0, np.array(shape[cut:]), size=shape[:cut])
         return pt.constant(np.float64(0)), settled(op.dist_params(x.owner)[0]), noise
+    if isinstance(op, DiracDeltaRV):
+        zero = pt.constant(np.float64(0))
+        return settled(op.dist_params(x.owner)[0]), zero, zero
     if isinstance(op, PredCPRV):
         raise Refusal(f"the PredCP prior of {x.name!r} is conditional on it; replace both in one call")
     raise Refusal(f"it reaches the predictor through {ops.describe(x)}, which is not a known Gaussian")

@@ -47,7 +47,8 @@ def _sensitivity(log_kappa: np.ndarray, log_density: np.ndarray | None) -> float
     if log_density is None:
         return np.nan
     groups = {"posterior": {"log_kappa": log_kappa}, "log_prior": {"scaled": log_density}}
-    return float(az.psense(az.from_dict(groups), group="prior")["log_kappa"])
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's own use of xarray.
+        return float(az.psense(az.from_dict(groups), group="prior")["log_kappa"])
 
 
 def scale_warnings(name: str, row: pd.Series, chains: int) -> Iterator[str]:

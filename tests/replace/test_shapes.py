@@ -205,6 +205,7 @@ VALUES = {"a": 0.4, "s": 0.6, "t": 0.3, "z": np.array([1, -1, 0.5, 2]), "e": np.
 @pytest.mark.parametrize("names", [["s", "t"], ("t", "s", "t")])
 def test_crossed_groups_condition_in_the_models_order(names):
     new = predcp.replace_prior(crossed(), names)
+    assert [variable.name for variable in new.free_RVs] == ["a", "s", "z", "t", "e"]
     assert logp(new, "s", **VALUES) == poisson_logpdf(0.6, 0.4)
     assert logp(new, "t", **VALUES) == poisson_logpdf(0.3, 0.4 + 0.6 * VALUES["z"][G])
     assert np.isfinite(function(new.value_vars, new.logp())(*new.initial_point().values()))
@@ -242,9 +243,16 @@ def test_nested_centred_groups(names):
         assert logp(new, "t", **VALUES) == poisson_logpdf(0.3, VALUES["e"][[0, 0, 1, 2]])
 
 
-def test_a_walks_own_start_is_not_scaled():
-    new = predcp.replace_prior(build(lambda s: walk(s, 3.0)[T]), "s")
-    assert logp(new, "s", s=0.6, a=0.4) == poisson_logpdf(0.6, 0.4, T)
+@pytest.mark.parametrize("start", [pm.Normal.dist(1, 3), pm.DiracDelta.dist(1.0)])
+def test_a_walks_own_start_and_drift_go_to_the_offset(start):
+    model = build(lambda s: pm.GaussianRandomWalk("w", 0.1, s, init_dist=start, shape=6)[T])
+    assert logp(predcp.replace_prior(model, "s"), "s", s=0.6, a=0.4) == poisson_logpdf(0.6, 1.4 + 0.1 * T, T)
+
+
+def test_a_named_model_keeps_its_name():
+    with pm.Model("study") as model:
+        pm.Normal("y", pm.HalfNormal("s") * z(4)[G], observed=x)
+    assert predcp.replace_prior(model, "s")["s"].name == "study::s"
 
 
 def test_a_minibatch_model():
