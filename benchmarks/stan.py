@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,13 @@ def half_cauchy(program: str) -> str:
 def seconds_per_gradient(model, data: dict) -> float:
     """Steps too small to turn back make every tree full, so each draw is 1,023 gradients."""
     options = {"iter_warmup": 0, "adapt_engaged": False, "step_size": 1e-6, "show_progress": False}
-    fit = model.sample(data, chains=1, iter_sampling=8, inits=0.5, seed=1, **options)
-    return fit.time[0]["sampling"] / fit.method_variables()["n_leapfrog__"].sum()
+    costs = []
+    for draws in (1, 9):  # The difference leaves out reading the data.
+        start = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+        fit = model.sample(data, chains=1, iter_sampling=draws, inits=0.5, seed=1, **options)
+        seconds = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - start
+        costs.append([seconds, fit.method_variables()["n_leapfrog__"].sum()])
+    return float(np.divide(*np.diff(costs, axis=0)[0]))
 
 
 if __name__ == "__main__":

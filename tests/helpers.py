@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pymc as pm
 import pytensor
@@ -7,6 +10,8 @@ from scipy import integrate
 
 import predcp
 from tests import oracle
+
+ROOT = Path(__file__).parents[1]
 
 # Numba takes seconds for each graph, so the broad sweeps are interpreted, and a few tests use each backend.
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
@@ -34,3 +39,7 @@ def mass(logpdf, low=-140.0, high=140.0):
     """The integral of a density of x between two values of log x."""
     t = np.linspace(low, high, 14001)
     return integrate.simpson(np.exp(logpdf(np.exp(t)) + t), x=t)
+
+
+def python_blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.S | re.M)

@@ -10,12 +10,7 @@ import numpy as np
 import pytest
 
 from case_studies import breast_cancer, multilevel
-
-ROOT = Path(__file__).parents[1]
-
-
-def python_blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.S | re.M)
+from tests.helpers import ROOT, python_blocks
 
 
 def test_the_readme_model_finds_the_signal():

@@ -9,8 +9,8 @@ from predcp._curves.base import Curve
 from predcp._families import Family
 from predcp._math import Array
 
-_BLOCK = 4096
-"""Rows times values of τ that NumPy evaluates at once, which bounds memory and stays in cache."""
+_BLOCK = 16384
+"""Rows times values of τ that NumPy evaluates at once, which bounds memory."""
 
 
 @dataclass(frozen=True, eq=False)

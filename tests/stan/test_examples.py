@@ -9,6 +9,7 @@ import pymc as pm
 import pytest
 
 import predcp
+from tests.helpers import python_blocks
 
 MODELS = Path(__file__).parents[2] / "stan_models"
 
@@ -52,7 +53,7 @@ def test_horseshoe(tmp_path):
     assert_same_posterior(model, stan, names)
 
 
-def test_varying_intercepts(tmp_path):
+def test_varying_intercepts(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     group = np.arange(30) % 6
     y = rng.normal(1 + rng.normal(0, 0.7, 6)[group])
@@ -62,6 +63,17 @@ def test_varying_intercepts(tmp_path):
         sd = predcp.PredCP("sd_group", predcp.GLM.from_variance(1, "normal", sigma=sigma), on="sd")
         pm.Normal("y", pm.Normal("intercept", 0, 5) + sd * pm.Normal("z", shape=6)[group], sigma, observed=y)
     assert_same_posterior(model, stan, {name: name for name in ("intercept", "sigma", "sd_group", "z")})
+
+    # The manual's example finds that program already built.
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    exec(python_blocks("docs/stan.md")[0], scope)
+    prior = predcp.Prior(predcp.GLM.from_variance(1, "normal", sigma=1), on="sd")
+    row = predcp.report(scope["fit"], priors={"sd_group": prior}, seed=0).summary.loc["sd_group"]
+    assert row["scale_median"] == pytest.approx(
+        float(scope["idata"].posterior["sd_group"].median()), rel=0.01
+    )
+    assert row["elpd_loo"] == pytest.approx(az.loo(scope["idata"]).elpd, abs=0.5)
 
 
 def test_poisson_mixed(tmp_path):
