@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -18,7 +17,6 @@ from predcp._graphs import known_shape, parents
 from predcp._prior import Prior
 from predcp._pymc.distribution import PredCPRV
 from predcp._replace.ops import Refusal, shape_of
-from predcp._report import summary
 from predcp._report.draws import Scale, conditional_density, flat, scales_of
 from predcp._report.simulation import kappa_ratios
 
@@ -78,6 +76,8 @@ def report(
     seed
         For the prior draws and the simulation.
     """
+    from predcp._report import summary  # ArviZ is slow to import.
+
     idata, rng = _as_idata(idata), np.random.default_rng(seed)
     posterior = idata["posterior"].to_dataset()
     if priors is not None and model is not None:
@@ -148,6 +148,8 @@ def _from_priors(priors: Mapping[str, Prior], posterior: xr.Dataset, rng: np.ran
 
 def _as_idata(fit: Any) -> xr.DataTree:
     if type(fit).__name__ == "CmdStanMCMC":
+        import arviz as az
+
         fit = az.from_cmdstanpy(
             fit, log_likelihood="log_lik" if "log_lik" in fit.metadata.stan_vars else None
         )
