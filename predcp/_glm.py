@@ -146,10 +146,10 @@ class GLM:
 
     def _known_ceiling(self, divergence: str) -> float:
         """The most that κ can be, whatever values the random parts take."""
-        if self._curve(divergence).log_ceiling() is None:
-            return np.inf
-        log_ceiling = self._rows(self._design.fixed_pattern()).log_ceiling()
-        return np.inf if xp.is_symbolic(log_ceiling) else float(xp.exp(log_ceiling))
+        log_ceiling = self._curve(divergence).log_ceiling()
+        if xp.is_symbolic(log_ceiling):
+            log_ceiling = self._rows(self._design.fixed_pattern()).log_ceiling()
+        return np.inf if log_ceiling is None or xp.is_symbolic(log_ceiling) else float(xp.exp(log_ceiling))
 
     def _rows(self, v: Array) -> Rows:
         return Rows(self._family, self._share, self._log_size, self._location, v)
