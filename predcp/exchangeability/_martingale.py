@@ -1,0 +1,89 @@
+"""Martingale posterior sampling (Fong, Holmes and Walker 2021)."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from predcp.exchangeability import _arguments, _cid
+from predcp.exchangeability._arguments import Data, Seed
+from predcp.exchangeability._caller import RuleError
+from predcp.exchangeability._predictive import Rule
+from predcp.exchangeability._runner import Runner, warn
+from predcp.exchangeability._simulate import Features, Path, XSampler, simulate
+
+_LEVEL = 0.05
+_SHORTEST_START = 2
+"""Many rules begin with an arbitrary guess, which has no bearing on what follows the data."""
+
+
+def martingale_posterior(
+    rule: Rule,
+    y: Any,
+    X: Any = None,
+    *,
+    statistic: Callable[..., Any],
+    draws: int = 200,
+    horizon: int = 500,
+    x_sampler: XSampler | None = None,
+    cache: str | PathLike[str] | None = None,
+    seed: Seed = None,
+    executor: Any = None,
+) -> np.ndarray:
+    """Draw from the posterior of a statistic: let the rule continue the data, and compute it on the whole.
+
+    For a Bayesian rule this tends to its posterior as `horizon` grows; the variance falls short by a share of
+    about n / (n + horizon). It is a coherent posterior only if the rule is conditionally identically
+    distributed, so that is tested too, and a rule that fails gets a warning.
+
+    Parameters
+    ----------
+    statistic : callable
+        `statistic(y)`, or with features `statistic(y, X)`, returns a number or an array.
+    draws, horizon : int
+        How many continuations, and how many rows each adds. That makes draws × horizon fits.
+    x_sampler : callable
+        `x_sampler(rng, size)` returns that many independent rows of X. By default they are resampled from X.
+        Either way the law of X counts as known.
+
+    The rule's distribution needs `rvs`. The other arguments are those of `check`.
+
+    Returns
+    -------
+    array
+        The draws, along the first axis.
+    """
+    data = _arguments.data(y, X, least=1)
+    draws, horizon = _arguments.count(draws, "draws", 1), _arguments.count(horizon, "horizon", 1)
+    _arguments.function(statistic, "statistic", "y" if X is None else "y, X")
+    features = Features.following(data, x_sampler)
+    with Runner(rule, about=data, seed=seed, cache=cache, executor=executor) as runner:
+        # The whole data come first, so that a rule that cannot run fails at once. Drift is easier to see
+        # after fewer rows, but here a rule need not be able to predict from so few.
+        bet = partial(_cid.bet, runner, features, paths=_cid.PATHS, horizon=_cid.HORIZON)
+        wealth = {len(data): bet(data)}
+        for length in _cid.starts(len(data), _SHORTEST_START)[:-1]:
+            with suppress(RuleError):
+                wealth[length] = bet(data[:length])
+        if (test := _cid.judge(wealth, _LEVEL, {})).rejected:
+            warn(
+                f"{test} So these draws are not a coherent posterior, and may change with the horizon. "
+                "Use a rule that passes check_cid."
+            )
+        walk = partial(_continue, data, horizon, statistic)
+        values = simulate(runner, features, walk, draws, horizon, (_cid.POSTERIOR,))
+    if len(shapes := {np.shape(value) for value in values}) > 1:
+        raise ValueError(
+            f"statistic returned the shapes {sorted(shapes)}. It must always return the same shape."
+        )
+    return np.array(values)
+
+
+def _continue(data: Data, horizon: int, statistic: Callable[..., Any], path: Path) -> Any:
+    rows = path.extend(data, horizon)
+    return np.asarray(
+        statistic(rows.y) if rows.X is None else statistic(rows.y, rows.X), dtype=float
+    ).tolist()

@@ -1,0 +1,36 @@
+"""The outcome of a test of one property of a rule."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, repr=False)
+class PropertyResult:
+    """A test that can reject a property, but not prove it.
+
+    Attributes
+    ----------
+    name
+        The property.
+    p_value, level
+        A rule that has the property is `rejected` with probability at most `level`.
+    evidence
+        Where the rule came closest to breaking it.
+    diagnostics
+        What the rule's fits reported, such as divergences, summed.
+    """
+
+    name: str
+    p_value: float
+    level: float
+    evidence: str
+    diagnostics: Mapping[str, int]
+
+    @property
+    def rejected(self) -> bool:
+        return self.p_value < self.level
+
+    def __repr__(self) -> str:
+        if self.rejected:
+            return f"The rule is not {self.name} (p = {self.p_value:.2g}): {self.evidence}."
+        return f"No evidence against the rule being {self.name} (p = {self.p_value:.2g})."

@@ -1,0 +1,1 @@
+"""Rules made from models. Each library is imported only when its adapter is used."""

@@ -1,0 +1,42 @@
+"""Predictive distributions that average others with equal weights."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+class Mixture(ABC):
+    """`rows` is the number of rows to be predicted, or None without features."""
+
+    def __init__(self, rows: int | None, diagnostics: Mapping[str, int]) -> None:
+        self.rows, self.diagnostics = rows, diagnostics
+
+    @abstractmethod
+    def _log_densities(self, y: np.ndarray) -> np.ndarray:
+        """Components by values. With features there is one value for each row."""
+
+    @abstractmethod
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        """One value for each row, or just one without features. Each picks a component of its own."""
+
+    def logpdf(self, y: Any) -> np.ndarray:
+        """The log density, or for discrete outcomes the log mass."""
+        y = np.asarray(y)
+        if self.rows is not None:
+            y = np.broadcast_to(y, np.broadcast_shapes(y.shape, (self.rows,)))
+        vectors = y.reshape(-1, self.rows or y.size)
+        return np.array([_log_mean_exp(self._log_densities(vector)) for vector in vectors]).reshape(y.shape)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> np.ndarray:
+        """As in SciPy, `size` is the shape of the result, so with features it ends in the number of rows."""
+        rng, each = np.random.default_rng(random_state), () if self.rows is None else (self.rows,)
+        shape = np.broadcast_shapes(each, () if size is None else size)
+        draws = [self._draw(rng) for _ in range(int(np.prod(shape)) // (self.rows or 1))]
+        return np.reshape(draws, shape)[()]
+
+
+def _log_mean_exp(values: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):  # The caller reports a NaN, with its place.
+        return np.logaddexp.reduce(values, axis=0) - np.log(len(values))

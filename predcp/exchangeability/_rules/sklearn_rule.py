@@ -1,0 +1,142 @@
+"""A rule from a scikit-learn estimator."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from predcp.exchangeability import _arguments
+from predcp.exchangeability._predictive import Rule, UnusableAnswer
+
+
+def from_sklearn(estimator: Any, *, classes: Any = None, min_rows: int = 1, fallback: Any = None) -> Rule:
+    """Return the rule that fits a fresh clone of the estimator to each past.
+
+    A classifier predicts by `predict_proba`. Of K classes, each that the n past rows lack gets probability
+    1/(n + K), and the others share the rest. Until two classes have been seen, every class gets
+    (count + 1)/(n + K).
+
+    A regressor predicts a normal from `predict(X, return_std=True)`. That sd must include the noise, so a
+    Gaussian process needs a `WhiteKernel`. With no past it is asked unfitted, which gives its prior.
+
+    Parameters
+    ----------
+    estimator : estimator or pipeline
+        Any `random_state` of None in it is set to the rule's seed.
+    classes : vector
+        For a classifier, every value that y can take.
+    min_rows : int
+        The fewest rows to which the estimator can be fitted.
+    fallback : distribution
+        The prediction from fewer rows than that, such as `scipy.stats.norm(0, 10)`. A classifier needs none.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> rule = from_sklearn(LogisticRegression(), classes=[0, 1])
+    >>> np.exp(rule(np.array([[0.3]]), np.array([1]), np.array([[2.0]]), 0).logpmf(1)).round(3)
+    array([0.667])
+    """
+    from sklearn.base import clone
+
+    estimator, min_rows = clone(estimator), _arguments.count(min_rows, "min_rows", 1)
+    if fallback is not None and not (hasattr(fallback, "logpdf") or hasattr(fallback, "logpmf")):
+        raise TypeError("fallback must be a distribution, such as scipy.stats.norm(0, 10).")
+    if hasattr(estimator, "predict_proba"):
+        if classes is None:
+            raise ValueError("classes is needed, since a prefix may lack some. Pass classes=np.unique(y).")
+        return _Classifier(
+            estimator, min_rows, fallback, np.unique(_arguments.observations(classes, "classes"))
+        )
+    last = estimator
+    while hasattr(last, "steps"):
+        last = last.steps[-1][1]
+    parameters = inspect.signature(last.predict).parameters if hasattr(last, "predict") else {}
+    if "return_std" not in parameters:
+        raise TypeError(
+            f"estimator: {type(last).__name__} has neither predict_proba nor predict(X, return_std=True), "
+            "so it predicts no distribution. Use one that does, or write a rule that adds noise to it."
+        )
+    if classes is not None:
+        raise ValueError(f"classes was given, but {type(last).__name__} is a regressor. Leave it out.")
+    return _Regressor(estimator, min_rows, fallback)
+
+
+@dataclass(frozen=True, eq=False)
+class _Refitted:
+    estimator: Any
+    min_rows: int
+    fallback: Any
+
+    def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Any:
+        if X_next is None:
+            raise UnusableAnswer("is a scikit-learn estimator, which needs features. Pass X")
+        if self.fallback is not None and len(y_past) < self.min_rows:
+            return self.fallback
+        return self._predict(np.array(X_past), np.array(y_past), np.array(X_next), seed)
+
+    def _predict(self, X_past: np.ndarray, y_past: np.ndarray, X_next: np.ndarray, seed: int) -> Any:
+        raise NotImplementedError
+
+    def _fresh(self, seed: int) -> Any:
+        from sklearn.base import clone
+
+        estimator = clone(self.estimator)
+        settings = estimator.get_params()
+        unset = [
+            name for name in settings if name.split("__")[-1] == "random_state" and settings[name] is None
+        ]
+        return estimator.set_params(**{name: seed + index for index, name in enumerate(unset)})
+
+
+class _Regressor(_Refitted):
+    def _predict(self, X_past: np.ndarray, y_past: np.ndarray, X_next: np.ndarray, seed: int) -> Any:
+        estimator = self._fresh(seed)
+        if len(y_past) >= self.min_rows:
+            return stats.norm(*estimator.fit(X_past, y_past).predict(X_next, return_std=True))
+        try:
+            return stats.norm(*estimator.predict(X_next, return_std=True))
+        except AttributeError as error:  # NotFittedError is one.
+            raise UnusableAnswer(
+                f"cannot predict from {len(y_past)} rows. "
+                "Give from_sklearn a fallback, such as fallback=scipy.stats.norm(0, 10)"
+            ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class _Classifier(_Refitted):
+    classes: np.ndarray
+
+    def _predict(self, X_past: np.ndarray, y_past: np.ndarray, X_next: np.ndarray, seed: int) -> Any:
+        labels = _labels(self.classes, y_past)
+        counts = np.bincount(labels, minlength=len(self.classes))
+        mass = np.tile((counts + 1) / (counts + 1).sum(), (len(X_next), 1))
+        if (seen := counts > 0).sum() > 1 and len(y_past) >= self.min_rows:
+            # Settings such as class_weight name the classes, but fractions are not accepted as classes.
+            targets = y_past if (self.classes % 1 == 0).all() else labels
+            fitted = self._fresh(seed).fit(X_past, targets)
+            mass[:, seen] = fitted.predict_proba(X_next) * (1 - mass[0, ~seen].sum())
+        return _Categorical(self.classes, mass)
+
+
+@dataclass(frozen=True, eq=False)
+class _Categorical:
+    classes: np.ndarray
+    mass: np.ndarray
+    """Rows by classes."""
+
+    def logpmf(self, y: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.mass[np.arange(len(self.mass)), _labels(self.classes, y)])
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> np.ndarray:
+        uniform = np.random.default_rng(random_state).random(size or len(self.mass))
+        return self.classes[(uniform[..., None] >= self.mass.cumsum(axis=1)[:, :-1]).sum(axis=-1)]
+
+
+def _labels(classes: np.ndarray, y: Any) -> np.ndarray:
+    if (unknown := np.setdiff1d(y, classes)).size:
+        raise UnusableAnswer(f"met y = {unknown[0]}, which is not in classes. Pass classes=np.unique(y)")
+    return np.searchsorted(classes, y)
