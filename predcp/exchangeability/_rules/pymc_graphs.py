@@ -90,7 +90,7 @@ class Graphs:
             with pm.Model(model=None) as model:
                 theta = pm.Flat("theta", shape=self.start.shape, initval=self.start)
                 data = {
-                    x: pt.specify_shape(pm.Data(x.name, value), x.type.shape)
+                    x: pt.specify_shape(pytensor.shared(value, x.name), x.type.shape)
                     for x, value in zip((self._mask, self._y, self._weights), self._ones, strict=True)
                 }
                 pm.Potential(

@@ -66,7 +66,14 @@ class _StanRule:
         with tempfile.TemporaryDirectory() as folder, cmdstanpy.disable_logging():
             inputs = str(Path(folder) / "data.json")
             cmdstanpy.write_stan_json(inputs, self.data(X_past, y_past, X_next))
-            fit = self.model.sample(
+            fit = self._sample(inputs, seed, folder)
+            draws, divergences = fit.stan_variables(), int(fit.method_variables()["divergent__"].sum())
+        rows = None if X_next is None else len(X_next)
+        return _OverDraws(self.likelihood(draws, X_next), self.chain.draws, rows, divergences)
+
+    def _sample(self, inputs: str, seed: int, folder: str) -> Any:
+        try:
+            return self.model.sample(
                 inputs,
                 chains=1,
                 seed=seed,
@@ -77,9 +84,11 @@ class _StanRule:
                 output_dir=folder,
                 show_progress=False,
             )
-            draws, divergences = fit.stan_variables(), int(fit.method_variables()["divergent__"].sum())
-        rows = None if X_next is None else len(X_next)
-        return _OverDraws(self.likelihood(draws, X_next), self.chain.draws, rows, divergences)
+        except RuntimeError as error:
+            # CmdStanPy's message points to files that are about to be deleted.
+            output = "".join(path.read_text(errors="replace") for path in Path(folder).glob("*.txt"))
+            ending = "\n".join(output.strip().splitlines()[-5:]) or error
+            raise UnusableAnswer(f"failed in Stan, whose output ends:\n{ending}") from error
 
 
 class _OverDraws(Mixture):
