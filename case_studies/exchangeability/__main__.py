@@ -57,7 +57,7 @@ def our_study(size, rng, **options):
         "rebuilt, quadrature": (partial(linear_model.by_quadrature, None), fixed),
         "once, NUTS": (fit(), sampled),
         "rebuilt, NUTS": (fit(prior="rebuilt"), sampled),
-        "once, ADVI": (fit(method="advi"), sampled),
+        "once, ADVI": (fit(method="advi", draws=3000), sampled),
         "once, MAP": (fit(method="map"), fixed),
     }
     return {
@@ -96,8 +96,10 @@ def draw(results, path):
     titles = {"Gaussian process and prior networks": ("GP", "prior"), "Multi-layer perceptrons": ("MLP",)}
     for ax, (title, names) in zip(panels, titles.items(), strict=False):
         shown = {name: result for name, result in results["paper"].items() if name.startswith(names)}
-        exchangeability.plot(shown, baseline=task.BEST_LOG_JOINT, ax=ax).set(title=title, xscale="log")
+        exchangeability.plot(shown, baseline=task.BEST_LOG_JOINT, ax=ax).set_title(title)
     exchangeability.plot(results["ours"], ax=panels[2]).set_title("A linear model with a PredCP prior")
+    for ax in panels:
+        ax.legend(loc="lower right", fontsize="small")
     figure.savefig(path, dpi=110)
 
 

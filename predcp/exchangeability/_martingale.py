@@ -58,7 +58,14 @@ def martingale_posterior(
     """
     data = _arguments.data(y, X, least=1)
     draws, horizon = _arguments.count(draws, "draws", 1), _arguments.count(horizon, "horizon", 1)
-    _arguments.function(statistic, "statistic", "y" if X is None else "y, X")
+    signature = "y" if X is None else "y, X"
+    _arguments.function(statistic, "statistic", signature)
+    try:
+        _evaluate(statistic, data[np.arange(len(data) + horizon) % len(data)])
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"statistic({signature}) must return a number or an array, but failed on these data: {error}"
+        ) from error
     features = Features.following(data, x_sampler)
     with Runner(rule, about=data, seed=seed, cache=cache, executor=executor) as runner:
         # The whole data come first, so that a rule that cannot run fails at once. Drift is easier to see
@@ -83,7 +90,9 @@ def martingale_posterior(
 
 
 def _continue(data: Data, horizon: int, statistic: Callable[..., Any], path: Path) -> Any:
-    rows = path.extend(data, horizon)
-    return np.asarray(
-        statistic(rows.y) if rows.X is None else statistic(rows.y, rows.X), dtype=float
-    ).tolist()
+    return _evaluate(statistic, path.extend(data, horizon))
+
+
+def _evaluate(statistic: Callable[..., Any], rows: Data) -> Any:
+    arguments = [values.copy() for values in (rows.y, rows.X) if values is not None]
+    return np.asarray(statistic(*arguments)).astype(float, casting="same_kind").tolist()

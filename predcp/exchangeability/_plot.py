@@ -55,6 +55,8 @@ def plot(results: Mapping[str, Result], *, baseline: float = 0.0, ax: "Axes | No
     ax.axhline(tolerance, color="grey", linestyle=":", linewidth=1, label="tolerance")
     ax.set_yscale("symlog", linthresh=tolerance / 10)
     ax.set_ylim(-tolerance / 30, 3 * ax.dataLim.ymax)
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=6)
     ax.set_xlabel(f"{'excess ' if baseline else ''}negative log joint (nats)")
     ax.set_ylabel("variance of the log joint over orderings (nats²)")
     ax.legend(fontsize="small")

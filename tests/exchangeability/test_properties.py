@@ -144,6 +144,8 @@ class NoDraws:
         (lambda: check_cid(rules.plug_in, Y, x_sampler=lambda *_: X), ValueError, "y has no features"),
         (lambda: check_cid(rules.plug_in, Y, X, x_sampler=lambda *_: X), ValueError, r"must give \(3, 1\)"),
         (lambda: check_spreadable(rules.plug_in, x_sampler=X), TypeError, "x_sampler must be a function"),
+        (lambda: martingale_posterior(rules.plug_in, Y, X, statistic=len), ValueError, r"statistic\(y, X\)"),
+        (lambda: martingale_posterior(rules.plug_in, Y, statistic=lambda y: None), ValueError, "a number"),
         (lambda: check_spreadable(rules.plug_in, length=1), ValueError, "length must be at least 2"),
         (lambda: martingale_posterior(rules.plug_in, Y, statistic="mean"), TypeError, r"statistic\(y\)"),
     ],

@@ -190,6 +190,11 @@ def model_with(add):
         ({"X": X[:2]}, ValueError, "X has 2 rows, but the model observes 6"),
         ({"prior": "rebuilt"}, ValueError, "would change nothing"),
         ({"model": linear(), "prior": "rebuilt"}, TypeError, "Pass a function"),
+        (
+            {"model": model_with(lambda mu: pm.Normal("y", mu, observed=Y, total_size=60))},
+            ValueError,
+            "Minibatch or total_size",
+        ),
         ({"model": model_with(lambda mu: None)}, ValueError, "one observed variable, but has 0"),
         (
             {"model": model_with(lambda mu: pm.MvNormal("y", mu * np.ones(6), np.eye(6), observed=Y))},

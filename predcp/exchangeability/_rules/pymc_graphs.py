@@ -10,6 +10,8 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from filelock import FileLock
+from pymc.data import MinibatchOp
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import find_rng_nodes, join_nonshared_inputs, reseed_rngs, rewrite_pregrad
 from pytensor.compile.sharedvalue import SharedVariable
@@ -30,6 +32,10 @@ def observed_values(model: pm.Model) -> np.ndarray:
     if discrete := [value.name for value in model.discrete_value_vars]:
         raise ValueError(f"model has the discrete parameters {discrete}, with no gradient. Marginalise them.")
     (observed,) = model.observed_RVs
+    batched = (MinibatchOp, MinibatchRandomVariable)
+    graph = ancestors([observed, model.rvs_to_values[observed]])
+    if any(x.owner and isinstance(x.owner.op, batched) for x in graph):
+        raise ValueError("model uses pm.Minibatch or total_size. Build it on all of its rows instead.")
     if observed.ndim != 1 or pm.logp(observed, observed.type()).ndim != 1:
         raise ValueError(
             f"model: {observed.name!r} must be a vector of observations that are independent given the "
