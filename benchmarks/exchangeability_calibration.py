@@ -17,19 +17,19 @@ ROWS = 20
 DRAWS = 1000
 
 
-def simulate(seed):
-    """Data from the rule's own model: μ ~ N(0, 1) and y ~ N(μ, 1)."""
+def simulate(seed, prior_sd=1.0):
+    """Data from the rule's own model: μ ~ N(0, prior_sd²) and y ~ N(μ, 1)."""
     rng = np.random.default_rng([ROWS, seed])
-    return rng.normal(rng.normal(), 1.0, ROWS)
+    return rng.normal(prior_sd * rng.normal(), 1.0, ROWS)
 
 
-def verdicts(runs, power, draws):
-    rule = partial(rules.sampled_mean, power=power, draws=draws)
-    seeds = track(range(runs), f"power {power}, {draws} draws", transient=True)
-    results = [exchangeability.check(rule, simulate(seed), seed=seed) for seed in seeds]
+def verdicts(runs, power, prior_sd):
+    rule = partial(rules.sampled_mean, power=power, draws=DRAWS, prior_sd=prior_sd)
+    seeds = track(range(runs), f"prior sd {prior_sd}, power {power}", transient=True)
+    results = [exchangeability.check(rule, simulate(seed, prior_sd), seed=seed) for seed in seeds]
     floor, order = np.median([(result.noise_floor, result.order_variance) for result in results], axis=0)
     print(
-        f"power {power}, {draws} draws: median noise floor {floor:.2g}, due to order {order:.2g}; "
+        f"prior sd {prior_sd}, power {power}: median floor {floor:.2g}, due to order {order:.2g}; "
         f"p < 0.05 in {sum(result.p_value < 0.05 for result in results)} of {runs}; "
         f"{dict(Counter(result.verdict for result in results))}"
     )
@@ -52,12 +52,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
-    print(f"A normal mean, n = {ROWS}, with the default 50 orderings × 4 replicates.")
-    for draws in (DRAWS, DRAWS // 10):
+    print(f"A normal mean by {DRAWS} draws, n = {ROWS}, with the default 50 orderings × 4 replicates.")
+    for prior_sd in (3.0, 1.0):
         for power in (1.0, 0.7):
-            verdicts(runs, power, draws)
-    properties(runs, "exact, by 100 draws", rules.sampled_mean)
-    properties(runs, "plug-in", rules.plug_in)
+            verdicts(runs, power, prior_sd)
+    properties(runs // 2, "exact, by 100 draws", rules.sampled_mean)
+    properties(runs // 2, "plug-in", rules.plug_in)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def probe(runner: Runner, datasets: Sequence[Data], first: int) -> bool:
                     "exact=True needs a rule that ignores the order of its past, and which other rows "
                     f"it is asked about. This one's score of row {order[past]} changed when rows "
                     f"{listed(order[:past])} were sorted and it predicted all the rest at once. "
-                    "Use exact=False."
+                    "Use exact=False, or if the rule is random, make it use its seed."
                 )
     return seeded
 

@@ -80,8 +80,8 @@ def _parts(value: Any) -> Any:
         return value.co_code, value.co_consts, value.co_exceptiontable, names
     if isinstance(value, _DESCRIPTORS):
         return [getattr(value, name, None) for name in ("fget", "__func__", "func")]
-    if callable(value) and _library(kind.__module__) and hasattr(value, "__wrapped__"):
-        return kind, value.__wrapped__
+    if callable(value) and hasattr(value, "__wrapped__"):  # A memoised function pickles as its name alone.
+        return value.__wrapped__, _pickled_parts(value)
     if value is np.random.mtrand._rand:  # Every frozen SciPy distribution holds it.
         return ("global random state",)
     return _pickled_parts(value)

@@ -59,9 +59,9 @@ def regression(X_past, y_past, X_next, seed):
     return Normal(X_next @ covariance @ X_past.T @ y_past, 1 + (X_next @ covariance * X_next).sum(axis=1))
 
 
-def sampled_mean(X_past, y_past, X_next, seed, power=1.0, draws=100):
+def sampled_mean(X_past, y_past, X_next, seed, power=1.0, draws=100, prior_sd=1.0):
     """`normal_mean` by Monte Carlo, with the likelihood raised to a power."""
-    precision = 1 + power * len(y_past)
+    precision = prior_sd**-2 + power * len(y_past)
     noise = np.random.default_rng([seed, len(y_past)]).normal(size=draws)
     return Sampled(power * y_past.sum() / precision + noise / np.sqrt(precision))
 

@@ -108,6 +108,7 @@ def defined(source):
         "def helper(): return VALUE\ndef rule(): return helper() + rule()",
         "def make(a): return lambda: a\nrule = make(VALUE)",
         "rule = functools.partial(max, VALUE)",
+        "rule = functools.update_wrapper(functools.partial(max, VALUE), max)",
         "@functools.cache\ndef helper(): return VALUE\ndef rule(): return helper()",
         "@np.errstate(all='ignore')\ndef rule(): return VALUE",
         "class Base:\n  @property\n  def a(self): return VALUE\nclass Rule(Base): pass\nrule = Rule()",

@@ -11,9 +11,9 @@ import pytensor
 import pytensor.tensor as pt
 from filelock import FileLock
 from pymc.data import MinibatchOp
-from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import find_rng_nodes, join_nonshared_inputs, reseed_rngs, rewrite_pregrad
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.replace import clone_replace, graph_replace
