@@ -16,7 +16,7 @@ SMALLEST_LEVEL = 1e-4
 """A permutation test needs some 1/level shuffles to reach a level."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Data:
     """Read-only rows, so that a rule cannot change what later steps see."""
 
@@ -117,5 +117,5 @@ def _dense(value: Any, name: str) -> np.ndarray:
 
 
 def _read_only(values: np.ndarray) -> np.ndarray:
-    values.flags.writeable = False
+    values.setflags(False)
     return values

@@ -50,10 +50,10 @@ class Caller:
 
 def _scores(predictive: Any, future: Data) -> list[float]:
     scores = _predictive.log_scores(predictive, future.y, by_row=future.X is not None).tolist()
-    for score, value in zip(scores, future.y, strict=True):
+    for row, score in enumerate(scores):
         if not score < math.inf:
             raise UnusableAnswer(
-                f"gave a log density of {'NaN' if math.isnan(score) else '+inf'} for y = {value}. "
+                f"gave a log density of {'NaN' if math.isnan(score) else '+inf'} for y = {future.y[row]}. "
                 "Check the parameters of its distribution, such as a scale of zero"
             )
     return scores

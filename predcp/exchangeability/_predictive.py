@@ -34,8 +34,8 @@ def log_density(predictive: Any, y: Any) -> np.ndarray:
 
 def log_scores(predictive: Any, y: np.ndarray, *, by_row: bool) -> np.ndarray:
     """One log density for each value. Without features, they are asked for one number at a time."""
-    if by_row:
-        return _shaped(log_density(predictive, y), len(y), "log densities")
+    if by_row or len(y) == 1:
+        return _shaped(log_density(predictive, y if by_row else y[0]), len(y), "log densities")
     return np.concatenate([_shaped(log_density(predictive, value), 1, "log densities") for value in y])
 
 

@@ -20,9 +20,7 @@ def executors(tmp_path_factory):
     """The workers share a compile cache that starts empty. They fork from a fresh server, to import once."""
     distributed, dask = pytest.importorskip("distributed"), pytest.importorskip("dask")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["predcp.exchangeability", "nutpie", "distributed", "pytest", "sklearn.base"]
-    )
+    context.set_forkserver_preload(["predcp.exchangeability", "distributed", "pytest", "sklearn.base"])
     with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(2, context) as processes:
         patch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path_factory.mktemp('compiled')}")
         processes.submit(int).result()
@@ -69,29 +67,36 @@ def test_martingale_posterior_gives_the_serial_result(executors):
 COINS = [True, False, False]
 
 
-@pytest.fixture(scope="module")
-def coin():
+def coin(method):
     with pm.Model() as model:
         pm.Bernoulli("y", pm.Beta("p", 2, 3), observed=COINS)
-    return ex.from_pymc(model, draws=4000)
+    return ex.from_pymc(model, method=method, draws=4000)
 
 
-def test_the_pymc_rule_is_right_on_a_past_of_one_class(coin):
-    found = coin(None, np.ones(7, dtype=int), None, 1)
+def check_coin(rule, executor=None):
+    return ex.check(rule, COINS, permutations=2, replicates=2, seed=0, executor=executor)
+
+
+def test_nuts_on_a_past_of_one_class_and_in_threads():
+    rule = coin("nuts")
+    found = rule(None, np.ones(7, dtype=int), None, 1)
     np.testing.assert_allclose(np.exp(found.logpdf([0, 1])), [3 / 12, 9 / 12], atol=0.015)
+    with ThreadPoolExecutor(2) as threads:
+        assert rules.figures(check_coin(rule, threads)) == rules.figures(check_coin(rule))
     with pytest.raises(ex.RuleError, match=r"discrete likelihood, but met y = 0\.5"):
-        ex.check(coin, [0.5, 0.5])
+        ex.check(rule, [0.5, 0.5])
 
 
 @pytest.fixture(scope="module")
-def serial(coin):
-    return ex.check(coin, COINS, permutations=2, replicates=2, seed=0)
+def advi():
+    """It compiles several times faster than NUTS, and every worker compiles."""
+    return coin("advi")
 
 
-def test_the_pymc_rule_gives_the_serial_result(executor, coin, serial):
+def test_a_pymc_rule_gives_the_serial_result(executor, advi):
+    serial = check_coin(advi)
     assert serial.noise_floor > 0
-    parallel = ex.check(coin, COINS, permutations=2, replicates=2, seed=0, executor=executor)
-    assert rules.figures(parallel) == rules.figures(serial)
+    assert rules.figures(check_coin(advi, executor)) == rules.figures(serial)
 
 
 def test_a_failure_in_a_worker_names_its_place(executor):
