@@ -117,5 +117,5 @@ def _dense(value: Any, name: str) -> np.ndarray:
 
 
 def _read_only(values: np.ndarray) -> np.ndarray:
-    values.setflags(False)
+    values.setflags(write=False)
     return values
