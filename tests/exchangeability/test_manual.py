@@ -1,4 +1,4 @@
-from tests.test_package import python_blocks
+from tests.helpers import python_blocks
 
 
 def test_the_examples_in_the_manual_run():
