@@ -6,7 +6,7 @@ INSTALLED := .pixi/installed
 .PHONY: test lint demo install
 
 test: lint
-	$(RUN) pytest -n 2 --dist loadfile
+	$(RUN) pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(RUN) ruff check .

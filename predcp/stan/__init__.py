@@ -10,7 +10,7 @@ __all__ = ["compile", "include_path", "source"]
 
 _GET_CMDSTAN = (
     "Compiling needs CmdStanPy and CmdStan. Get both with `conda install -c conda-forge cmdstanpy`, or with "
-    '`pip install "predcp[stan]"` and then `install_cmdstan`. If you have CmdStan, set CMDSTAN to its folder.'
+    "`pip install cmdstanpy` and then `install_cmdstan`. If you have CmdStan, set CMDSTAN to its folder."
 )
 
 

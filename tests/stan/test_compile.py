@@ -45,5 +45,5 @@ def test_errors_say_what_to_do(tmp_path, monkeypatch):
     with pytest.raises(RuntimeError, match="install_cmdstan"):
         predcp.stan.compile(program)
     monkeypatch.setitem(sys.modules, "cmdstanpy", None)
-    with pytest.raises(RuntimeError, match=r"predcp\[stan\]"):
+    with pytest.raises(RuntimeError, match="pip install cmdstanpy"):
         predcp.stan.compile(program)

@@ -31,7 +31,8 @@ def assert_same_posterior(model, stan, names):
     )
     for ours, theirs in names.items():
         pair = [python.posterior[ours], stan[theirs]]
-        pair = [np.log(x) if (x > 0).all() and x.ndim == 2 else x for x in pair]
+        if ours in ("beta_sd", "beta_kappa", "sd_group", "sigma"):  # Their logs have lighter tails.
+            pair = [np.log(x) for x in pair]
         for method in ("mean", "sd"):
             a, b = (x.mean(("chain", "draw")) if method == "mean" else x.std(("chain", "draw")) for x in pair)
             error = np.hypot(*(az.mcse(x, method=method).to_numpy() for x in pair))
