@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 from scipy import optimize, special
 
 from predcp._density import Density
-from predcp._glm import GLM
+from predcp._glm import GLM, refuse_joint
 from predcp._kappa import as_kappa_prior
 from predcp._pymc.distribution import PredCP
 
@@ -45,7 +45,7 @@ def set_bambi_priors(
     terms : one name or several, such as "1|county"
         The default is every group-level term.
     kappa_prior, divergence
-        As for `PredCP`.
+        As for `PredCP`, but not `"joint"`.
     offset : a number or one per row
         The predictor of the reference. The default is the formula's offset plus the intercept that matches
         the mean response. It is fixed, because Bambi shifts the intercept after sampling, and would then
@@ -57,6 +57,7 @@ def set_bambi_priors(
         )
     import bambi
 
+    refuse_joint(divergence, "set_bambi_priors")
     family, nuisance = _family(model)
     component = model.parameters[model.family.likelihood.parent]
     available = component.group_specific_terms

@@ -6,13 +6,16 @@ import numpy as np
 
 from predcp import _inputs
 from predcp import _math as xp
-from predcp._curves import Curve, Linear, Rows, fix
+from predcp._curves import Curve, Linear, Marginal, Rows, fix
 from predcp._design import Design, matrix, shape
 from predcp._families import FAMILIES, Family
+from predcp._families.evidence import LARGEST_OFFSET, BernoulliEvidence, NormalEvidence
 from predcp._math import Array
 from predcp._row_mask import ROW_MASK
+from predcp._snapshot import Snapshot
+from predcp._spectrum import spectrum
 
-_DIVERGENCES = ("kl", "fisher")
+_DIVERGENCES = ("kl", "fisher", "evidence", "joint")
 _MEANINGS = {"sigma": "the residual sd", "trials": "the number of trials", "alpha": "the shape"}
 
 
@@ -34,7 +37,8 @@ class GLM:
     scales : number or one per column; may be random
         The sd of each coefficient at τ = 1.
     weights : one per row
-        Makes the mean over rows a weighted one.
+        Makes the mean over rows a weighted one. For `divergence="joint"`, which depends on how many rows
+        there are, a row of weight 2 is that row twice.
     sigma, trials, alpha : number or one per row; may be random
         The normal's sd, the binomial's trials, and the shape of the gamma or negative binomial.
 
@@ -56,11 +60,12 @@ class GLM:
         trials: Any = None,
         alpha: Any = None,
     ) -> None:
-        X, scales = matrix(X), _inputs.vector(scales, "scales", "non-negative")
+        given, X, scales = X, matrix(X), _inputs.vector(scales, "scales", "non-negative")
         rows, columns = shape(X)
         _inputs.check_length(scales, "scales", columns, "column")
         nuisance = {"sigma": sigma, "trials": trials, "alpha": alpha}
         self._set_up(Design.of(X, scales), "X (times scales)", rows, family, offset, weights, nuisance)
+        self._columns: tuple[Snapshot, Array] | None = Snapshot(given, X), scales
 
     @classmethod
     def from_variance(
@@ -85,6 +90,7 @@ class GLM:
         nuisance = {"sigma": sigma, "trials": trials, "alpha": alpha}
         reference = cls.__new__(cls)
         reference._set_up(Design(v), "v", _inputs.length(v), family, offset, weights, nuisance)
+        reference._columns = None
         return reference
 
     def __repr__(self) -> str:
@@ -127,7 +133,8 @@ class GLM:
         if (mask := ROW_MASK.get()) is not None and rows is not None:
             _inputs.check_length(mask, "The mask of the prediction rule", rows, "row")
             weights = weights * mask
-        self._share = weights / xp.total(weights)
+        self._total_weight = xp.total(weights)
+        self._share = weights / self._total_weight
         with np.errstate(divide="ignore"):
             self._log_size, self._location = self._family.standardise(offset, nuisance)
         self._design, self._row_count = design, rows
@@ -137,28 +144,92 @@ class GLM:
     def _curve(self, divergence: str) -> Curve:
         divergence = _inputs.choice(divergence, "divergence", _DIVERGENCES)
         if divergence not in self._curves:
-            if divergence == "fisher" or self._family.linear:
+            if divergence == "joint":
+                self._curves[divergence] = self._joint()
+            elif divergence == "evidence":
+                self._curves[divergence] = self._evidence()
+            elif divergence == "fisher" or self._family.linear:
                 self._curves[divergence] = self._fisher_limit()
             else:
-                rows = self._rows(self._design.v())
-                self._curves[divergence] = rows if rows._symbols() else fix(rows)
+                self._curves[divergence] = _cheapest(self._rows(self._design.v()))
         return self._curves[divergence]
 
     def _known_ceiling(self, divergence: str) -> float:
         """The most that κ can be, whatever values the random parts take."""
         log_ceiling = self._curve(divergence).log_ceiling()
         if xp.is_symbolic(log_ceiling):
-            log_ceiling = self._rows(self._design.fixed_pattern()).log_ceiling()
+            rows = self._bernoulli_evidence if divergence.lower() == "evidence" else self._rows
+            log_ceiling = rows(self._design.fixed_pattern()).log_ceiling()
         return np.inf if log_ceiling is None or xp.is_symbolic(log_ceiling) else float(xp.exp(log_ceiling))
 
     def _rows(self, v: Array) -> Rows:
         return Rows(self._family, self._share, self._log_size, self._location, v)
 
-    def _fisher_limit(self) -> Linear:
+    def _information(self) -> tuple[Array, Array]:
+        """Each row's Fisher information, as the log of the largest and as a share of that."""
         log_information = self._log_size + self._family.log_information(self._location)
         top = xp.largest(log_information)
-        relative = xp.exp(log_information - top) if log_information.ndim else 1.0
+        return top, xp.exp(log_information - top) if log_information.ndim else 1.0
+
+    def _fisher_limit(self) -> Linear:
+        top, relative = self._information()
         return Linear(top + xp.log(self._design.total(self._share * relative) / 2))
+
+    def _evidence(self) -> Marginal:
+        if self._family.name == "normal":
+            top, relative = self._information()
+            rows = Rows(NormalEvidence(), self._share, 0.0, 0.0, relative * self._design.v())
+            return Marginal(_cheapest(rows), top, self._fisher_limit())
+        if reason := self._why_no_evidence():
+            remedy = "divergence='joint'" + ("" if self._columns else " with predcp.GLM(X, ...)")
+            raise ValueError(f"divergence='evidence' {reason}. Use {remedy}, or the default, 'kl'.")
+        return Marginal(_cheapest(self._bernoulli_evidence(self._design.v())), 0.0, self._fisher_limit())
+
+    def _why_no_evidence(self) -> str | None:
+        if self._family.name != "bernoulli":
+            return f"covers the normal and bernoulli families, not the {self._family.name}"
+        if xp.is_symbolic(self._location):
+            return "needs a fixed offset in the bernoulli family, because κ vanishes as the offset crosses 0"
+        if np.abs(self._location).max() > LARGEST_OFFSET:
+            return f"is accurate only where the offset is between −{LARGEST_OFFSET:g} and {LARGEST_OFFSET:g}"
+        counts = xp.is_symbolic(self._share) or self._share != 0
+        if not np.any(counts & (self._design.fixed_pattern() != 0) & (self._location**2 > 0)):
+            return (
+                "is zero at every scale, because the offset is 0 in all the rows that the coefficients "
+                "affect, and there they raise the probability as often as they lower it"
+            )
+        return None
+
+    def _bernoulli_evidence(self, v: Array) -> Rows:
+        family = BernoulliEvidence()
+        return Rows(family, self._share, *family.standardise(self._location, 1.0), v)
+
+    def _joint(self) -> Marginal:
+        if self._columns is None:
+            raise ValueError(
+                "divergence='joint' needs X, and GLM.from_variance knows only each row's variance. "
+                "Build the reference with predcp.GLM(X, ...), or use divergence='kl'."
+            )
+        (snapshot, scales), (log_factor, relative) = self._columns, self._information()
+        if scales.ndim == 0:
+            log_factor, scales = log_factor + 2 * xp.log(scales), 1.0
+        eigenvalues = spectrum(snapshot.read(), self._share * self._total_weight * relative, scales**2)
+        rows = Rows(NormalEvidence(), 1 / self._total_weight, 0.0, 0.0, eigenvalues)
+        return Marginal(_cheapest(rows), log_factor, self._fisher_limit())
+
+
+def refuse_joint(divergence: Any, caller: str) -> None:
+    """For callers that know a component's variance in each row, but not its design."""
+    if _inputs.choice(divergence, "divergence", _DIVERGENCES) == "joint":
+        raise ValueError(
+            f"divergence='joint' needs the design matrix, which {caller} does not recover. "
+            "Use divergence='kl', or write the prior yourself in PyMC: "
+            "predcp.PredCP(name, predcp.GLM(X, family, ...), on='sd', divergence='joint')."
+        )
+
+
+def _cheapest(rows: Rows) -> Curve:
+    return rows if rows._symbols() else fix(rows)
 
 
 def _nuisance(family: Family, given: dict[str, Any]) -> Array:

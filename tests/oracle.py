@@ -15,6 +15,8 @@ NUISANCE = {
     "negative_binomial": {"alpha": 2.5},
 }
 FAMILIES = list(NUISANCE)
+COVERED = [(family, divergence) for family in FAMILIES for divergence in ("kl", "fisher", "joint")]
+COVERED += [("normal", "evidence"), ("bernoulli", "evidence")]
 
 X = np.array([[0.8, -0.4, 0.0], [0.1, 1.5, -1.1], [-1.3, 0.2, 0.6], [0.0, 0.0, 2.5]])
 SCALES = np.array([1.0, 0.3, 0.6])
@@ -62,16 +64,65 @@ def row(family, eta0, s):
         return float(g), float(mp.quad(lambda z: weighted(z) * (z**2 - 1), points, **rule) / (2 * s))
 
 
-def curve(family, tau):
+@cache
+def bernoulli_evidence(eta0, s):
+    """Return the KL of the marginal from the reference, and its slope in s."""
+    with mp.workdps(40):
+        eta0, sd = mp.mpf(eta0), mp.sqrt(s)
+        bends = [(eta - eta0) / sd for eta in (-80, -40, -20, -10, -4, 0, 4, 10, 20, 40, 80)]
+        points = sorted({*range(-14, 15, 2), *(z for z in bends if abs(z) < 14)})
+        p0 = mp.sigmoid(eta0)
+        weighted = cache(lambda z: (mp.sigmoid(eta0 + sd * z) - p0) * mp.npdf(z))
+        rule = {"method": "gauss-legendre", "maxdegree": 3}
+        p = p0 + mp.quad(weighted, points, **rule)
+        rise = mp.quad(lambda z: weighted(z) * (z**2 - 1), points, **rule) / (2 * s)
+        yes, no = mp.log(p / p0), mp.log((1 - p) / (1 - p0))
+        return float(p * yes + (1 - p) * no), float(rise * (yes - no))
+
+
+def normal_kl(added, noise, tau):
+    """KL[N(0, diag(noise) + τ·added) ‖ N(0, diag(noise))] and its slope in τ, with no eigenvalues."""
+    with mp.workdps(120):
+        added, noise = mp.matrix(np.atleast_2d(added).tolist()), mp.diag(np.atleast_1d(noise).tolist())
+
+        def kl(tau):
+            ratio = noise**-1 * (noise + tau * added)
+            return (sum(ratio[i, i] for i in range(ratio.rows)) - ratio.rows - mp.log(mp.det(ratio))) / 2
+
+        tau, h = mp.mpf(tau), mp.mpf(10) ** -20
+        return np.array([kl(tau), (kl(tau * (1 + h)) - kl(tau * (1 - h))) / (2 * h * tau)], dtype=float)
+
+
+def information(family, eta0):
+    """The curvature of the KL at the reference."""
+    with mp.workdps(60):
+        return float(2 * kl(family, mp.mpf(eta0) + mp.mpf(1e-15), mp.mpf(eta0)) / mp.mpf(1e-15) ** 2)
+
+
+@cache
+def curve(family, tau, divergence="kl"):
     """κ and its slope for the design above."""
-    v = X**2 @ SCALES**2
-    g, slope = np.transpose([row(family, eta0, tau * v_n) for eta0, v_n in zip(OFFSET, v, strict=True)])
+    covariance = (X * SCALES**2) @ X.T
+    v = np.diag(covariance)
+    if divergence == "fisher":
+        return curve(family, 1e-9)[1] * np.array([tau, 1])
+    if divergence == "joint":
+        return normal_kl(covariance, [1 / information(family, eta0) for eta0 in OFFSET], tau) / len(X)
+    if divergence == "kl":
+        rows = [row(family, eta0, tau * v_n) for eta0, v_n in zip(OFFSET, v, strict=True)]
+    elif family == "normal":
+        rows = [normal_kl(1.0, 0.7**2, tau * v_n) for v_n in v]
+    else:
+        rows = [bernoulli_evidence(eta0, tau * v_n) for eta0, v_n in zip(OFFSET, v, strict=True)]
+    g, slope = np.transpose(rows)
     return g.mean(), (v * slope).mean()
 
 
-def ceiling(family):
+def ceiling(family, divergence="kl"):
     """As τ grows, each row's probability is 0 or 1, with equal chance."""
-    if family not in ("bernoulli", "binomial"):
+    if family not in ("bernoulli", "binomial") or divergence in ("fisher", "joint"):
         return np.inf
     reference = likelihood(family, OFFSET)
+    if divergence == "evidence":
+        return np.mean([stats.entropy([0.5, 0.5], [p, 1 - p]) for p in reference.mean()])
     return -np.mean(reference.logpmf(0) + reference.logpmf(reference.support()[1])) / 2

@@ -115,6 +115,7 @@ def test_fit_predict_and_report():
         ("y ~ (1|g)", {"family": "t"}, {}, "StudentT likelihood"),
         ("hit ~ (1|g)", {"family": "bernoulli", "link": "probit"}, {}, "probit link"),
         ("hit ~ (1|g)", {"family": "bernoulli"}, {"kappa_prior": predcp.Tail(5, 0.1)}, "ceiling"),
+        ("y ~ (1|g)", {}, {"divergence": "joint"}, "which set_bambi_priors does not recover. Use"),
         ("weighted(y, n) ~ (1|g)", {}, {}, "weighted response"),
         (bmb.Formula("y ~ (1|g)", "sigma ~ x"), {}, {}, "formula for sigma"),
     ],

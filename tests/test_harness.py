@@ -31,12 +31,37 @@ KAPPA_PRIORS = {
     "half_cauchy": (pm.HalfCauchy.dist(1), stats.halfcauchy()),
     "gamma": (pm.Gamma.dist(0.3, 2), stats.gamma(0.3, scale=0.5)),
 }
-CASES = list(itertools.product(oracle.FAMILIES, ["kl", "fisher"], KAPPA_PRIORS))
+# The Bernoulli's evidence has a ceiling of 0.22 here, and a Tail above a ceiling is refused.
+KAPPA_PRIORS["low_tail"] = (predcp.Tail(0.1, 0.05), stats.weibull_min(0.5, scale=0.1 / np.log(0.05) ** 2))
+
+
+def kappa_priors(family, divergence):
+    names = [name for name in KAPPA_PRIORS if name != "low_tail"]
+    if (family, divergence) == ("bernoulli", "evidence"):
+        return [name for name in KAPPA_PRIORS if name != "tail"]
+    if divergence == "joint":  # Every family has the same curve, at other eigenvalues, so they take turns.
+        return [names[oracle.FAMILIES.index(family)]]
+    return names
+
+
+CASES = [(*covered, name) for covered in oracle.COVERED for name in kappa_priors(*covered)]
+
+
+# Building a gradient takes seconds, and the evidence meets the priors on κ through code that "kl" shares.
+GRADIENT_CASES = [case for case in CASES if case[1] != "evidence" or case[2] == "default"]
 
 
 @pytest.fixture(params=CASES, ids="-".join, scope="module")
 def case(request):
-    family, divergence, name = request.param
+    return described(*request.param)
+
+
+@pytest.fixture(params=GRADIENT_CASES, ids="-".join, scope="module")
+def gradient_case(request):
+    return described(*request.param)
+
+
+def described(family, divergence, name):
     return family, {"divergence": divergence, "kappa_prior": KAPPA_PRIORS[name][0]}, name
 
 
@@ -49,12 +74,10 @@ def prior(case):
 
 def test_density_and_cdf_match_the_definition(case):
     family, arguments, name = case
-    pi, fisher = KAPPA_PRIORS[name][1], arguments["divergence"] == "fisher"
-    kept = pi.cdf(np.inf if fisher else oracle.ceiling(family))
+    pi, divergence = KAPPA_PRIORS[name][1], arguments["divergence"]
+    kept = pi.cdf(oracle.ceiling(family, divergence))
     for tau in (1e-4, 0.3, 2.0):
-        kappa, slope = (
-            oracle.curve(family, 1e-9)[1] * np.array([tau, 1]) if fisher else oracle.curve(family, tau)
-        )
+        kappa, slope = oracle.curve(family, tau, divergence)
         logpdf, cdf = pi.logpdf(kappa) + np.log(slope / kept), pi.cdf(kappa) / kept
         for on, x, jacobian, below in [
             ("variance", tau, 1, cdf),
@@ -88,12 +111,14 @@ def test_ppf_inverts_cdf(prior):
 
 
 @pytest.fixture(scope="module")
-def logp(case):
+def logp(gradient_case):
     """The PyMC log density and its gradient in log sd, the offset, the scales and the nuisance parameter."""
-    family, arguments, _ = case
+    family, arguments, _ = gradient_case
     inputs = log_sd, offset, scales, nuisance = pt.dscalar(), pt.dvector(), pt.dvector(), pt.dscalar()
     X = np.vstack([oracle.X, np.zeros(3)])
     random = {name: nuisance for name in oracle.NUISANCE[family] if name != "trials"}
+    if (family, arguments["divergence"]) == ("bernoulli", "evidence"):  # It takes only fixed offsets.
+        X, offset = np.vstack([X, X[:2]]), np.append(oracle.OFFSET, [0.3, -30, 1e-200])
     dist = predcp.PredCP.dist(
         reference(family, X=X, offset=offset, scales=scales, **random), on="sd", **arguments
     )
@@ -111,13 +136,13 @@ def test_gradients_match_finite_differences(logp, log_sd):
     np.testing.assert_allclose(flat(x)[1], differences, rtol=1e-5, atol=1e-6)
 
 
-def test_extremes_are_never_nan(case, logp):
+def test_extremes_are_never_nan(gradient_case, logp):
     offsets = [np.full(5, np.log(0.02 / 0.98)), np.array([-500.0, 300, 0, 40, -40])]
     scales = [[1e-8, 1e-8, 1e-8], [1e-8, 1, 1e8]]
     for tau, offset, scale in itertools.product([1e-30, 1e-8, 30, 1500, 1e9, 1e30], offsets, scales):
         values = np.hstack(logp(np.log(tau) / 2, offset, scale, 1.3))
         assert not np.isnan(values).any(), (tau, offset, scale)
-        assert np.isfinite(values).all() or case[2] not in ("default", "r2", "log_cauchy"), (
+        assert np.isfinite(values).all() or gradient_case[2] not in ("default", "r2", "log_cauchy"), (
             tau,
             offset,
             scale,

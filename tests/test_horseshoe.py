@@ -21,8 +21,7 @@ def draw(model, names, draws):
     return pm.draw([model[name] for name in names], draws, random_seed=0, mode=INTERPRETED)
 
 
-@pytest.mark.parametrize("divergence", ["kl", "fisher"])
-@pytest.mark.parametrize("family", oracle.FAMILIES)
+@pytest.mark.parametrize(("family", "divergence"), oracle.COVERED)
 def test_the_joint_density_in_the_sampled_space(family, divergence):
     model = model_of(X, family, offset=-1.0, divergence=divergence)
     names = ["b_sd", "b_kappa", "b"]
@@ -101,6 +100,7 @@ def test_it_warns_of_columns_far_from_centred(recwarn):
         ({"dims": ("a", "b")}, "dims must name the one dimension"),
         ({"offset": [1, 2]}, "offset has length 2"),
         ({"kappa_prior": predcp.Tail(2, 0.1)}, "ceiling of 0.693"),
+        ({"divergence": "evidence"}, "zero at every scale.*Use divergence='joint'"),
         ({"name": "taken"}, "already has a variable 'taken_z'"),
     ],
 )

@@ -95,6 +95,16 @@ def test_planted_faults(arguments, warning):
     assert re.search(warning, predcp.report(*fitted(**arguments), seed=0).warnings[0])
 
 
+@pytest.mark.parametrize("divergence", ["evidence", "joint"])
+def test_a_wrong_design_is_caught_under_the_marginal_divergences(divergence):
+    ref = predcp.GLM(2 * np.eye(J)[GROUP], "normal", sigma=1)
+    with pm.Model() as model:
+        s = predcp.PredCP("s", ref, on="sd", divergence=divergence)
+        pm.Normal("y", (s * pm.Normal("z", shape=J))[GROUP], 1, observed=Y)
+    report = predcp.report(exact_fit(predcp.Prior(ref, on="sd", divergence=divergence)), model, seed=0)
+    assert re.search(r"model's κ for s is 0.2\d+ times", report.warnings[0])
+
+
 def prior_as_fit(model, **values):
     """The check by simulation needs only some point of the model, not its posterior."""
     free = model.free_RVs
@@ -115,11 +125,11 @@ def crossed_counts():
     return predcp.replace_prior(model, ["s", "t"], offset={"s": model["a"]})
 
 
-def slab():
+def slab(divergence="kl"):
     X = RNG.normal(size=(60, 5))
     with pm.Model() as model:
-        a = pm.Normal("a")
-        beta = predcp.horseshoe("b", X, "bernoulli", offset=a, slab_scale=0.1)
+        a = -1.0 if divergence == "evidence" else pm.Normal("a")
+        beta = predcp.horseshoe("b", X, "bernoulli", offset=a, slab_scale=0.1, divergence=divergence)
         pm.Bernoulli("y", logit_p=a + X @ beta, observed=X[:, 0] > 0)
     return model
 
@@ -135,7 +145,14 @@ def vector():
 
 
 @pytest.mark.parametrize(
-    ("build", "names"), [(crossed_counts, ["s", "t"]), (slab, ["b_sd"]), (vector, ["s[0]", "s[1]"])]
+    ("build", "names"),
+    [
+        (crossed_counts, ["s", "t"]),
+        (slab, ["b_sd"]),
+        (vector, ["s[0]", "s[1]"]),
+        (lambda: slab("joint"), ["b_sd"]),
+        (lambda: slab("evidence"), ["b_sd"]),
+    ],
 )
 def test_simulation_agrees_with_correct_priors(build, names):
     model = build()

@@ -3,6 +3,7 @@
 from predcp._curves.base import Curve
 from predcp._curves.fixed import fix
 from predcp._curves.linear import Linear
+from predcp._curves.marginal import Marginal
 from predcp._curves.rows import Rows
 
-__all__ = ["Curve", "Linear", "Rows", "fix"]
+__all__ = ["Curve", "Linear", "Marginal", "Rows", "fix"]

@@ -46,8 +46,10 @@ class Curve(Bindable, ABC):
             return value, np.exp(log_slope + log_elasticity)
 
         target, _ = straighten(log_kappa)
-        log_slope_at_zero = self.evaluate(np.array(-1000.0))[0] + 1000.0
-        return solve(nearly_linear, target, start=target + (ceiling or 0.0) - log_slope_at_zero)
+        # Start from the power of τ that κ follows near zero.
+        log_tiny, log_power = self.evaluate(np.array(-1000.0))
+        start = (target + (ceiling or 0.0) - log_tiny) / np.exp(log_power) - 1000.0
+        return solve(nearly_linear, target, start)
 
 
 def flatten(log_kappa: np.ndarray) -> np.ndarray:

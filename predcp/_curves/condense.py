@@ -24,18 +24,18 @@ def condense(rows: Rows) -> Rows:
     one_location = np.ptp(location) == 0
 
     # Under exponential growth the rows nearest the largest v take over, so cells narrow towards it.
-    top = 2 * v.max() if rows.family.bounded else np.nextafter(v.max(), np.inf)
-    position = np.log(v) if rows.family.bounded else np.log(v) - np.log(top - v)
+    exponential, top = rows.family.exponential, np.nextafter(v.max(), np.inf)
+    position = np.log(v) - np.log(top - v) if exponential else np.log(v)
     # Where events are rare a bounded G grows exponentially for a while, too.
-    gentle = rows.family.bounded and np.abs(location).max() < 8
-    cells = _cells(position / (1.0 if gentle else 0.5), location / _LOCATION_WIDTH)
+    gentle = not exponential and np.abs(location).max() < 8
+    cells = _cells(position / (1.0 if gentle else 0.5), location * rows.family.order / _LOCATION_WIDTH)
 
     parts = []
     for members in cells:
         shift = log_weight[members].max()
         cell = np.exp(log_weight[members] - shift), position[members], location[members]
         new_weight, new_position, new_location = _to_grid(*cell, (16, 1) if one_location else (10, 8))
-        new_v = np.exp(new_position) if rows.family.bounded else top * special.expit(new_position)
+        new_v = top * special.expit(new_position) if exponential else np.exp(new_position)
         parts.append(np.broadcast_arrays(new_weight, shift, new_location, new_v))
     weight, log_size, locations, v = np.concatenate(parts, axis=1)
     return Rows(rows.family, weight, log_size, location[0] if one_location else locations, v)

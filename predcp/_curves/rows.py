@@ -55,7 +55,7 @@ class Rows(Curve):
         # Under exponential growth one row takes over. Measuring from its elasticity keeps rounding error
         # out of the gradient, where the huge slope of log_g would magnify it.
         pivot = 0.0
-        if not self.family.bounded:
+        if self.family.exponential:
             pivot = xp.stop_gradient(xp.largest(xp.where(counts, elasticity, 0.0), axis=-1))
         mean_elasticity = pivot + xp.total(terms * (elasticity - xp.trailing(pivot)), axis=-1) / total
         return top + xp.log(total), xp.log(mean_elasticity)

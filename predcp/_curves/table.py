@@ -8,6 +8,7 @@ from numpy.polynomial import chebyshev
 from predcp import _math as xp
 from predcp._curves.base import Curve, flatten, unflatten
 from predcp._curves.rows import Rows
+from predcp._families import Family
 from predcp._math import Array
 
 _DEGREE = 13
@@ -22,7 +23,7 @@ _TO_POWERS = np.array(
 
 @dataclass(frozen=True, eq=False)
 class Table(Curve):
-    """Each piece has polynomials in (log τ − centre) / radius for `flatten(log κ)` and the log elasticity.
+    """Each piece has polynomials in (log τ − centre) / radius for log κ and the log elasticity.
 
     The two outer pieces are the asymptotes, which are straight lines.
     """
@@ -33,6 +34,8 @@ class Table(Curve):
     coefficients: np.ndarray
     """By piece, quantity and power."""
     ceiling: float | None
+    flattened: bool
+    """Whether the polynomials are for `flatten(log κ)`, as they must be if κ grows exponentially."""
 
     @classmethod
     def of(cls, rows: Rows) -> "Table":
@@ -40,20 +43,21 @@ class Table(Curve):
         low = -np.log(rows.v.max()) - 32
         high = low + 72 + np.log1p(np.abs(rows.log_size).max())
         low -= max(rows.evaluate(np.array(low))[0] + 32, 0)  # `flatten` is straight only where κ is tiny.
-        if rows.family.bounded:
+        if not rows.family.exponential:
             high = -np.log(rows.v.min()) + 2 * np.log1p(np.abs(rows.location).max()) + 64
         centres, radii, coefficients = _fit(rows, np.arange(low, high + _WIDEST, _WIDEST) + _WIDEST / 2)
 
         ends = np.array([centres[0] - radii[0], centres[-1] + radii[-1]])
         asymptotes = np.zeros((2, 2, _DEGREE + 1))
         asymptotes[:, :, 0] = _quantities(rows, ends)
-        asymptotes[:, :, 1] = [[1, 0], [0, -0.5] if rows.family.bounded else [1, 1]]
+        asymptotes[:, :, 1] = [[rows.family.order, 0], _final_slopes(rows.family)]
         return cls(
             breaks=np.append(centres - radii, ends[1]),
             centres=np.concatenate([ends[:1], centres, ends[1:]]),
             radii=np.pad(radii, 1, constant_values=1),
             coefficients=np.concatenate([asymptotes[:1], coefficients @ _TO_POWERS, asymptotes[1:]]),
             ceiling=rows.log_ceiling(),
+            flattened=rows.family.exponential,
         )
 
     def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
@@ -63,15 +67,19 @@ class Table(Curve):
         value = coefficients[..., _DEGREE]
         for power in reversed(range(_DEGREE)):
             value = value * x + coefficients[..., power]
-        return unflatten(value[..., 0]), value[..., 1]
+        return unflatten(value[..., 0]) if self.flattened else value[..., 0], value[..., 1]
 
     def log_ceiling(self) -> float | None:
         return self.ceiling
 
 
+def _final_slopes(family: Family) -> list[float]:
+    return [0, -0.5] if family.bounded else [1, 1] if family.exponential else [1, 0]
+
+
 def _quantities(rows: Rows, log_tau: np.ndarray) -> np.ndarray:
     log_kappa, log_elasticity = rows.evaluate(log_tau)
-    return np.stack([flatten(log_kappa), log_elasticity], axis=1)
+    return np.stack([flatten(log_kappa) if rows.family.exponential else log_kappa, log_elasticity], axis=1)
 
 
 def _fit(rows: Rows, centres: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -20,7 +20,14 @@ class Family(ABC):
     linear: ClassVar[bool] = False
     """Whether g equals its Fisher limit."""
     bounded: ClassVar[bool] = False
-    """Whether g has a ceiling. If not, and it is not linear, it grows like exp(s/2)."""
+    """Whether g has a ceiling."""
+    order: ClassVar[int] = 1
+    """The power of s that g starts with."""
+
+    @property
+    def exponential(self) -> bool:
+        """Whether g grows like exp(s/2). If not, and it has no ceiling, it grows like s."""
+        return not (self.bounded or self.linear)
 
     @abstractmethod
     def standardise(self, offset: Array, nuisance: Array) -> tuple[Array, Array]:

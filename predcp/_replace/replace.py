@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
+from predcp._glm import refuse_joint
 from predcp._graphs import is_random_variable, parents, substitute
 from predcp._pymc.distribution import PredCP
 from predcp._replace.component import Component
@@ -38,7 +39,7 @@ def replace_prior(
     var_names : one name or several
         They are taken in the model's order, whatever the order here.
     kappa_prior, divergence
-        As for `PredCP`.
+        As for `PredCP`, but not `"joint"`.
     offset : a number, one per row, or a dict of those by name
         By default each offset is the rest of the predictor, less the replaced components that come later.
 
@@ -51,6 +52,7 @@ def replace_prior(
     PredCP
     """
     scales = _scales(model, var_names)
+    refuse_joint(divergence, "replace_prior")
     offsets = _offsets(offset, scales, model)
     components = []
     for scale in scales:

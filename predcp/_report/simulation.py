@@ -2,9 +2,11 @@
 
 This is done at a tiny scale, where any slab is idle and the KL divergence is half the Fisher information
 times the squared move of the predictor. All but the scale's own coefficients stays at a posterior draw.
+The evidence and joint divergences vanish to that order, so the Fisher limit of their reference stands in.
 """
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -16,6 +18,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
+from predcp._curves import Marginal
 from predcp._density import POWERS, Density
 from predcp._families import FAMILIES
 from predcp._graphs import interpreted, is_random_variable, substitute
@@ -72,10 +75,13 @@ def kappa_ratios(
         reseed_rngs(generators, seed)
         return simulate(*(point | {scale: value}).values())[0]
 
+    assumed = density(draw)
+    if isinstance(assumed.curve, Marginal):
+        assumed = replace(assumed, curve=assumed.curve.fisher)
     ratios = []
     for index in np.ndindex(np.shape(point[scale])):
         moved = np.array(point[scale])
-        moved[index] = density(draw).from_log_kappa(np.log([_KAPPA]))[0]
+        moved[index] = assumed.from_log_kappa(np.log([_KAPPA]))[0]
         kl = [
             np.mean(information * (predictor(moved, seed) - predictor(point[scale], seed)) ** 2)
             / (2 * _KAPPA)

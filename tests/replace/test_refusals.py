@@ -145,6 +145,8 @@ def test_priors_that_would_condition_on_each_other():
         ({"offset": {"t": 0}}, "offset has the key 't'"),
         ({"offset": np.zeros(5)}, "'s' a PredCP prior: offset has length 5, but there are 24 rows"),
         ({"divergence": "js"}, "divergence must be one of"),
+        ({"divergence": "Joint"}, "needs the design matrix, which replace_prior does not recover. Use"),
+        ({"divergence": "evidence"}, "'s' a PredCP prior: divergence='evidence' covers the normal and"),
         ({"model": "model"}, "model must be a PyMC model"),
     ],
 )
