@@ -22,11 +22,19 @@ def fetch(file: str, folder: Path) -> Path:
     return Path(pooch.retrieve(SOURCES.url[file], SOURCES.sha256[file], fname=path.name, path=path.parent))
 
 
+def classification(name: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return the raw features and the labels of "allaml", "colon" or "breast"."""
+    if name == "breast":
+        table = pd.read_csv(fetch("classification/breast.csv", folder))
+        return table.iloc[:, :-1].to_numpy(dtype=float), table.iloc[:, -1].to_numpy() == "Yes"
+    data = scipy.io.loadmat(fetch(f"classification/{name}.mat", folder))
+    return np.ascontiguousarray(data["X"], dtype=float), data["Y"].ravel() == 1
+
+
 def microarray(name: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return the standardised features and the labels of "colon" or "allaml"."""
-    data = scipy.io.loadmat(fetch(f"classification/{name}.mat", folder))
-    X = np.ascontiguousarray(data["X"], dtype=float)
-    return (X - X.mean(axis=0)) / X.std(axis=0), data["Y"].ravel() == 1
+    X, y = classification(name, folder)
+    return (X - X.mean(axis=0)) / X.std(axis=0), y
 
 
 def posteriordb(name: str, folder: Path) -> dict[str, np.ndarray]:

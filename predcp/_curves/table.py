@@ -50,7 +50,7 @@ class Table(Curve):
         ends = np.array([centres[0] - radii[0], centres[-1] + radii[-1]])
         asymptotes = np.zeros((2, 2, _DEGREE + 1))
         asymptotes[:, :, 0] = _quantities(rows, ends)
-        asymptotes[:, :, 1] = [[rows.family.order, 0], _final_slopes(rows.family)]
+        asymptotes[:, :, 1] = np.array([[rows.family.order, 0], _final_slopes(rows.family)])
         return cls(
             breaks=np.append(centres - radii, ends[1]),
             centres=np.concatenate([ends[:1], centres, ends[1:]]),
