@@ -12,6 +12,9 @@ from predcp._curves import Curve
 from predcp._glm import GLM
 from predcp._kappa import KappaPrior, as_kappa_prior
 from predcp._math import Array
+from predcp._simulated.black_box import BlackBox
+
+type Reference = GLM | BlackBox
 
 POWERS = {"sd": 2, "variance": 1, "precision": -1}
 """τ is x to this power."""
@@ -29,8 +32,8 @@ class Density(Bindable):
     on: str
 
     @classmethod
-    def of(cls, reference: GLM, on: str, kappa_prior: Any, divergence: str) -> "Density":
-        if not isinstance(reference, GLM):
+    def of(cls, reference: Reference, on: str, kappa_prior: Any, divergence: str) -> "Density":
+        if not isinstance(reference, GLM | BlackBox):
             raise TypeError(
                 f"ref must be a reference such as predcp.GLM(X, family), not a {type(reference).__name__}."
             )
@@ -85,8 +88,8 @@ class Density(Bindable):
     def draws(self, uniform: np.ndarray) -> np.ndarray:
         """Turn uniform draws into draws of x. Those that float64 cannot hold end at its limits."""
         if self.curve.log_ceiling() is None:
-            return _representable(self.from_log_kappa(self.prior._log_draws(uniform)))
-        return _representable(self.ppf(uniform))
+            return representable(self.from_log_kappa(self.prior._log_draws(uniform)))
+        return representable(self.ppf(uniform))
 
     def typical(self, like: np.ndarray) -> np.ndarray:
         """Fill an array with a value at which sampling can start: the median, if the prior has a CDF."""
@@ -94,16 +97,19 @@ class Density(Bindable):
             x = self.from_log_kappa(self.prior._log_typical())
         else:
             x = self.ppf(np.array([0.5]))
-        return np.full_like(like, _representable(x)[0])
+        return np.full_like(like, representable(x)[0])
 
     def _log_tail(self, x: Array, lower: bool) -> Array:
         inside = (x > 0) & (x < np.inf)
-        log_kappa = self.log_kappa(xp.where(inside, x, 1.0))
-        log_below = xp.minimum(self.prior._log_cdf(log_kappa) - self.log_mass(), 0.0)
-        value = log_below if lower == (POWERS[self.on] > 0) else xp.log1mexp(log_below)
+        log_below, log_above = self._log_tails(self.log_kappa(xp.where(inside, x, 1.0)))
+        value = log_below if lower == (POWERS[self.on] > 0) else log_above
         at_zero, at_infinity = (-np.inf, 0.0) if lower else (0.0, -np.inf)
         return xp.where(inside, value, xp.where(x > 0, at_infinity, at_zero))
 
+    def _log_tails(self, log_kappa: Array) -> tuple[Array, Array]:
+        log_below = xp.minimum(self.prior._log_cdf(log_kappa) - self.log_mass(), 0.0)
+        return log_below, xp.log1mexp(log_below)
 
-def _representable(x: np.ndarray) -> np.ndarray:
+
+def representable(x: np.ndarray) -> np.ndarray:
     return np.clip(x, np.finfo(float).tiny, np.finfo(float).max)

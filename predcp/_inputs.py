@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from scipy import sparse
 
+from predcp import _math as xp
 from predcp._graphs import evaluate, freeze, is_fixed, known_shape
 from predcp._math import Array
 
@@ -33,8 +34,22 @@ def number(value: Any, name: str, *, above: float = -np.inf, below: float = np.i
     return float(value)
 
 
+def count(value: Any, name: str, least: int = 1, most: float = np.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if not least <= int(value) <= most:
+        limits = f"at least {least}" if most == np.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be {limits}, not {value}.")
+    return int(value)
+
+
 def array(value: Any, name: str) -> Array:
-    """Return a finite float64 array, a CSR matrix, or a graph if the value is random."""
+    """Return a finite float64 array, a CSR matrix, or a graph if the value is random.
+
+    An array that JAX is tracing is returned as it is.
+    """
+    if xp.is_traced(value):
+        return value
     if isinstance(value, list | tuple) and any(isinstance(item, Variable) for item in value):
         value = pt.stack(value)
     if isinstance(value, Variable):
@@ -64,8 +79,8 @@ def vector(value: Any, name: str, sign: Sign = "any") -> Array:
     if sign == "any":
         return values
     allowed = values > 0 if sign == "positive" else values >= 0
-    if isinstance(values, Variable):
-        return pt.where(allowed, values, np.nan)
+    if isinstance(values, Variable) or xp.is_traced(values):
+        return xp.where(allowed, values, np.nan)
     if not allowed.all():
         raise ValueError(f"{name} must be {sign}, but holds {values.min():g}. Correct or drop such values.")
     return values

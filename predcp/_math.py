@@ -1,20 +1,24 @@
-"""Array functions that compute on NumPy values and build a graph on PyTensor variables.
+"""Array functions that compute on NumPy and JAX values, and build a graph on PyTensor variables.
 
 Formulas are written against this module, so each exists once, and whatever part of one is
 constant is computed at once and never enters a graph.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.dist_math import normal_lcdf
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 from scipy import special
 
 type Array = Any
-"""A number, a NumPy array or a PyTensor variable."""
+"""A number, a NumPy or JAX array, or a PyTensor variable."""
 
 # Extreme constants are NumPy scalars: PyTensor rounds a Python float to floatX.
 LOG_HUGE = np.float64(230.0)
@@ -25,40 +29,78 @@ def is_symbolic(*values: Array) -> bool:
     return any(isinstance(value, Variable) for value in values)
 
 
-def _either(numeric: Callable[..., Array], symbolic: Callable[..., Array]) -> Callable[..., Array]:
+def is_jax(*values: Array) -> bool:
+    """JAX is optional and slow to import, and whoever holds one of its arrays has imported it already."""
+    jax = sys.modules.get("jax")
+    return jax is not None and any(isinstance(value, jax.Array) for value in values)
+
+
+def is_traced(*values: Array) -> bool:
+    """Whether any is an array inside `jax.jit` or `jax.grad`, which has a shape but no values to check."""
+    return any(is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer) for value in values)
+
+
+def _either(
+    numeric: Callable[..., Array], symbolic: Callable[..., Array], in_jax: str | None = None
+) -> Callable[..., Array]:
+    """`in_jax` names the function for JAX arrays, if `numeric` does not serve them too."""
+
     def function(*args: Array, **kwargs: Any) -> Array:
-        return (symbolic if is_symbolic(*args) else numeric)(*args, **kwargs)
+        if is_symbolic(*args):
+            return symbolic(*args, **kwargs)
+        return (resolve_name(in_jax) if in_jax and is_jax(*args) else numeric)(*args, **kwargs)
 
     return function
 
 
+def _same(name: str) -> Callable[..., Array]:
+    return _either(getattr(np, name), getattr(pt, name), f"jax.numpy:{name}")
+
+
 def _log1mexp(x: Array) -> Array:
-    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+    far = x < -np.log(2)
+    return where(far, log1p(-exp(where(far, x, -1.0))), log(-expm1(x)))
 
 
-arctan2 = _either(np.arctan2, pt.arctan2)
-betainc = _either(special.betainc, pt.betainc)
-erfc = _either(special.erfc, pt.erfc)
-exp = _either(np.exp, pt.exp)
-expm1 = _either(np.expm1, pt.expm1)
-log = _either(np.log, pt.log)
+arctan2 = _same("arctan2")
+betainc = _either(special.betainc, pt.betainc, "jax.scipy.special:betainc")
+clip = _same("clip")
+erfc = _either(special.erfc, pt.erfc, "jax.scipy.special:erfc")
+exp = _same("exp")
+expm1 = _same("expm1")
+log = _same("log")
 log1mexp = _either(_log1mexp, pt.log1mexp)
-log1p = _either(np.log1p, pt.log1p)
-maximum = _either(np.maximum, pt.maximum)
-minimum = _either(np.minimum, pt.minimum)
-ones_like = _either(np.ones_like, pt.ones_like)
-searchsorted = _either(np.searchsorted, pt.searchsorted)
-sigmoid = _either(special.expit, pt.sigmoid)
-softplus = _either(special.softplus, pt.softplus)
-sqrt = _either(np.sqrt, pt.sqrt)
-stop_gradient = _either(np.asarray, disconnected_grad)
-unequal = _either(np.not_equal, pt.neq)
-where = _either(np.where, pt.where)
-largest = _either(np.max, pt.max)
-total = _either(np.sum, pt.sum)
-trailing = _either(lambda x: np.asarray(x)[..., None], lambda x: x[..., None])
-take = _either(lambda x, i: x[i], lambda x, i: pt.as_tensor(x)[i])
-clip = _either(np.clip, pt.clip)
+log1p = _same("log1p")
+log_ndtr = _either(special.log_ndtr, partial(normal_lcdf, 0.0, 1.0), "jax.scipy.special:log_ndtr")
+logsumexp = _either(special.logsumexp, pt.logsumexp, "jax.nn:logsumexp")
+maximum = _same("maximum")
+minimum = _same("minimum")
+ones_like = _same("ones_like")
+searchsorted = _same("searchsorted")
+sigmoid = _either(special.expit, pt.sigmoid, "jax.nn:sigmoid")
+softplus = _either(special.softplus, pt.softplus, "jax.nn:softplus")
+sqrt = _same("sqrt")
+stop_gradient = _either(np.asarray, disconnected_grad, "jax.lax:stop_gradient")
+unequal = _either(np.not_equal, pt.neq, "jax.numpy:not_equal")
+where = _same("where")
+largest = _same("max")
+total = _same("sum")
+take = _either(lambda x, i: x[i], lambda x, i: pt.as_tensor(x)[i], "predcp._math:_take_in_jax")
+_as_array = _either(np.asarray, pt.as_tensor, "jax.numpy:asarray")
+
+
+def _take_in_jax(x: Array, index: Array) -> Array:
+    return sys.modules["jax"].numpy.asarray(x)[index]
+
+
+def trailing(x: Array) -> Array:
+    return _as_array(x)[..., None]
+
+
+def stack(values: Sequence[Array]) -> Array:
+    """Join along a new last axis."""
+    module = pt if is_symbolic(*values) else sys.modules["jax"].numpy if is_jax(*values) else np
+    return module.stack(values, axis=-1)
 
 
 def excess(x: Array, limit: Array) -> Array:

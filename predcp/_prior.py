@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from predcp._density import POWERS, Density
-from predcp._glm import GLM
+from predcp._density import POWERS, Density, Reference
 from predcp._math import Array
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ class Prior:
     44.1408 -3.7711
     """
 
-    def __init__(self, ref: GLM, *, on: str, kappa_prior: Any = None, divergence: str = "kl") -> None:
+    def __init__(self, ref: Reference, *, on: str, kappa_prior: Any = None, divergence: str = "kl") -> None:
         self._density = Density.of(ref, on, kappa_prior, divergence)
         if ref._is_random or self._density._symbols():
             name = "ref" if ref._is_random else "kappa_prior"
@@ -35,6 +34,12 @@ class Prior:
                 f"{name} depends on a random variable, so there is no single prior to describe. "
                 "Fix that variable at a number, or use predcp.PredCP inside the model."
             )
+
+    @classmethod
+    def _of(cls, density: Density) -> "Prior":
+        prior = cls.__new__(cls)
+        prior._density = density
+        return prior
 
     def __repr__(self) -> str:
         return f"<Prior on the {self._density.on}: κ ~ {self._density.prior}, up to {self.kappa_max:.4g}>"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from predcp._kappa.base import KappaPrior
+from predcp._kappa.from_draws import FromDraws
 from predcp._kappa.log_cauchy import LogCauchy
 from predcp._kappa.pymc_dist import PyMCPrior
 from predcp._kappa.r2 import R2
@@ -15,4 +16,4 @@ def as_kappa_prior(kappa_prior: Any) -> KappaPrior:
     return kappa_prior if isinstance(kappa_prior, KappaPrior) else PyMCPrior.of(kappa_prior)
 
 
-__all__ = ["R2", "KappaPrior", "LogCauchy", "Tail", "as_kappa_prior"]
+__all__ = ["R2", "FromDraws", "KappaPrior", "LogCauchy", "Tail", "as_kappa_prior"]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from predcp import _math as xp
 from predcp._bindable import Bindable
 from predcp._math import Array
 
@@ -22,6 +23,14 @@ class KappaPrior(Bindable, ABC):
     @abstractmethod
     def _log_quantile(self, log_p: np.ndarray) -> np.ndarray:
         """Invert `_log_cdf`, for a vector of numbers."""
+
+    def _log_sf(self, log_kappa: Array) -> Array:
+        """Return log P(κ′ > κ). Override this and its inverse if the tail can be too thin for `_log_cdf`."""
+        return xp.log1mexp(self._log_cdf(log_kappa))
+
+    def _log_upper_quantile(self, log_p: np.ndarray) -> np.ndarray:
+        """Invert `_log_sf`, for a vector of numbers."""
+        return self._log_quantile(xp.log1mexp(log_p))
 
     def _log_draws(self, uniform: np.ndarray) -> np.ndarray:
         """Turn a vector of uniform draws into draws of log κ, without truncation."""

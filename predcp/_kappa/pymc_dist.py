@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ _LOW, _HIGH, _CHORD = np.float64(-690), np.float64(340), 20.0
 """The range of log κ in which PyMC's formulas, which take κ itself and may square it, can be trusted."""
 _NO_DENSITY = np.float64(-1e140)
 """A log density below this counts as −∞, before its gradient can overflow."""
+_FAR_TAIL = -18.0
+_NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(16)
 
 _EXAMPLE = "such as predcp.R2(0.5, 0.5) or pm.Exponential.dist(2)"
 
@@ -42,7 +45,7 @@ class _Template:
         return self.__dict__ | {"_compiled": {}}
 
     def call(self, method: Callable[..., TensorVariable], x: Array, parents: tuple[Array, ...]) -> Array:
-        """Apply one of pm.logp, pm.logcdf and pm.icdf."""
+        """Apply one of pm.logp, pm.logcdf, pm.logccdf and pm.icdf."""
         if xp.is_symbolic(x, *parents):
             dist = graph_replace(self.dist, dict(zip(self.placeholders, parents, strict=True)))
             return self._apply(method, dist, pt.as_tensor(x))
@@ -50,6 +53,16 @@ class _Template:
             value = pt.dvector()
             self._compiled[method] = self._compile([value], self._apply(method, self.dist, value))
         return self._compiled[method](np.ravel(x), *parents).reshape(np.shape(x))
+
+    def in_jax(self, key: Any, graph: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        """An elementwise graph as a JAX function."""
+        from predcp._jax import called_back
+
+        if ("jax", key) not in self._compiled:
+            value = graph(x := pt.dvector())
+            slope = pt.grad(value.sum(), x, disconnected_inputs="ignore")
+            self._compiled["jax", key] = called_back(self._compile([x], pt.stack([value, slope])))
+        return self._compiled["jax", key]
 
     def has(self, method: Callable[..., TensorVariable]) -> bool:
         try:
@@ -115,10 +128,34 @@ class PyMCPrior(KappaPrior):
         return self.template.name
 
     def _log_density(self, log_kappa: Array) -> Array:
-        return _continued(lambda t: self._call(pm.logp, xp.exp(t)) + t, log_kappa)
+        return self._log_probability(pm.logp, log_kappa)
 
     def _log_cdf(self, log_kappa: Array) -> Array:
-        return xp.minimum(_continued(lambda t: self._call(pm.logcdf, xp.exp(t)), log_kappa), 0.0)
+        return xp.minimum(self._log_probability(pm.logcdf, log_kappa), 0.0)
+
+    def _log_sf(self, log_kappa: Array) -> Array:
+        # PyMC mostly takes the upper tail as 1 − CDF, which has no digits left far out.
+        held = xp.stop_gradient(log_kappa)
+        far = self._log_probability(pm.logccdf, held) < _FAR_TAIL
+        near = self._log_probability(pm.logccdf, xp.where(far, held, log_kappa))
+        return xp.where(far, self._integrated_tail(xp.where(far, log_kappa, held)), xp.minimum(near, 0.0))
+
+    def _integrated_tail(self, log_kappa: Array) -> Array:
+        """Gauss–Laguerre quadrature of the density, on the scale over which it decays."""
+        held, step = xp.stop_gradient(log_kappa), 1e-3
+        rate = (self._log_density(held) - self._log_density(held + step)) / step
+        rate = xp.trailing(xp.where((rate > 0.01) & (rate < np.inf), rate, 0.01))
+        log_terms = self._log_density(xp.trailing(log_kappa) + _NODES / rate) - xp.log(rate)
+        return xp.logsumexp(log_terms + _NODES + np.log(_WEIGHTS), axis=-1)
+
+    def _log_upper_quantile(self, log_p: np.ndarray) -> np.ndarray:
+        def log_total_hazard(log_kappa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            log_sf = self._log_sf(log_kappa)
+            return np.log(-log_sf), np.exp(self._log_density(log_kappa) - log_sf) / -log_sf
+
+        log_kappa, far = super()._log_upper_quantile(np.maximum(log_p, -12)), log_p < -12
+        log_kappa[far] = solve(log_total_hazard, np.log(-log_p[far]), start=log_kappa[far])
+        return log_kappa
 
     def _log_quantile(self, log_p: np.ndarray) -> np.ndarray:
         def logit_cdf(log_kappa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -146,6 +183,15 @@ class PyMCPrior(KappaPrior):
         if self.template.has(pm.logcdf):
             return super()._log_typical()
         return np.log([self.template.typical(self.parents)])
+
+    def _log_probability(self, method: Callable[..., TensorVariable], log_kappa: Array) -> Array:
+        def of_log_kappa(t: Array) -> Array:
+            value = self._call(method, xp.exp(t))
+            return value + t if method is pm.logp else value
+
+        if xp.is_jax(log_kappa):
+            return self.template.in_jax(method, partial(_continued, of_log_kappa))(log_kappa)
+        return _continued(of_log_kappa, log_kappa)
 
     def _call(self, method: Callable[..., TensorVariable], x: Array) -> Array:
         return self.template.call(method, x, self.parents)

@@ -51,6 +51,12 @@ class R2(KappaPrior):
         logit[~below] = -_logit_quantile(self.b, self.a, xp.log1mexp(log_p[~below]))
         return logit - _LOG_2
 
+    def _log_sf(self, log_kappa: Array) -> Array:
+        return R2(self.b, self.a)._log_cdf(-log_kappa - 2 * _LOG_2)
+
+    def _log_upper_quantile(self, log_p: np.ndarray) -> np.ndarray:
+        return -R2(self.b, self.a)._log_quantile(log_p) - 2 * _LOG_2
+
 
 def _log_lower_tail(a: float, b: float, logit: Array) -> Array:
     small = logit < _LOG_SMALL

@@ -43,6 +43,12 @@ class Tail(KappaPrior):
     def _log_quantile(self, log_p: np.ndarray) -> np.ndarray:
         return 2 * (np.where(log_p < -40, log_p, np.log(-xp.log1mexp(log_p))) - self._log_rate)
 
+    def _log_sf(self, log_kappa: Array) -> Array:
+        return -xp.bounded_exp(self._log_rate + log_kappa / 2)
+
+    def _log_upper_quantile(self, log_p: np.ndarray) -> np.ndarray:
+        return 2 * (np.log(-log_p) - self._log_rate)
+
     def _check_ceiling(self, ceiling: float) -> None:
         # The margin is the accuracy of the ceiling, so that kappa = log 2 is refused for a logistic model.
         if self.kappa >= ceiling * (1 - 1e-7):

@@ -13,8 +13,7 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
-from predcp._density import Density
-from predcp._glm import GLM
+from predcp._density import Density, Reference
 from predcp._pymc.inverse import Inverse
 
 
@@ -59,11 +58,11 @@ class PredCP(PositiveContinuous):
     Parameters
     ----------
     name : str
-    ref : GLM
+    ref : GLM or BlackBox
         The reference model, and how the scale moves predictions away from it.
     on : "sd", "variance" or "precision"
         What the variable is. There is no default, since any would be silently wrong for somebody.
-    kappa_prior : R2, Tail, LogCauchy or a positive `pm.X.dist(...)`
+    kappa_prior : R2, Tail, LogCauchy, FromDraws or a positive `pm.X.dist(...)`
         The prior π on κ, in nats per row. The default is `R2(0.5, 0.5)`.
     divergence : "kl" or "fisher"
         The expected KL divergence, or its limit for small coefficients, which is linear in τ.
@@ -83,7 +82,7 @@ class PredCP(PositiveContinuous):
 
     @classmethod
     def dist(
-        cls, ref: GLM, *, on: str, kappa_prior: Any = None, divergence: str = "kl", **kwargs: Any
+        cls, ref: Reference, *, on: str, kappa_prior: Any = None, divergence: str = "kl", **kwargs: Any
     ) -> TensorVariable:
         """The same distribution, outside any model."""
         return super().dist([Density.of(ref, on, kappa_prior, divergence)], **kwargs)

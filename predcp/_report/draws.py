@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 import xarray as xr
+from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
 from rich.progress import track
 
 from predcp._density import POWERS, Density
 from predcp._graphs import interpreted, parents
+from predcp._networks.layer import Layer, PlainLayer
 
 _PRIOR_DRAWS, _PRIOR_CONDITIONS = 4000, 100
 
@@ -22,6 +26,8 @@ class Scale:
     on: str
     kappa_prior: str
     given: tuple[str, ...]
+    is_layer: bool
+    has_floor: bool
     value: np.ndarray
     log_kappa: np.ndarray
     log_ceiling: np.ndarray
@@ -52,25 +58,41 @@ def conditional_density(variable: TensorVariable, posterior: xr.Dataset) -> Call
     return lambda i: template._bind(function(*(values[i] for values in draws)))
 
 
+def _of_many_draws(variable: TensorVariable, posterior: xr.Dataset) -> Callable[[Any], Density]:
+    """`conditional_density` at a slice of the draws, for a density that is elementwise in its inputs."""
+    template, params = variable.owner.op.template, variable.owner.inputs[2:]
+    stacked = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in parents(params)}
+    function = interpreted(list(stacked.values()), vectorize_graph(params, stacked))
+    draws = [flat(posterior, x.name) for x in stacked]
+    return lambda block: template._bind(x[:, None] for x in function(*(values[block] for values in draws)))
+
+
 def scales_of(
     name: str,
     posterior: xr.Dataset,
     density: Callable[[int], Density],
     given: Sequence[str],
     rng: np.random.Generator,
+    variable: TensorVariable | None = None,
 ) -> Iterator[Scale]:
     """Yield a `Scale` for each element of a variable."""
     values, shape = flat(posterior, name).astype(float), (posterior.sizes["chain"], posterior.sizes["draw"])
     if not (values > 0).all():
         raise ValueError(f"The draws of {name!r} are not all positive, so it is not a scale.")
     rows, first = values.reshape(len(values), -1), density(0)
-    if given:
+    if given and isinstance(first, Layer) and not variable.owner.op.template.prior._symbols():  # type: ignore[union-attr]
+        many, blocks = (
+            _of_many_draws(variable, posterior),
+            np.array_split(range(len(rows)), 1 + len(rows) // 200),
+        )
+        measures = np.concatenate([_measure(many(block), rows[block]) for block in blocks], axis=1)
+    elif given:
         steps = track(range(len(rows)), f"Reading {name}", transient=True)
         measures = np.stack([_measure(density(i), rows[i]) for i in steps], axis=1)
     else:
         measures = _measure(first, rows)
 
-    prior_draws = []
+    kind, prior_draws = (isinstance(first, Layer), isinstance(first, PlainLayer)), []
     for i in rng.choice(len(rows), _PRIOR_CONDITIONS if given else 1):
         conditional = density(i)
         x = conditional.draws(rng.random(_PRIOR_DRAWS // (_PRIOR_CONDITIONS if given else 1)))
@@ -78,7 +100,12 @@ def scales_of(
     for j, index in enumerate(np.ndindex(values.shape[1:])):
         by_draw = (x.reshape(shape) for x in (rows[:, j], *measures[..., j]))
         label = element_name(name, index)
-        yield Scale(label, first.on, str(first.prior), tuple(given), *by_draw, *np.hstack(prior_draws))
+        yield Scale(label, first.on, str(first.prior), tuple(given), *kind, *by_draw, *np.hstack(prior_draws))
+
+
+def quantiles(label: str, draws: np.ndarray) -> dict[str, float]:
+    low, median, high = np.quantile(draws, [0.05, 0.5, 0.95], method="nearest")
+    return {f"{label}_median": median, f"{label}_5%": low, f"{label}_95%": high}
 
 
 def element_name(name: str, index: tuple[int, ...]) -> str:

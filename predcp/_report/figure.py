@@ -1,25 +1,55 @@
 """Prior against posterior, for each scale."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from predcp._plots import log_x_axis
+from predcp._report.depth import SURE, above_prior_median, networks
 from predcp._report.draws import Scale
 
 
 def draw(figure: Figure, scales: list[Scale]) -> Figure:
-    figure.set_size_inches(10, 0.3 + 2.6 * len(scales))
+    rows = [(scale.name, partial(_draw_scale, scale)) for scale in scales if not scale.is_layer]
+    rows += [(name, partial(_draw_network, layers)) for name, layers in networks(scales).items()]
+    figure.set_size_inches(10, 0.3 + 2.6 * len(rows))
     figure.set_layout_engine("constrained")
-    for scale, (left, right) in zip(scales, figure.subplots(len(scales), 2, squeeze=False), strict=True):
-        _compare(left, scale.prior_log_kappa, scale.log_kappa, "κ (nats per row)")
-        _compare(right, np.log(scale.prior_value), np.log(scale.value), scale.on)
-        if np.isfinite(ceiling := np.median(scale.log_ceiling)):
-            left.axvline(np.exp(ceiling), color="C3", linestyle="--", linewidth=1, label="ceiling")
-        left.set_title(scale.name, loc="left", fontweight="bold", parse_math=False)
-        left.set_ylabel("probability per decade")
-        left.legend(frameon=False)
+    for (title, fill), (left, right) in zip(rows, figure.subplots(len(rows), 2, squeeze=False), strict=True):
+        fill(left, right)
+        left.set_title(title, loc="left", fontweight="bold", parse_math=False)
     return figure
+
+
+def _draw_scale(scale: Scale, left: Axes, right: Axes) -> None:
+    _compare(left, scale.prior_log_kappa, scale.log_kappa, "κ (nats per row)")
+    _compare(right, np.log(scale.prior_value), np.log(scale.value), scale.on)
+    if np.isfinite(ceiling := np.median(scale.log_ceiling)):
+        left.axvline(np.exp(ceiling), color="C3", linestyle="--", linewidth=1, label="ceiling")
+    left.set_ylabel("probability per decade")
+    left.legend(frameon=False)
+
+
+def _draw_network(layers: list[Scale], left: Axes, right: Axes) -> None:
+    numbers = np.arange(1, len(layers) + 1)
+    for label, shift, field in [("prior", -0.1, "prior_log_kappa"), ("posterior", 0.1, "log_kappa")]:
+        ends = [np.quantile(getattr(layer, field), [0.05, 0.5, 0.95]) for layer in layers]
+        low, median, high = np.exp(np.clip(ends, -500, 500)).T
+        left.errorbar(numbers + shift, median, [median - low, high - median], fmt="o", label=label)
+    left.set(yscale="log", ylabel="κ: median and 90% interval")
+    left.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 0.97))
+    right.bar(numbers, [above_prior_median(layer) for layer in layers], color="C1", width=0.6)
+    right.set(ylim=(0, 1), ylabel="P(κ above its prior median)")
+    if not layers[0].has_floor:
+        right.hlines([1 - SURE, SURE], 0, len(layers) + 1, color="black", linestyle=":", linewidth=1)
+        right.secondary_yaxis("right").set_yticks(
+            [(1 - SURE) / 2, 0.5, (1 + SURE) / 2], ["off", "undecided", "used"]
+        )
+    for axes in (left, right):
+        axes.set(xlabel="layer", xlim=(0.5, len(layers) + 0.5))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def _compare(axes: Axes, log_prior: np.ndarray, log_posterior: np.ndarray, label: str) -> None:

@@ -27,7 +27,7 @@ _NOTE = (
 )
 
 
-def fragment(summary: pd.DataFrame, warnings: list[str], figure: Figure) -> str:
+def fragment(summary: pd.DataFrame, layers: pd.DataFrame, warnings: list[str], figure: Figure) -> str:
     """The body of the page. Its styles reach nothing outside it, so a notebook can show it too."""
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
@@ -42,6 +42,7 @@ def fragment(summary: pd.DataFrame, warnings: list[str], figure: Figure) -> str:
 <h2>Prior and posterior</h2>
 <img alt="The prior and posterior of κ and of each scale"
  src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">
+{"" if layers.empty else _layers(layers)}
 <h2>Scales</h2>
 <div class="scroll">{scales.to_html(escape=True, border=0)}</div>
 <p class="note">{_NOTE}</p>
@@ -58,22 +59,33 @@ def page(body: str) -> str:
 """
 
 
+def _layers(layers: pd.DataFrame) -> str:
+    cells = {
+        "κ, posterior": [_interval(row, "kappa") for _, row in layers.iterrows()],
+        "Above its prior median": layers["above_prior_median"].map("{:.0%}".format),
+        "Verdict": layers["verdict"],
+    }
+    table = pd.DataFrame(cells, index=layers.index).reset_index(names=["Network", "Layer"])
+    return f'<h2>Layers</h2>\n<div class="scroll">{table.to_html(escape=True, border=0, index=False)}</div>'
+
+
 def _cell(template: str, *values: float) -> str:
     return "–" if np.isnan(values[0]) else template.format(*values)
 
 
-def _scale_cells(row: pd.Series) -> dict[str, str]:
-    def interval(label: str) -> str:
-        return _cell("{:.3g} [{:.3g}, {:.3g}]", *row[[f"{label}_{part}" for part in ("median", "5%", "95%")]])
+def _interval(row: pd.Series, label: str) -> str:
+    return _cell("{:.3g} [{:.3g}, {:.3g}]", *row[[f"{label}_{part}" for part in ("median", "5%", "95%")]])
 
+
+def _scale_cells(row: pd.Series) -> dict[str, str]:
     return {
         "The variable is a": row["on"],
         "Prior on κ": row["kappa_prior"],
         "Conditional on": row["given"] or "nothing",
-        "κ, prior": interval("prior_kappa"),
-        "κ, posterior": interval("kappa"),
-        "Scale, prior": interval("prior_scale"),
-        "Scale, posterior": interval("scale"),
+        "κ, prior": _interval(row, "prior_kappa"),
+        "κ, posterior": _interval(row, "kappa"),
+        "Scale, prior": _interval(row, "prior_scale"),
+        "Scale, posterior": _interval(row, "scale"),
         "Prior mass below the posterior κ": _cell("{:.1%}", row["prior_below"]),
         "Ceiling on κ": "none" if np.isinf(row["ceiling"]) else _cell("{:.3g}", row["ceiling"]),
         "Share of π removed by truncation": _cell("{:.1%}", row["truncated"]),

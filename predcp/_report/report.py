@@ -17,6 +17,7 @@ from predcp._graphs import known_shape, parents
 from predcp._prior import Prior
 from predcp._pymc.distribution import PredCPRV
 from predcp._replace.ops import Refusal, shape_of
+from predcp._report import depth
 from predcp._report.draws import Scale, conditional_density, flat, scales_of
 from predcp._report.simulation import kappa_ratios
 
@@ -28,17 +29,30 @@ _NO_LOO = dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo", "pareto_k_max"], np
 
 
 class Report:
-    """`summary` has a row for each PredCP variable, and `warnings` is a list of sentences."""
+    """`summary` has a row for each PredCP variable, and `warnings` is a list of sentences.
+
+    `layers` has a row for each layer that `resnet` built, and says which of them the data use.
+    `kappa` maps each row of `summary` to its posterior draws of κ, by chain and draw.
+    """
 
     def __init__(self, table: pd.DataFrame, warnings: list[str], scales: list[Scale]) -> None:
         self.summary, self.warnings, self._scales = table, warnings, scales
+        self.layers = depth.layers(scales)
+        self.kappa = {scale.name: np.exp(scale.log_kappa) for scale in scales}
 
     def __repr__(self) -> str:
         table = self.summary.T.map(lambda x: f"{x:.4g}" if isinstance(x, float) else x)
-        return "\n".join([table.to_string(), "", *(self.warnings or ["No warnings."])])
+        tables = [
+            table.to_string(),
+            *([] if self.layers.empty else [self.layers.to_string(float_format="%.3g")]),
+        ]
+        return "\n\n".join([*tables, "\n".join(self.warnings or ["No warnings."])])
 
     def plot(self) -> "Figure":
-        """Draw each variable's prior and posterior, on κ and on its own scale, and return the figure."""
+        """Draw each variable's prior and posterior, on κ and on its own scale, and return the figure.
+
+        A network gets one row of panels for all its layers.
+        """
         import matplotlib.pyplot as plt  # Matplotlib is slow to import.
 
         from predcp._report.figure import draw
@@ -57,7 +71,7 @@ class Report:
         from predcp._report.figure import draw
         from predcp._report.page import fragment
 
-        return fragment(self.summary, self.warnings, draw(Figure(), self._scales))
+        return fragment(self.summary, self.layers, self.warnings, draw(Figure(), self._scales))
 
 
 def report(
@@ -120,8 +134,11 @@ def _from_model(model: pm.Model, posterior: xr.Dataset, rng: np.random.Generator
     scales, ratios, warnings = [], [], []
     for variable in variables:
         density, given = conditional_density(variable, posterior), parents(variable.owner.inputs[2:])
-        elements = list(scales_of(variable.name, posterior, density, [x.name for x in given], rng))
+        elements = list(scales_of(variable.name, posterior, density, [x.name for x in given], rng, variable))
         scales += elements
+        if elements[0].is_layer:  # `resnet` builds the network and its reference together.
+            ratios.append((np.nan, np.nan))
+            continue
         try:
             ratios += kappa_ratios(model, variable, posterior, density, rng)
         except Refusal as reason:

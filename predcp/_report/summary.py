@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from predcp._report.draws import Scale
+from predcp._report.draws import Scale, quantiles
 
 _NEAR_CEILING = 0.9
 _SENSITIVE = 0.05
@@ -27,8 +27,7 @@ def describe(scale: Scale, log_likelihood: np.ndarray | None) -> dict[str, Any]:
         ("prior_scale", scale.prior_value),
         ("scale", scale.value),
     ]:
-        low, median, high = np.quantile(draws, [0.05, 0.5, 0.95], method="nearest")
-        row |= {f"{label}_median": median, f"{label}_5%": low, f"{label}_95%": high}
+        row |= quantiles(label, draws)
     return row | {
         "prior_below": scale.prior_cdf.mean(),
         "ceiling": np.median(np.exp(scale.log_ceiling)),

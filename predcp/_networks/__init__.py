@@ -1,0 +1,1 @@
+"""Layer-wise priors: each layer's scale is measured against the network without that layer."""

@@ -1,0 +1,151 @@
+"""The joint prior of a network's layers, outside a model."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from predcp import _inputs
+from predcp import _math as xp
+from predcp._design import matrix
+from predcp._likelihood import Likelihood
+from predcp._math import Array
+from predcp._networks.layer import Layer, PlainLayer
+from predcp._networks.network import Network
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class LayerwisePrior:
+    """p(τ_1, …, τ_L) = Π p(τ_l | τ_<l), for the network that `resnet` builds from the same arguments.
+
+    Every x has one scale per layer along its last axis, on the scale that `on` names, and any axes before
+    that. Every κ is in nats per row.
+
+    `logpdf` and `kappa` also take JAX arrays, under `jit`, `grad` and `vmap`. To make the prior conditional
+    on a learned `sigma` or `alpha`, or on learned scales of X's columns, build it inside the traced function.
+
+    The methods' `scales` are per-unit (ARD) scales, of shape (depth, width): row j of W_l has the sd
+    `scales[l, j]`·√τ_l.
+
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> layers = LayerwisePrior(X, "bernoulli", on="sd", width=50, depth=3)
+    >>> layers.from_kappa([0.5, 0.5, 0.5]).round(3)
+    array([0.395, 0.178, 0.118])
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        family: str,
+        *,
+        on: str,
+        width: int,
+        depth: int,
+        residual: bool = True,
+        classes: int | None = None,
+        kappa_prior: Any = None,
+        sigma: Any = None,
+        trials: Any = None,
+        alpha: Any = None,
+    ) -> None:
+        likelihood = Likelihood.of(family, classes, sigma=sigma, trials=trials, alpha=alpha)
+        self._network = Network.of(matrix(X), likelihood, width, depth, residual, kappa_prior, on)
+        if xp.is_symbolic(self._network.log_size) or any(x._symbols() for x in self._network.priors):
+            raise ValueError(
+                "X, sigma, alpha or kappa_prior depends on a random variable, so there is no single prior to "
+                "describe. Fix that variable at a number, or use predcp.resnet inside the model."
+            )
+
+    def __repr__(self) -> str:
+        network = self._network
+        kind = "residual" if network.residual else "plain"
+        priors = ", ".join(dict.fromkeys(map(str, network.priors)))
+        return f"<LayerwisePrior on the {network.on}: {network.depth} {kind} layers, κ ~ {priors}>"
+
+    def logpdf(self, x: Any, *, scales: Any = None) -> Array:
+        """The joint log density."""
+        x = self._by_layer(x, "x")
+        outside = (x <= 0) | (x == np.inf)
+        terms = self._given(xp.where(outside, 1.0, x), scales, lambda layer, value: layer.logpdf(value))
+        return xp.total(xp.where(outside, -np.inf, xp.where(xp.unequal(x, x), np.nan, terms)), axis=-1)
+
+    def kappa(self, x: Any, *, scales: Any = None) -> Array:
+        """How far each layer moves the predictions of the network that ends just before it."""
+        x = self._by_layer(x, "x")
+        if not xp.is_traced(x) and (x < 0).any():
+            raise ValueError(f"x holds {self._network.on}s and cannot be negative, but holds {x.min():g}.")
+        with np.errstate(over="ignore"):
+            return xp.exp(self._log_kappa(x, scales))
+
+    def from_kappa(self, k: Any, *, scales: Any = None) -> np.ndarray:
+        """The x at which the layers' κ are k: the inverse of `kappa`."""
+        k = np.asarray(self._by_layer(k, "k"), dtype=float)
+        if (k < 0).any():
+            raise ValueError(f"k holds values of κ and cannot be negative, but holds {k.min():g}.")
+        with np.errstate(divide="ignore"):
+            return self._from_log_kappa(np.log(k), scales)
+
+    def rvs(
+        self, size: int | tuple[int, ...] | None = None, random_state: Any = None, *, scales: Any = None
+    ) -> np.ndarray:
+        """Draw an array of shape (*size, depth). `random_state` is a seed or a NumPy generator."""
+        shape = () if size is None else np.broadcast_shapes(size)
+        uniform = np.random.default_rng(random_state).random((int(np.prod(shape)), self._network.depth))
+        draws = self._chosen(lambda index, layer: layer.draws(uniform[:, index]), self._log_gains(scales))
+        return draws.reshape(*shape, self._network.depth)
+
+    def plot(self, seed: Any = 0) -> "Figure":
+        """Draw the joint prior of the first two layers, and each layer's range, and return the figure.
+
+        The network is shown both with and without its residual connections.
+        """
+        from predcp._networks.plot import plot_layers  # Matplotlib is slow to import.
+
+        with np.errstate(all="ignore"):
+            return plot_layers(self._network, np.random.default_rng(seed))
+
+    def _log_kappa(self, x: Array, scales: Any) -> Array:
+        return self._given(x, scales, lambda layer, value: layer.log_kappa(value))
+
+    def _from_log_kappa(self, log_kappa: np.ndarray, scales: Any) -> np.ndarray:
+        def invert(index: int, layer: Layer) -> np.ndarray:
+            wanted = log_kappa[..., index]
+            if isinstance(layer, PlainLayer) and (low := wanted < layer.curve.log_floor - 1e-12).any():
+                floor = np.broadcast_to(layer.curve.log_floor, low.shape)[low][0]
+                raise ValueError(
+                    f"A κ of {np.exp(wanted[low][0]):.6g} is below the floor of layer {index + 1}, which is "
+                    f"{np.exp(floor):.6g} given the layers before it. Use a larger κ, or a residual network."
+                )
+            return layer.from_log_kappa(wanted)
+
+        return self._chosen(invert, self._log_gains(scales))
+
+    def _given(self, x: Array, scales: Any, measure: Callable[[Layer, Array], Array]) -> Array:
+        with np.errstate(all="ignore"):
+            layers = self._network.walk(lambda index, _: x[..., index], self._log_gains(scales))
+            return xp.stack([measure(layer, value) for layer, value in layers])
+
+    def _chosen(self, choose: Callable[[int, Layer], np.ndarray], log_gains: Array) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return xp.stack([x for _, x in self._network.walk(choose, log_gains)])
+
+    def _by_layer(self, values: Any, name: str) -> Array:
+        values = values if xp.is_jax(values) else np.asarray(values, dtype=float)
+        if values.shape[-1:] != (self._network.depth,):
+            raise ValueError(
+                f"{name} has shape {values.shape}, but there are {self._network.depth} layers. "
+                "Pass one value per layer along the last axis."
+            )
+        return values
+
+    def _log_gains(self, scales: Any) -> Array:
+        if scales is None:
+            return None
+        scales, expected = _inputs.array(scales, "scales"), (self._network.depth, self._network.width)
+        if scales.shape != expected:
+            raise ValueError(f"scales must have the shape (depth, width), {expected}, not {scales.shape}.")
+        if not xp.is_traced(scales) and ((scales < 0).any() or not scales.any(axis=1).all()):
+            raise ValueError("scales must be non-negative, with a positive one in each layer.")
+        return xp.log((scales**2).mean(axis=1))

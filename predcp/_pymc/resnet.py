@@ -1,0 +1,118 @@
+"""A residual or plain network with a PredCP scale for each layer."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.sparse
+import pytensor.tensor as pt
+from pymc.data import MinibatchOp
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
+from scipy import sparse
+
+from predcp._design import matrix
+from predcp._likelihood import Likelihood
+from predcp._networks.layer import Layer
+from predcp._networks.network import Network
+from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.horseshoe import _LogTotalSd
+
+
+def resnet(
+    name: str,
+    X: Any,
+    family: str,
+    *,
+    width: int,
+    depth: int,
+    residual: bool = True,
+    classes: int | None = None,
+    kappa_prior: Any = None,
+    sigma: Any = None,
+    trials: Any = None,
+    alpha: Any = None,
+) -> TensorVariable:
+    """Add a ReLU network to the model, and return its linear predictor: by row, and by class if any.
+
+        h_0 = [x, 1]·W_in,    h_l = h_(l−1) + relu(h_(l−1)·W_l),    η = h_depth·w
+
+    W_l has the sd `{name}_sd_{l}`, whose prior is a PredCP against the network that ends one layer earlier,
+    given the sds before it. The model also gains `name`, the vectors `{name}_sd` and `{name}_kappa`, and the
+    standard normal weights `{name}_z_in`, `{name}_z` and `{name}_z_out`. Standardise X, and a normal y.
+
+    Parameters
+    ----------
+    X : array, list, DataFrame, SciPy sparse matrix or tensor
+        Unless it is a tensor or sparse, it becomes the data container `{name}_X`. Set new rows with
+        `pm.set_data`: the network follows, and the prior keeps the rows that it was built from. For new
+        sparse rows, build the model again around them. With those, or a minibatch, `name` is not stored.
+    family : str
+        Any family of `GLM`, or "categorical". Outside the normal family, κ is the Fisher limit at η = 0.
+    width, depth : int
+        The units in each layer, and the number of layers after h_0, at most 200.
+    residual : bool
+        If False, h_l = relu(h_(l−1)·W_l). Each κ then has a floor, at which `kappa_prior` is truncated.
+    classes : int
+        For the categorical family.
+    kappa_prior
+        As in `PredCP`, or a list with one for each layer.
+    sigma, trials, alpha
+        As in `GLM`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(40, 5))
+    >>> with pm.Model() as model:
+    ...     eta = resnet("net", X, "categorical", classes=3, width=8, depth=2)
+    >>> [variable.name for variable in model.free_RVs]
+    ['net_sd_1', 'net_sd_2', 'net_z_in', 'net_z', 'net_z_out']
+    """
+    model, fixed = pm.modelcontext(None), matrix(X)
+    likelihood = Likelihood.of(family, classes, sigma=sigma, trials=trials, alpha=alpha)
+    network = Network.of(fixed, likelihood, width, depth, residual, kappa_prior, "sd")
+    # Every check comes before the first variable, so that a refused call leaves the model as it was.
+    numbered = [f"_sd_{layer + 1}" for layer in range(depth)]
+    for suffix in ["", "_X", "_sd", "_kappa", "_z_in", "_z", "_z_out", *numbered]:
+        if model.name_for(name + suffix) in model.named_vars:
+            raise ValueError(
+                f"name: the model already has a variable {name + suffix!r}. Choose another name."
+            )
+
+    sds = []
+
+    def register(index: int, layer: Layer) -> TensorVariable:
+        transform = _LogTotalSd(layer._template())
+        sds.append(
+            model.register_rv(PredCPRV.rv_op(layer), name + numbered[index], default_transform=transform)
+        )
+        return sds[-1].astype("float64")
+
+    kappas = [pt.exp(layer.log_kappa(sd)) for layer, sd in network.walk(register)]
+    model.add_coord(layers := f"{model.name_for(name)}_layer", np.arange(1, depth + 1))
+    pm.Deterministic(f"{name}_sd", pt.stack(sds), dims=layers)
+    pm.Deterministic(f"{name}_kappa", pt.stack(kappas).astype(sds[0].dtype), dims=layers)
+
+    if isinstance(X, Variable):
+        rows = X
+    elif sparse.issparse(fixed):  # ArviZ cannot store a sparse data container.
+        rows = pytensor.sparse.as_sparse_variable(fixed)
+    else:
+        rows = pm.Data(f"{name}_X", fixed[:, 0] if np.ndim(X) == 1 else fixed)
+    h = _first_layer(f"{name}_z_in", rows, fixed.shape[1], width)
+    z = pm.Normal(f"{name}_z", shape=(depth, width, width))
+    for index, sd in enumerate(sds):
+        change = pt.maximum(h @ (sd * z[index]), 0)
+        h = h + change if residual else change
+    eta = h @ (pm.Normal(f"{name}_z_out", shape=(width, classes) if classes else width) * width**-0.5)
+    in_batches = any(x.owner and isinstance(x.owner.op, MinibatchOp) for x in ancestors([rows]))
+    # PyMC would reuse stored values when predicting from a second model, which sparse rows need.
+    return eta if in_batches or sparse.issparse(fixed) else pm.Deterministic(name, eta)
+
+
+def _first_layer(name: str, rows: Variable, columns: Any, width: int) -> TensorVariable:
+    weights = pm.Normal(name, shape=(columns + 1, width)) * (columns + 1) ** -0.5
+    if isinstance(rows.type, pytensor.sparse.SparseTensorType):
+        return pytensor.sparse.structured_dot(rows, weights[:-1]) + weights[-1]
+    return (rows[:, None] if rows.ndim == 1 else rows) @ weights[:-1] + weights[-1]

@@ -1,0 +1,1 @@
+"""Curves of any predictor, estimated from fixed draws of its weights."""

@@ -1,0 +1,136 @@
+"""The network inside a PyMC model."""
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytest
+from scipy import sparse, stats
+
+import predcp
+from tests.helpers import INTERPRETED
+
+X = np.random.default_rng(0).normal(size=(12, 2))
+SIZE = {"width": 4, "depth": 2}
+
+
+@pytest.fixture(autouse=True)
+def interpreted():
+    """The examples in the manual, which test_manual.py runs, are compiled and fitted."""
+    with pytensor.config.change_flags(mode=INTERPRETED):
+        yield
+
+
+def forward(X, draw, residual):
+    h = np.c_[X, np.ones(len(X))] @ draw["net_z_in"] / np.sqrt(X.shape[1] + 1)
+    for sd, z in zip(draw["net_sd"], draw["net_z"], strict=True):
+        h = residual * h + np.maximum(h @ (sd * z), 0)
+    return h @ draw["net_z_out"] / np.sqrt(h.shape[1])
+
+
+@pytest.mark.parametrize("residual", [True, False])
+def test_the_model_has_the_layerwise_prior_given_sigma_and_keeps_it_under_new_rows(residual):
+    with pm.Model() as model:
+        sigma = pm.HalfNormal("sigma")
+        predcp.resnet("net", X, "normal", sigma=sigma, residual=residual, **SIZE)
+    sds = [model["net_sd_1"], model["net_sd_2"]]
+    logp = model.compile_fn(model.logp(sds), inputs=model.value_vars[:3], point_fn=False)
+    to_sds = model.compile_fn(
+        model.replace_rvs_by_values([model["net_sd"]])[0], inputs=model.value_vars[:3], point_fn=False
+    )
+    point = np.log(0.4), np.array(-0.3), np.array(0.6)
+    x = to_sds(*point)
+    prior = predcp.LayerwisePrior(X, "normal", sigma=0.4, on="sd", residual=residual, **SIZE)
+    assert logp(*point) == pytest.approx(prior.logpdf(x) + np.log(x).sum())
+    pm.set_data({"net_X": 9 * X[:3]}, model=model)
+    assert logp(*point) == pytest.approx(prior.logpdf(x) + np.log(x).sum())
+
+
+@pytest.mark.parametrize(
+    ("held", "family", "residual"),
+    [
+        (np.asarray, {"family": "categorical", "classes": 3}, True),
+        (pd.DataFrame, {"family": "bernoulli"}, False),
+        (sparse.csr_matrix, {"family": "poisson"}, True),
+    ],
+)
+def test_new_rows_go_through_the_fitted_weights(held, family, residual):
+    def build(X):
+        with pm.Model() as model:
+            eta = predcp.resnet("net", held(X), residual=residual, **family, **SIZE)
+            pm.Normal("y", eta, 1e-9, observed=np.zeros((len(X), *eta.type.shape[1:])), shape=eta.shape)
+        return model
+
+    fitted = pm.sample_prior_predictive(3, model=(model := build(X)), random_seed=0)
+    fitted["posterior"] = fitted["prior"]
+    if held is sparse.csr_matrix:
+        model = build(2 * X[:5])
+    else:
+        pm.set_data({"net_X": held(2 * X[:5])}, model=model)
+    new = pm.sample_posterior_predictive(fitted, model, predictions=True, progressbar=False, random_seed=0)
+    draw = {name: values.to_numpy()[0, 1] for name, values in fitted.prior.data_vars.items()}
+    np.testing.assert_allclose(fitted.prior_predictive["y"][0, 1], forward(X, draw, residual), atol=1e-6)
+    np.testing.assert_allclose(new.predictions["y"][0, 1], forward(2 * X[:5], draw, residual), atol=1e-6)
+    prior = predcp.LayerwisePrior(X, on="sd", residual=residual, **family, **SIZE)
+    np.testing.assert_allclose(draw["net_kappa"], prior.kappa(draw["net_sd"]))
+
+
+def test_prior_draws_of_kappa_have_their_prior_whatever_sigma_is():
+    with pm.Model() as model:
+        predcp.resnet(
+            "net", X[:, 0], "normal", sigma=pm.LogNormal("sigma"), kappa_prior=predcp.R2(2, 3), **SIZE
+        )
+    kappa = pm.draw(model["net_kappa"], 200, random_seed=0)
+    assert stats.kstest(kappa, stats.betaprime(2, 3, scale=0.5).cdf).pvalue.min() > 0.001
+
+
+def test_a_minibatch_stands_for_all_its_rows():
+    with pm.Model() as model:
+        eta = predcp.resnet("net", pm.Minibatch(pm.Data("X", X), batch_size=5), "bernoulli", **SIZE)
+    values, sds, kappa = pm.draw([eta, model["net_sd"], model["net_kappa"]], random_seed=0)
+    assert values.shape == (5,)
+    np.testing.assert_allclose(kappa, predcp.LayerwisePrior(X, "bernoulli", on="sd", **SIZE).kappa(sds))
+
+
+def test_a_refused_call_leaves_the_model_as_it_was():
+    with pm.Model() as model:
+        pm.Normal("net_sd_2")
+        for name, family, message in [
+            ("net", "bernoulli", "already has"),
+            ("other", "normal", "needs sigma"),
+        ]:
+            with pytest.raises(ValueError, match=message):
+                predcp.resnet(name, X, family, **SIZE)
+    assert list(model.named_vars) == ["net_sd_2"]
+
+
+@pytest.mark.parametrize("residual", [True, False])
+def test_the_depth_report(residual, tmp_path):
+    """The posterior is made by hand: each layer's κ is at a chosen quantile of its conditional prior."""
+    rng, pi, name = np.random.default_rng(0), stats.betaprime(0.5, 0.5, scale=0.5), "<b>net"
+    with pm.Model() as model:
+        predcp.resnet(name, X, "normal", sigma=pm.HalfNormal("sigma"), width=4, depth=3, residual=residual)
+    sigma, quantiles = rng.uniform(0.5, 1, 60), rng.uniform([0.6, 0, 0], [0.9, 0.4, 1], (60, 3))
+    sds, kappas = np.zeros((60, 3)), np.zeros((60, 3))
+    for i in range(60):
+        prior = predcp.LayerwisePrior(
+            X, "normal", sigma=sigma[i], on="sd", width=4, depth=3, residual=residual
+        )
+        for layer, quantile in enumerate(quantiles[i]):
+            floor, at_one = (prior.kappa(sds[i] + x * (np.arange(3) == layer))[layer] for x in (0, 1))
+            kappas[i, layer] = pi.isf(pi.sf(floor) * (1 - quantile))
+            sds[i, layer] = np.sqrt((kappas[i, layer] - floor) / (at_one - floor))
+    posterior = {x.name: np.zeros((1, 60, *x.type.shape)) for x in model.free_RVs} | {"sigma": sigma[None]}
+    posterior |= {f"{name}_sd_{layer + 1}": sds[None, :, layer] for layer in range(3)}
+
+    report = predcp.report(az.from_dict({"posterior": posterior}), model, seed=0)
+    table = report.layers.loc[name]
+    assert list(table.verdict) == (["used", "off", "undecided"] if residual else ["used"] * 3)
+    np.testing.assert_allclose(table.above_prior_median, (quantiles > 0.5).mean(axis=0))
+    np.testing.assert_allclose(report.kappa[f"{name}_sd_3"][0], kappas[:, 2], rtol=1e-6)
+    assert not [text for text in report.warnings if "simulated" in text or "assumes" in text]
+    report.to_html(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "<h2>Layers</h2>" in page
+    assert name not in page
