@@ -1,5 +1,6 @@
 """Run the fits of a study, saving each as it finishes, so that an interrupted study resumes."""
 
+import argparse
 import hashlib
 import json
 import multiprocessing
@@ -17,6 +18,24 @@ from rich.progress import track
 
 type Record = dict[str, Any]
 """Plain JSON values. A job holds every setting that its result depends on."""
+
+
+def add_arguments(parser: argparse.ArgumentParser, output: Path) -> None:
+    parser.add_argument("--output", type=Path, default=output, help="where finished fits are kept")
+    parser.add_argument("--workers", type=int, default=1, help="processes; keep to 1 on a GPU")
+    parser.add_argument("--quick", action="store_true", help="a short run on generated data")
+    parser.add_argument("--report", action="store_true", help="fit nothing, and report the finished fits")
+
+
+def complete(
+    fit: Callable[[Record], Record], jobs: Sequence[Record], options: argparse.Namespace
+) -> pd.DataFrame:
+    """Run the jobs as the options of `add_arguments` say, and return those that have finished."""
+    if not options.report:
+        run(fit, jobs, options.output, options.workers)
+    if (fits := finished(jobs, options.output)).empty:
+        raise SystemExit(f"{options.output} holds no fits with these settings. Run without --report first.")
+    return fits
 
 
 def run(fit: Callable[[Record], Record], jobs: Sequence[Record], folder: Path, workers: int = 1) -> None:
@@ -44,7 +63,7 @@ def mean_and_error(values: ArrayLike, digits: int = 2, times: float = 1.0) -> st
 
 
 def markdown(table: pd.DataFrame) -> str:
-    rows = [table.columns, ["---"] * table.shape[1], *table.fillna("").to_numpy()]
+    rows = [table.columns, ["---"] * table.shape[1], *table.astype(object).fillna("").to_numpy()]
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
