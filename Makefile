@@ -3,15 +3,21 @@ PIXI ?= $(or $(shell command -v pixi),.tools/pixi/bin/pixi)
 RUN := $(PIXI) run --frozen
 INSTALLED := .pixi/installed
 
-.PHONY: test lint demo install
+# Without cached bytecode, every process that the tests start compiles PyMC and its dependencies again.
+unexport PYTHONDONTWRITEBYTECODE
 
-test: lint
+.PHONY: test lint docs demo install
+
+test: lint docs
 	$(RUN) pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+
+docs: $(INSTALLED)
+	$(RUN) mkdocs build --strict
 
 demo: $(INSTALLED)
 	$(RUN) python -m case_studies.breast_cancer

@@ -31,7 +31,7 @@ def main() -> None:
         prior = predcp.LayerwisePrior(X, "normal", sigma=1, on="sd", width=width, depth=depths[-1])
         errors = []
         for seed, sds in enumerate(prior.rvs(20, random_state=0)):
-            kappa, error = simulated_kappas(X, sds, width, True, 2_000_000 // width, seed)
+            kappa, error = simulated_kappas(X, sds, width, True, 1_000_000 // width, seed)
             errors.append([prior.kappa(sds) / kappa - 1, error / kappa])
         found, noise = 100 * np.array(errors)[..., depths - 1].transpose(1, 2, 0)
         cells = (

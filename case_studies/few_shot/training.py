@@ -1,4 +1,4 @@
-"""MAML (Finn, Abbeel and Levine 2017) and σ-MAML (Chen et al. 2020), with second-order gradients.
+"""MAML (Finn, Abbeel and Levine 2017) and σ-MAML (Chen et al. 2019), with second-order gradients.
 
 σ-MAML adapts under θ ~ N(φ, sd_m²), by proximal steps, and learns each module's sd from the query loss.
 The methods share their first weights, their episodes and every setting.

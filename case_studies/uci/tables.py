@@ -25,7 +25,7 @@ SLIDES = pd.DataFrame(
 )
 """Called RMSE in Nalisnick's slides, and probably the mean absolute error."""
 
-_USED = 0.01
+_USED = 0.02
 """A layer whose κ is below this many nats per row counts as switched off."""
 
 

@@ -5,7 +5,9 @@ import pandas as pd
 
 from predcp._report.draws import Scale, quantiles
 
-SURE = 0.9
+_SURE = 0.9
+_NEGLIGIBLE = 0.02
+"""At this κ a layer moves a normal's mean by a fifth of the residual sd."""
 _COLUMNS = ["network", "layer", "kappa_median", "kappa_5%", "kappa_95%", "above_prior_median", "verdict"]
 
 
@@ -27,11 +29,14 @@ def layers(scales: list[Scale]) -> pd.DataFrame:
     rows = []
     for network, members in networks(scales).items():
         for number, layer in enumerate(members, 1):
-            share = above_prior_median(layer)
-            # Nothing passes around a layer of a plain network.
-            verdict = (
-                "used" if layer.has_floor or share > SURE else "off" if share < 1 - SURE else "undecided"
-            )
-            row = {"network": network, "layer": number, "above_prior_median": share, "verdict": verdict}
+            row = {"network": network, "layer": number, "above_prior_median": above_prior_median(layer)}
+            row["verdict"] = verdict(layer)
             rows.append(row | quantiles("kappa", np.exp(layer.log_kappa)))
     return pd.DataFrame(rows, columns=_COLUMNS).set_index(["network", "layer"])
+
+
+def verdict(layer: Scale) -> str:
+    if layer.has_floor or above_prior_median(layer) > _SURE:  # Nothing passes around a plain layer.
+        return "used"
+    off = (layer.prior_cdf < 0.5) & (layer.log_kappa < np.log(_NEGLIGIBLE))
+    return "off" if off.mean() > _SURE else "undecided"

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from predcp._plots import log_x_axis
-from predcp._report.depth import SURE, above_prior_median, networks
+from predcp._report.depth import above_prior_median, networks, verdict
 from predcp._report.draws import Scale
 
 
@@ -40,13 +40,12 @@ def _draw_network(layers: list[Scale], left: Axes, right: Axes) -> None:
         left.errorbar(numbers + shift, median, [median - low, high - median], fmt="o", label=label)
     left.set(yscale="log", ylabel="κ: median and 90% interval")
     left.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 0.97))
-    right.bar(numbers, [above_prior_median(layer) for layer in layers], color="C1", width=0.6)
-    right.set(ylim=(0, 1), ylabel="P(κ above its prior median)")
-    if not layers[0].has_floor:
-        right.hlines([1 - SURE, SURE], 0, len(layers) + 1, color="black", linestyle=":", linewidth=1)
-        right.secondary_yaxis("right").set_yticks(
-            [(1 - SURE) / 2, 0.5, (1 + SURE) / 2], ["off", "undecided", "used"]
-        )
+    bars = right.bar(numbers, [above_prior_median(layer) for layer in layers], color="C1", width=0.6)
+    right.bar_label(
+        bars, list(map(verdict, layers)), padding=2, rotation=90 * (len(layers) > 5), fontsize="small"
+    )
+    right.axhline(0.5, color="C0", linestyle=":")
+    right.set(ylim=(0, 1.3), yticks=[0, 0.5, 1], ylabel="P(κ above its prior median)")
     for axes in (left, right):
         axes.set(xlabel="layer", xlim=(0.5, len(layers) + 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

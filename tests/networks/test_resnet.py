@@ -111,7 +111,7 @@ def test_the_depth_report(residual, tmp_path):
     rng, pi, name = np.random.default_rng(0), stats.betaprime(0.5, 0.5, scale=0.5), "<b>net"
     with pm.Model() as model:
         predcp.resnet(name, X, "normal", sigma=pm.HalfNormal("sigma"), width=4, depth=3, residual=residual)
-    sigma, quantiles = rng.uniform(0.5, 1, 60), rng.uniform([0.6, 0, 0], [0.9, 0.4, 1], (60, 3))
+    sigma, quantiles = rng.uniform(0.5, 1, 60), rng.uniform([0.6, 0, 0], [0.9, 0.1, 1], (60, 3))
     sds, kappas = np.zeros((60, 3)), np.zeros((60, 3))
     for i in range(60):
         prior = predcp.LayerwisePrior(

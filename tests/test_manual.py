@@ -1,0 +1,65 @@
+"""Every Python example in the README and the manual runs, and gives what its page says."""
+
+import numpy as np
+import pytest
+
+import predcp
+from tests.helpers import ROOT, python_blocks
+
+RUN_ELSEWHERE = {"stan.md", "exchangeability.md"}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*pages):
+        scope = {}
+        for page in pages:
+            for block in python_blocks(page):
+                exec(block, scope)
+        return scope
+
+    return run
+
+
+def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
+    tested = (ROOT / "tests/test_manual.py").read_text(encoding="utf-8")
+    pages = {page.name for page in (ROOT / "docs").glob("*.md") if python_blocks(page)}
+    assert {page for page in pages if f"docs/{page}" not in tested} == RUN_ELSEWHERE
+    listed = (ROOT / "docs/api.md").read_text(encoding="utf-8").splitlines()
+    assert {f"::: predcp.{name}" for name in predcp.__all__} <= set(listed)
+
+
+def test_the_readme_model_finds_the_signal(run):
+    beta = run("README.md")["idata"].posterior["beta"].mean(("chain", "draw")).to_numpy()
+    assert beta[0] == pytest.approx(2, abs=0.3)
+    assert abs(beta[1:]).max() < 0.2
+
+
+def test_getting_started_and_its_report(run):
+    report = run("docs/index.md", "docs/report.md")["report"]
+    assert report.warnings == []
+    assert report.summary.loc["sd", "scale_median"] == pytest.approx(0.7, abs=0.25)
+
+
+def test_choosing_a_prior(run):
+    assert run("docs/choosing-a-prior.md")["prior"].kappa_max == pytest.approx(np.log(2))
+
+
+def test_pymc_and_bambi(run):
+    scope = run("docs/pymc.md")
+    assert scope["new_model"]["sd"].owner.op.name == "PredCP"
+    assert "PredCP" in str(scope["bambi_model"])
+
+
+def test_updating(run):
+    scope = run("docs/updating.md")
+    np.testing.assert_allclose(scope["moved"] / scope["sds"], 0.5, rtol=0.15)
+
+
+def test_networks_fit_what_no_linear_model_can_by_nuts_and_by_advi(run):
+    scope = run("docs/networks.md")
+    np.testing.assert_allclose(scope["new"].predictions["y"].mean(("chain", "draw")), [1, 0, 1], atol=0.2)
+    assert scope["fitted"].posterior["sigma"].mean() == pytest.approx(0.2, rel=0.25)
+    assert np.isfinite(scope["slopes"]).all()
