@@ -6,9 +6,10 @@ import numpy as np
 
 from predcp import _inputs
 from predcp import _math as xp
-from predcp._curves import Curve, Linear, Marginal, Rows, fix
+from predcp._curves import Curve, FairCoin, Linear, Marginal, Rows, fix
 from predcp._design import Design, matrix, shape
 from predcp._families import FAMILIES, Family
+from predcp._families.bernoulli import Bernoulli
 from predcp._families.evidence import LARGEST_OFFSET, BernoulliEvidence, NormalEvidence
 from predcp._math import Array
 from predcp._row_mask import ROW_MASK
@@ -171,6 +172,13 @@ class GLM:
         top = xp.largest(log_information)
         return top, xp.exp(log_information - top) if log_information.ndim else 1.0
 
+    def _rows_and_information(self) -> tuple[Array, Array]:
+        """How many rows count, and their mean Fisher information."""
+        top, relative = self._information()
+        return self._total_weight, xp.exp(top) * (
+            xp.total(self._share * relative) if np.ndim(relative) else 1
+        )
+
     def _fisher_limit(self) -> Linear:
         top, relative = self._information()
         return Linear(top + xp.log(self._design.total(self._share * relative) / 2))
@@ -229,7 +237,11 @@ def refuse_joint(divergence: Any, caller: str) -> None:
 
 
 def _cheapest(rows: Rows) -> Curve:
-    return rows if rows._symbols() else fix(rows)
+    if not rows._symbols():
+        return fix(rows)
+    if isinstance(rows.family, Bernoulli) and not xp.is_symbolic(rows.location) and not np.any(rows.location):
+        return FairCoin(rows.family, rows.weight, rows.log_size, rows.location, rows.v)
+    return rows
 
 
 def _nuisance(family: Family, given: dict[str, Any]) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytensor.sparse
 import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
 from scipy import sparse
 
 from predcp import _math as xp
@@ -13,7 +14,22 @@ _LARGEST = 10_000
 """A Gram matrix with this many rows takes 800 MB, and minutes to decompose."""
 
 _is_finite = xp._either(np.isfinite, lambda x: ~(pt.isnan(x) | pt.isinf(x)))
-_eigenvalues = xp._either(np.linalg.eigvalsh, pt.linalg.eigvalsh)
+
+
+def _symbolic_eigenvalues(gram: Array) -> Array:
+    """One decomposition serves the values and their gradient, where `eigvalsh` would take two."""
+
+    def pullback(inputs: list[Array], outputs: list[Array], cotangents: list[Array]) -> list[Array]:
+        vectors = pt.linalg.eigh(inputs[0], driver="evd")[1]
+        return [(vectors * cotangents[0]) @ vectors.T]
+
+    inner = gram.type()
+    return OpFromGraph([inner], [pt.linalg.eigh(inner, driver="evd")[0]], inline=True, pullback=pullback)(
+        gram
+    )
+
+
+_eigenvalues = xp._either(np.linalg.eigvalsh, _symbolic_eigenvalues)
 
 
 def spectrum(X: Array, by_row: Array, by_column: Array) -> Array:

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import predcp
 from tests import oracle
@@ -21,22 +22,58 @@ def draw(model, names, draws):
     return pm.draw([model[name] for name in names], draws, random_seed=0, mode=INTERPRETED)
 
 
+def check_the_joint_density_in_the_sampled_space(X, family, divergence, offset, **slab):
+    """It must be the stated prior times the Jacobian of the whole change of coordinates."""
+    model, size = model_of(X, family, offset=offset, divergence=divergence, **slab), X.shape[1]
+    variables = model.replace_rvs_by_values([*model.free_RVs, model["b_kappa"], model["b"]])
+    outputs = function(model.value_vars, [*variables, model.logp()])
+
+    def at(x):
+        return outputs(x[:size], x[size], x[size + 1 : 2 * size + 1], *x[2 * size + 1 :])
+
+    x = np.random.default_rng(1).normal(size=2 * size + 1 + bool(slab))
+    local, sd, z, *slab_variance, kappa, beta, logp = at(x)
+    jacobian = [(np.hstack(at(x + h)[:-3]) - np.hstack(at(x - h)[:-3])) / 2e-5 for h in 1e-5 * np.eye(len(x))]
+
+    ref = predcp.GLM(X, family, offset=offset, scales=local, **oracle.NUISANCE[family])
+    prior = predcp.Prior(ref, on="sd", divergence=divergence)
+    others = np.sum(stats.halfcauchy.logpdf(local) + stats.norm.logpdf(z))
+    others += stats.invgamma(2, scale=2 * slab["slab_scale"] ** 2).logpdf(*slab_variance) if slab else 0
+    assert logp == pytest.approx(others + prior.logpdf(sd) + np.linalg.slogdet(jacobian)[1], abs=1e-7)
+    assert kappa == pytest.approx(prior.kappa(sd))
+    np.testing.assert_allclose(beta, z * ((local * sd) ** -2 + sum(1 / c for c in slab_variance)) ** -0.5)
+
+
 @pytest.mark.parametrize(("family", "divergence"), oracle.COVERED)
 def test_the_joint_density_in_the_sampled_space(family, divergence):
-    model = model_of(X, family, offset=-1.0, divergence=divergence)
-    names = ["b_sd", "b_kappa", "b"]
-    outputs = [model.logp(), *model.replace_rvs_by_values([model[name] for name in names])]
-    point = function(model.value_vars, outputs)
-    local, z = np.array([0.2, 1, 3, 0.7]), np.array([1, -1, 0.5, 2])
-    logp, sd, kappa, beta = point(np.log(local), 0.1, z)
-    jacobian = (point(np.log(local), 0.1 + 1e-6, z)[1] - point(np.log(local), 0.1 - 1e-6, z)[1]) / 2e-6
+    check_the_joint_density_in_the_sampled_space(X, family, divergence, -1.0)
 
-    ref = predcp.GLM(X, family, offset=-1.0, scales=local, **oracle.NUISANCE[family])
-    prior = predcp.Prior(ref, on="sd", divergence=divergence)
-    others = stats.halfcauchy.logpdf(local) + np.log(local) + stats.norm.logpdf(z)
-    assert logp == pytest.approx(others.sum() + prior.logpdf(sd) + np.log(jacobian), abs=1e-7)
-    assert kappa == pytest.approx(prior.kappa(sd))
-    np.testing.assert_allclose(beta, z * local * sd)
+
+@pytest.mark.parametrize(
+    "design", [X, X[:3], sparse.csr_array(X * [1, 1, 0, 1])], ids=["tall", "wide", "sparse"]
+)
+def test_the_joint_density_with_a_slab_and_no_offset(design):
+    check_the_joint_density_in_the_sampled_space(design, "bernoulli", "kl", 0.0, slab_scale=1.5)
+
+
+def test_z_and_the_local_scales_behave_as_pymc_variables_do():
+    with pm.Model() as model:
+        predcp.horseshoe("b", X, "normal", sigma=pm.HalfNormal("sigma"))
+    values = np.array([-1.0, 0.0, 0.4, 7.0])
+    for name, expected in [("b_z", stats.norm), ("b_local", stats.halfcauchy)]:
+        rv = model[name]
+        found = function([], [pm.logp(rv, values), pm.logcdf(rv, values), pm.icdf(rv, np.full(4, 0.3))])()
+        np.testing.assert_allclose(
+            found, [expected.logpdf(values), expected.logcdf(values), [expected.ppf(0.3)] * 4]
+        )
+        assert stats.kstest(draw(model, [name], 50)[0].ravel(), expected.cdf).pvalue > 0.01
+        assert rv.str_repr().startswith(f"{name} ~ ")
+
+    model.set_initval(model["b_z"], values)
+    with pytensor.config.change_flags(mode=INTERPRETED):
+        start = model.initial_point()
+    z = function(model.value_vars, model.replace_rvs_by_values([model["b_z"]]))(*start.values())[0]
+    np.testing.assert_allclose(z, values)
 
 
 def test_sampling_starts_at_the_median():

@@ -11,6 +11,7 @@ import numpy as np
 from predcp import _math as xp
 from predcp._families.base import SMALL_VARIANCE, Family
 from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
+from predcp._inverse_root import inverse_root
 from predcp._math import Array
 
 _FLOOR = np.float64(1e-100)
@@ -27,13 +28,12 @@ class Bernoulli(Family):
     def divergence(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
         x, variance, a = xp.trailing(location), xp.trailing(s), SCALES
-        # Written so that the terms that vary by row need one root and no division, in the gradient too.
-        inverse_b = (a**2 + variance) ** -0.5
+        inverse_b = inverse_root(a**2 + variance)
         z0, z = x / a, x * inverse_b
         density0, density = normal_pdf(z0) / a, normal_pdf(z) * inverse_b
 
         closed = mix(x * normal_cdf(z0) + a**2 * density0) - mix(x * normal_cdf(z) + a**2 * density)
-        slope = 0.5 * mix(density * inverse_b**2 * (a**2 + variance * z**2))
+        slope = 0.5 * mix(density * (inverse_b * inverse_b) * (a**2 + variance * z**2))
         # For small s, G/s is the mean slope, taken from its two ends and the curvature at zero.
         slope0, curvature0 = 0.5 * mix(density0), 0.75 * mix(density0 * (z0**2 - 1) / a**2)
         mean_slope = xp.where(s < SMALL_VARIANCE, (2 * slope0 + slope) / 3 + s * curvature0 / 6, closed / s)

@@ -10,6 +10,7 @@ import numpy as np
 from predcp import _math as xp
 from predcp._families.base import Family
 from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf
+from predcp._inverse_root import inverse_root
 from predcp._math import Array
 
 LARGEST_OFFSET = 30.0
@@ -74,7 +75,7 @@ class BernoulliEvidence(Family):
 
 def _rise(x: Array, s: Array) -> tuple[Array, Array]:
     """Return δ/s and dδ/ds, both over |x|."""
-    a, inverse_b = SCALES, (SCALES**2 + s) ** -0.5
+    a, inverse_b = SCALES, inverse_root(SCALES**2 + s)
     rate = inverse_b**2 / (a * (1 + a * inverse_b))  # (1/a − 1/b)/s
     width, middle = -x * s * rate, x * (1 / a + inverse_b) / 2
     narrow = width * (1 - middle) < 5 * _SMALL

@@ -1,14 +1,14 @@
 """Horseshoe regression coefficients with a PredCP global scale."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
-from pymc.logprob.transforms import Transform
+from pymc.printing import str_for_dist
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
@@ -17,11 +17,17 @@ from predcp import _math as xp
 from predcp._density import Density
 from predcp._design import matrix, shape
 from predcp._glm import GLM
+from predcp._inverse_root import inverse_root
 from predcp._math import Array
-from predcp._pymc.distribution import PredCP
+from predcp._pymc.coordinates import LogTotalSd, StandardNormal
+from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.half_cauchy import standard_half_cauchy
 
 _OFF_CENTRE = 1.5
 """A column whose mean is this many sds from zero has its share of v more than tripled."""
+
+_TRUST = 0.3
+"""The share of the reference's information that the posterior is expected to have. It affects only speed."""
 
 
 def horseshoe(
@@ -65,68 +71,63 @@ def horseshoe(
     model = pm.modelcontext(None)
     labels = X.columns if isinstance(X, pd.DataFrame) else None
     X = matrix(X)
-    columns = shape(X)[1]
+    rows, columns = shape(X)
     slab_df = _inputs.number(slab_df, "slab_df", above=0)
     if slab_scale is not None:
         slab_scale = _inputs.number(slab_scale, "slab_scale", above=0)
 
-    def reference(scales: TensorVariable) -> GLM:
-        return GLM(X, family, offset=offset, scales=scales, sigma=sigma, trials=trials, alpha=alpha)
-
-    # Every check comes before the first variable, so that a refused call leaves the model as it was.
-    Density.of(reference(pt.dvector(shape=(columns,))), "sd", kappa_prior, divergence)
+    # Every check comes before the model gains a variable, so that a refused call leaves it as it was.
+    local = standard_half_cauchy(X.shape[1])
+    ref = GLM(X, family, offset=offset, scales=local, sigma=sigma, trials=trials, alpha=alpha)
+    density = Density.of(ref, "sd", kappa_prior, divergence)
     for suffix in ("", "_local", "_sd", "_z", "_kappa", "_slab_variance"):
         if model.name_for(name + suffix) in model.named_vars:
             raise ValueError(
                 f"name: the model already has a variable {name + suffix!r}. Choose another name."
             )
     dims = _coefficient_dims(model, dims, columns, labels)
-    _warn_if_off_centre(X, labels)
+    mean_square = _column_means(X.multiply(X) if sparse.issparse(X) else X**2)
+    _warn_if_off_centre(X, mean_square, labels)
 
-    size = X.shape[1]
-    local = pm.HalfCauchy(f"{name}_local", 1.0, shape=size, dims=dims)
-    ref = reference(local)
-    density = Density.of(ref, "sd", kappa_prior, divergence)
-    transform = _LogTotalSd(density._template())
-    sd = PredCP(
-        f"{name}_sd",
-        ref,
-        on="sd",
-        kappa_prior=kappa_prior,
-        divergence=divergence,
-        default_transform=transform,
-    )
+    _register(model, local, f"{name}_local", dims=dims)
+    sd = PredCPRV.rv_op(density)
+    _register(model, sd, f"{name}_sd", default_transform=LogTotalSd(sd.owner.op.template))
     log_kappa = density.log_kappa(sd.astype("float64"))
     pm.Deterministic(f"{name}_kappa", pt.exp(log_kappa).astype(sd.dtype))
-    z = pm.Normal(f"{name}_z", shape=size, dims=dims)
     scale = sd * local
+    if rows is not None and columns is not None and rows > columns:
+        precision = _posterior_precision(ref, mean_square, scale**2, slab_scale, 1 - columns / rows)
+        z = StandardNormal(f"{name}_z", precision, shape=columns, dims=dims)
+    else:  # Other coefficients can make up for any one, so the data pin none down.
+        z = pm.Normal(f"{name}_z", shape=X.shape[1], dims=dims)
     if slab_scale is not None:
         slab = pm.InverseGamma(f"{name}_slab_variance", slab_df / 2, slab_df * slab_scale**2 / 2)
-        scale = scale / pt.sqrt(1 + scale**2 / slab)
+        scale = scale * inverse_root(1 + scale**2 / slab)
     return pm.Deterministic(name, z * scale, dims=dims)
 
 
-class _LogTotalSd(Transform):
-    """Sample the log sd of the whole linear predictor, which the data pin down whatever λ does."""
+def _register(model: pm.Model, variable: TensorVariable, name: str, **options: Any) -> None:
+    """Name a variable that has been built already, and let it print as PyMC's own do."""
+    model.register_rv(variable, name, **options)
+    variable.str_repr = partial(str_for_dist, variable)
+    variable._repr_latex_ = partial(str_for_dist, variable, formatting="latex")
 
-    name = "total"
-    ndim_supp = 0
 
-    def __init__(self, template: Density) -> None:
-        self.template = template
+def _posterior_precision(
+    ref: GLM, mean_square: Array, variance: TensorVariable, slab_scale: float | None, spare: float
+) -> TensorVariable:
+    """A guess at the precision of each z given the rest: 1 + prior variance × information in the data.
 
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return (pt.log(value) + self._shift(inputs)).astype(pytensor.config.floatX)
-
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.exp(value - self._shift(inputs)).astype(pytensor.config.floatX)
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return (value - self._shift(inputs)).astype(pytensor.config.floatX)
-
-    def _shift(self, inputs: Any) -> TensorVariable:
-        _rng, _size, *params = inputs
-        return self.template._bind(params).curve.log_unit() / 2
+    The variance stops counting at the slab, or once its coefficient alone makes κ about ½. Past that the
+    information at the reference can be far too high, as when the classes separate. `spare` is the share of
+    the rows that the other coefficients leave.
+    """
+    rows, by_row = ref._rows_and_information()
+    information = by_row * mean_square
+    limit = information if slab_scale is None else information + slab_scale**-2
+    gain = _TRUST * spare * rows * (1.0 if slab_scale is None else information / limit)
+    relative = variance * limit
+    return 1 + gain * relative / (1 + relative)
 
 
 def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: Any) -> str | None:
@@ -142,11 +143,14 @@ def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: A
     return names[0]
 
 
-def _warn_if_off_centre(X: Array, labels: Any) -> None:
+def _column_means(X: Array) -> Array:
+    return X.mean(axis=0) if xp.is_symbolic(X) else np.ravel(X.mean(axis=0))
+
+
+def _warn_if_off_centre(X: Array, mean_square: Array, labels: Any) -> None:
     if xp.is_symbolic(X):
         return
-    mean = np.ravel(X.mean(axis=0))
-    mean_square = np.ravel((X.multiply(X) if sparse.issparse(X) else X**2).mean(axis=0))
+    mean = _column_means(X)
     off = np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))
     if len(off):
         names = ", ".join(repr(int(i) if labels is None else labels[i]) for i in off[:5])
