@@ -19,15 +19,13 @@ from predcp._design import matrix, shape
 from predcp._glm import GLM
 from predcp._inverse_root import inverse_root
 from predcp._math import Array
+from predcp._pymc.centring import posterior_precision
 from predcp._pymc.coordinates import LogTotalSd, StandardNormal
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.half_cauchy import standard_half_cauchy
 
 _OFF_CENTRE = 1.5
 """A column whose mean is this many sds from zero has its share of v more than tripled."""
-
-_TRUST = 0.3
-"""The share of the reference's information that the posterior is expected to have. It affects only speed."""
 
 
 def horseshoe(
@@ -71,7 +69,7 @@ def horseshoe(
     model = pm.modelcontext(None)
     labels = X.columns if isinstance(X, pd.DataFrame) else None
     X = matrix(X)
-    rows, columns = shape(X)
+    columns = shape(X)[1]
     slab_df = _inputs.number(slab_df, "slab_df", above=0)
     if slab_scale is not None:
         slab_scale = _inputs.number(slab_scale, "slab_scale", above=0)
@@ -86,8 +84,7 @@ def horseshoe(
                 f"name: the model already has a variable {name + suffix!r}. Choose another name."
             )
     dims = _coefficient_dims(model, dims, columns, labels)
-    mean_square = _column_means(X.multiply(X) if sparse.issparse(X) else X**2)
-    _warn_if_off_centre(X, mean_square, labels)
+    _warn_if_off_centre(X, labels)
 
     _register(model, local, f"{name}_local", dims=dims)
     sd = PredCPRV.rv_op(density)
@@ -95,11 +92,10 @@ def horseshoe(
     log_kappa = density.log_kappa(sd.astype("float64"))
     pm.Deterministic(f"{name}_kappa", pt.exp(log_kappa).astype(sd.dtype))
     scale = sd * local
-    if rows is not None and columns is not None and rows > columns:
-        precision = _posterior_precision(ref, mean_square, scale**2, slab_scale, 1 - columns / rows)
-        z = StandardNormal(f"{name}_z", precision, shape=columns, dims=dims)
-    else:  # Other coefficients can make up for any one, so the data pin none down.
+    if (precision := posterior_precision(X, ref, scale**2, slab_scale)) is None:
         z = pm.Normal(f"{name}_z", shape=X.shape[1], dims=dims)
+    else:
+        z = StandardNormal(f"{name}_z", precision, shape=columns, dims=dims)
     if slab_scale is not None:
         slab = pm.InverseGamma(f"{name}_slab_variance", slab_df / 2, slab_df * slab_scale**2 / 2)
         scale = scale * inverse_root(1 + scale**2 / slab)
@@ -111,23 +107,6 @@ def _register(model: pm.Model, variable: TensorVariable, name: str, **options: A
     model.register_rv(variable, name, **options)
     variable.str_repr = partial(str_for_dist, variable)
     variable._repr_latex_ = partial(str_for_dist, variable, formatting="latex")
-
-
-def _posterior_precision(
-    ref: GLM, mean_square: Array, variance: TensorVariable, slab_scale: float | None, spare: float
-) -> TensorVariable:
-    """A guess at the precision of each z given the rest: 1 + prior variance × information in the data.
-
-    The variance stops counting at the slab, or once its coefficient alone makes κ about ½. Past that the
-    information at the reference can be far too high, as when the classes separate. `spare` is the share of
-    the rows that the other coefficients leave.
-    """
-    rows, by_row = ref._rows_and_information()
-    information = by_row * mean_square
-    limit = information if slab_scale is None else information + slab_scale**-2
-    gain = _TRUST * spare * rows * (1.0 if slab_scale is None else information / limit)
-    relative = variance * limit
-    return 1 + gain * relative / (1 + relative)
 
 
 def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: Any) -> str | None:
@@ -143,14 +122,11 @@ def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: A
     return names[0]
 
 
-def _column_means(X: Array) -> Array:
-    return X.mean(axis=0) if xp.is_symbolic(X) else np.ravel(X.mean(axis=0))
-
-
-def _warn_if_off_centre(X: Array, mean_square: Array, labels: Any) -> None:
+def _warn_if_off_centre(X: Array, labels: Any) -> None:
     if xp.is_symbolic(X):
         return
-    mean = _column_means(X)
+    mean = np.ravel(X.mean(axis=0))
+    mean_square = np.ravel((X.multiply(X) if sparse.issparse(X) else X**2).mean(axis=0))
     off = np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))
     if len(off):
         names = ", ".join(repr(int(i) if labels is None else labels[i]) for i in off[:5])
