@@ -1,14 +1,14 @@
 """Horseshoe regression coefficients with a PredCP global scale."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
-from pymc.logprob.transforms import Transform
+from pymc.printing import str_for_dist
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
@@ -17,8 +17,12 @@ from predcp import _math as xp
 from predcp._density import Density
 from predcp._design import matrix, shape
 from predcp._glm import GLM
+from predcp._inverse_root import inverse_root
 from predcp._math import Array
-from predcp._pymc.distribution import PredCP
+from predcp._pymc.centring import posterior_precision
+from predcp._pymc.coordinates import LogTotalSd, StandardNormal
+from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.half_cauchy import standard_half_cauchy
 
 _OFF_CENTRE = 1.5
 """A column whose mean is this many sds from zero has its share of v more than tripled."""
@@ -70,11 +74,10 @@ def horseshoe(
     if slab_scale is not None:
         slab_scale = _inputs.number(slab_scale, "slab_scale", above=0)
 
-    def reference(scales: TensorVariable) -> GLM:
-        return GLM(X, family, offset=offset, scales=scales, sigma=sigma, trials=trials, alpha=alpha)
-
-    # Every check comes before the first variable, so that a refused call leaves the model as it was.
-    Density.of(reference(pt.dvector(shape=(columns,))), "sd", kappa_prior, divergence)
+    # Every check comes before the model gains a variable, so that a refused call leaves it as it was.
+    local = standard_half_cauchy(X.shape[1])
+    ref = GLM(X, family, offset=offset, scales=local, sigma=sigma, trials=trials, alpha=alpha)
+    density = Density.of(ref, "sd", kappa_prior, divergence)
     for suffix in ("", "_local", "_sd", "_z", "_kappa", "_slab_variance"):
         if model.name_for(name + suffix) in model.named_vars:
             raise ValueError(
@@ -83,50 +86,27 @@ def horseshoe(
     dims = _coefficient_dims(model, dims, columns, labels)
     _warn_if_off_centre(X, labels)
 
-    size = X.shape[1]
-    local = pm.HalfCauchy(f"{name}_local", 1.0, shape=size, dims=dims)
-    ref = reference(local)
-    density = Density.of(ref, "sd", kappa_prior, divergence)
-    transform = _LogTotalSd(density._template())
-    sd = PredCP(
-        f"{name}_sd",
-        ref,
-        on="sd",
-        kappa_prior=kappa_prior,
-        divergence=divergence,
-        default_transform=transform,
-    )
+    _register(model, local, f"{name}_local", dims=dims)
+    sd = PredCPRV.rv_op(density)
+    _register(model, sd, f"{name}_sd", default_transform=LogTotalSd(sd.owner.op.template))
     log_kappa = density.log_kappa(sd.astype("float64"))
     pm.Deterministic(f"{name}_kappa", pt.exp(log_kappa).astype(sd.dtype))
-    z = pm.Normal(f"{name}_z", shape=size, dims=dims)
     scale = sd * local
+    if (precision := posterior_precision(X, ref, scale**2, slab_scale)) is None:
+        z = pm.Normal(f"{name}_z", shape=X.shape[1], dims=dims)
+    else:
+        z = StandardNormal(f"{name}_z", precision, shape=columns, dims=dims)
     if slab_scale is not None:
         slab = pm.InverseGamma(f"{name}_slab_variance", slab_df / 2, slab_df * slab_scale**2 / 2)
-        scale = scale / pt.sqrt(1 + scale**2 / slab)
+        scale = scale * inverse_root(1 + scale**2 / slab)
     return pm.Deterministic(name, z * scale, dims=dims)
 
 
-class _LogTotalSd(Transform):
-    """Sample the log sd of the whole linear predictor, which the data pin down whatever λ does."""
-
-    name = "total"
-    ndim_supp = 0
-
-    def __init__(self, template: Density) -> None:
-        self.template = template
-
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return (pt.log(value) + self._shift(inputs)).astype(pytensor.config.floatX)
-
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.exp(value - self._shift(inputs)).astype(pytensor.config.floatX)
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return (value - self._shift(inputs)).astype(pytensor.config.floatX)
-
-    def _shift(self, inputs: Any) -> TensorVariable:
-        _rng, _size, *params = inputs
-        return self.template._bind(params).curve.log_unit() / 2
+def _register(model: pm.Model, variable: TensorVariable, name: str, **options: Any) -> None:
+    """Name a variable that has been built already, and let it print as PyMC's own do."""
+    model.register_rv(variable, name, **options)
+    variable.str_repr = partial(str_for_dist, variable)
+    variable._repr_latex_ = partial(str_for_dist, variable, formatting="latex")
 
 
 def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: Any) -> str | None:
