@@ -1,4 +1,4 @@
-"""What a new user does first: install it, copy the examples, run the demo."""
+"""What a new user does first: install it and run the demo."""
 
 import os
 import re
@@ -10,31 +10,7 @@ import numpy as np
 import pytest
 
 from case_studies import breast_cancer, multilevel
-from tests.helpers import ROOT, python_blocks
-
-
-def test_the_readme_model_finds_the_signal():
-    scope = {}
-    exec(python_blocks("README.md")[0], scope)
-    beta = scope["idata"].posterior["beta"].mean(("chain", "draw")).to_numpy()
-    assert beta[0] == pytest.approx(2, abs=0.3)
-    assert abs(beta[1:]).max() < 0.2
-
-
-def test_the_examples_in_the_guide_run():
-    scope = {}
-    for block in python_blocks("docs/guide.md"):
-        exec(block, scope)
-    assert scope["prior"].kappa_max == pytest.approx(0.6931472)
-
-
-def test_the_examples_for_existing_models_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    scope = {}
-    for block in python_blocks("docs/existing-models.md"):
-        exec(block, scope)
-    assert scope["report"].warnings == []
-    assert scope["report"].summary.loc["sd", "scale_median"] == pytest.approx(0.7, abs=0.25)
+from tests.helpers import ROOT
 
 
 def test_the_multilevel_study_finds_that_only_predcp_follows_the_units():

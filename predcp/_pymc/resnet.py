@@ -16,8 +16,8 @@ from predcp._design import matrix
 from predcp._likelihood import Likelihood
 from predcp._networks.layer import Layer
 from predcp._networks.network import Network
+from predcp._pymc.coordinates import LogTotalSd
 from predcp._pymc.distribution import PredCPRV
-from predcp._pymc.horseshoe import _LogTotalSd
 
 
 def resnet(
@@ -83,7 +83,7 @@ def resnet(
     sds = []
 
     def register(index: int, layer: Layer) -> TensorVariable:
-        transform = _LogTotalSd(layer._template())
+        transform = LogTotalSd(layer._template())
         sds.append(
             model.register_rv(PredCPRV.rv_op(layer), name + numbered[index], default_transform=transform)
         )

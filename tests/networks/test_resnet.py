@@ -85,6 +85,14 @@ def test_prior_draws_of_kappa_have_their_prior_whatever_sigma_is():
     assert stats.kstest(kappa, stats.betaprime(2, 3, scale=0.5).cdf).pvalue.min() > 0.001
 
 
+def test_a_model_of_depth_50_starts_at_a_finite_density():
+    with pm.Model() as model:
+        eta = predcp.resnet("net", X, "bernoulli", width=2, depth=50)
+        pm.Bernoulli("y", logit_p=eta, observed=X[:, 0] > 0)
+    point = {x.name: np.full(x.type.shape, 0.1) for x in model.value_vars}
+    assert np.isfinite(model.compile_logp()(point))
+
+
 def test_a_minibatch_stands_for_all_its_rows():
     with pm.Model() as model:
         eta = predcp.resnet("net", pm.Minibatch(pm.Data("X", X), batch_size=5), "bernoulli", **SIZE)

@@ -144,6 +144,18 @@ def test_each_layers_kappa_is_what_simulating_the_network_gives(program):
     assert log_prob(program, "resnet", layers=layers, **NETWORK)[0] == pytest.approx(expected, abs=1e-9)
 
 
+def test_the_layers_have_the_density_of_the_layerwise_prior(program):
+    X, layers = np.random.default_rng(0).normal(size=(4, 3)), [0.3, 0.01, 2.0, 0.1]
+    network = NETWORK | {"v": 50 * (np.sum(X**2, axis=1) + 1) / 4, "eta0": np.zeros(4)}
+    sigma = 0.7 / (0.2 * np.sqrt(50))  # The program's output sd is 0.2, not 1/√width.
+    prior = predcp.LayerwisePrior(
+        X, "normal", sigma=sigma, on="sd", width=50, depth=4, kappa_prior=predcp.R2(0.5, 2)
+    )
+    assert log_prob(program, "resnet", layers=layers, **network)[0] == pytest.approx(
+        prior.logpdf(layers), abs=1e-9
+    )
+
+
 def test_a_deep_network_is_finite_and_its_draws_have_the_prior_on_kappa(program):
     assert np.isfinite(log_prob(program, "resnet", layers=np.full(50, 1e4), **NETWORK)).all()
     kappa = generate(program, 500, "resnet", layers=[0.1] * 3, **NETWORK).stan_variable("drawn_kappa")
