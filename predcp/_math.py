@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import normal_lcdf
 from pytensor.gradient import disconnected_grad
@@ -23,6 +24,8 @@ type Array = Any
 # Extreme constants are NumPy scalars: PyTensor rounds a Python float to floatX.
 LOG_HUGE = np.float64(230.0)
 """Logs are clipped to this before `exp`, which leaves room to cube the result."""
+
+_UNROLLED = 3
 
 
 def is_symbolic(*values: Array) -> bool:
@@ -75,6 +78,7 @@ log_ndtr = _either(special.log_ndtr, partial(normal_lcdf, 0.0, 1.0), "jax.scipy.
 logsumexp = _either(special.logsumexp, pt.logsumexp, "jax.nn:logsumexp")
 maximum = _same("maximum")
 minimum = _same("minimum")
+moveaxis = _same("moveaxis")
 ones_like = _same("ones_like")
 searchsorted = _same("searchsorted")
 sigmoid = _either(special.expit, pt.sigmoid, "jax.nn:sigmoid")
@@ -97,10 +101,24 @@ def trailing(x: Array) -> Array:
     return _as_array(x)[..., None]
 
 
-def stack(values: Sequence[Array]) -> Array:
-    """Join along a new last axis."""
+def stack(values: Sequence[Array], axis: int = -1) -> Array:
     module = pt if is_symbolic(*values) else sys.modules["jax"].numpy if is_jax(*values) else np
-    return module.stack(values, axis=-1)
+    return module.stack(values, axis=axis)
+
+
+def states(step: Callable[..., tuple[Array, ...]], start: tuple[Array, ...], xs: Array, count: int) -> Array:
+    """Run `state = step(xs[i], *state)` for i below `count`. Return the first part of each new state.
+
+    A long loop becomes a `scan`, because the time to compile an unrolled one grows faster than its length.
+    """
+    if count > _UNROLLED and is_symbolic(xs, *start):
+        return pytensor.scan(
+            step, [xs], [*map(pt.as_tensor, start)], n_steps=count, return_list=True, return_updates=False
+        )[0]
+    found = [start]
+    for index in range(count):
+        found.append(step(xs[index], *found[-1]))
+    return stack([state[0] for state in found[1:]], axis=0)
 
 
 def excess(x: Array, limit: Array) -> Array:

@@ -58,4 +58,4 @@ def _one(x1: np.ndarray, prior1: Any, prior2: Any) -> np.ndarray:
 def _by_layer(x1: np.ndarray, prior1: Any, prior2: Any) -> np.ndarray:
     if (first := prior1._network.depth) != (second := prior2._network.depth):
         raise ValueError(f"prior1 has {first} layers and prior2 has {second}. Give them the same depth.")
-    return prior2._from_log_kappa(prior1._log_kappa(prior1._by_layer(x1, "x1"), None), None)
+    return prior2._from_log_kappa(prior1._network.log_kappa(prior1._by_layer(x1, "x1")), None)

@@ -10,12 +10,14 @@ Scaling a row's [x, 1] scales all its h alike, so the rows are summed once and t
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from predcp import _inputs
 from predcp import _math as xp
+from predcp._bindable import Bindable
 from predcp._curves import Linear
 from predcp._density import POWERS
 from predcp._design import shape
@@ -29,11 +31,14 @@ MOST_LAYERS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Network(Bindable):
+    """It has those methods of a `Density` that a PyMC variable needs. Layers run along the last axis."""
+
     width: int
+    depth: int
     residual: bool
     priors: tuple[KappaPrior, ...]
-    """One for each layer."""
+    """One for all the layers, or one each."""
     on: str
     log_size: Array
     """The log of the κ between η = h_0·w and η = 0, in the Fisher limit."""
@@ -66,31 +71,59 @@ class Network:
                 log_size = xp.log(xp.total(terms)) + log_information
             else:
                 log_size = xp.log(xp.total(terms * xp.exp(log_information)))
-            network = cls(width, bool(residual), priors, on, log_size)
+            network = cls(width, depth, bool(residual), priors, on, log_size)
             network._check()
         return network
 
-    @property
-    def depth(self) -> int:
-        return len(self.priors)
+    def logpdf(self, x: Array, log_gains: Array = None) -> Array:
+        """Each layer's log density given those before it. Their sum is the joint log density.
+
+        `log_gains[l]` is the log of the mean square of the per-unit scales of W_l, if it has any.
+        """
+        inside = (x > 0) & (x < np.inf)
+        terms = self._measure(lambda layer, x: layer.logpdf(x), xp.where(inside, x, 1.0), log_gains)
+        return xp.where(inside, terms, -np.inf)
+
+    def log_kappa(self, x: Array, log_gains: Array = None) -> Array:
+        return self._measure(Layer.log_kappa, x, log_gains)
+
+    # The next three are for numbers only.
+
+    def draws(self, uniform: np.ndarray, log_gains: Array = None) -> np.ndarray:
+        """Turn uniform draws, as many for each layer, into draws of x."""
+        rows = uniform.reshape(-1, self.depth)
+        layers = self.walk(lambda index, layer: layer.draws(rows[:, index]), log_gains)
+        return xp.stack([x for _, x in layers]).reshape(uniform.shape)
+
+    def typical(self, like: np.ndarray) -> np.ndarray:
+        layers = self.walk(lambda _, layer: layer.typical(np.zeros(1)))
+        return np.resize([x for _, x in layers], like.shape)
 
     def walk(
-        self, choose: Callable[[int, Layer], Array], log_gains: Array = None
-    ) -> Iterator[tuple[Layer, Array]]:
-        """Yield each layer's prior and the value that `choose` takes under it, which the next is given.
+        self, choose: Callable[[int, Layer], np.ndarray], log_gains: Array = None
+    ) -> Iterator[tuple[Layer, np.ndarray]]:
+        """Yield each layer's prior and the value that `choose` takes under it, which the next is given."""
+        state = self.log_size, 0.0
+        for index, prior in zip(range(self.depth), cycle(self.priors)):
+            log_gain = 0.0 if log_gains is None else log_gains[index]
+            layer = self._layer(prior, state[0], log_gain)
+            yield layer, (x := choose(index, layer))
+            state = self._pass_through(POWERS[self.on] * np.log(x) + log_gain, *state)
 
-        `log_gains[..., l]` is the log of the mean square of the per-unit scales of W_l, if it has any.
-        """
-        # The alignment is the mean unit value over the root of the expected squared length of h.
-        log_size, alignment = self.log_size, 0.0
-        for index, prior in enumerate(self.priors):
-            log_gain = 0.0 if log_gains is None else log_gains[..., index]
-            layer = self._layer(prior, log_size, log_gain)
-            x = choose(index, layer)
-            yield layer, x
-            log_tau = POWERS[self.on] * xp.log(x) + log_gain
-            log_growth, alignment = self._pass_through(log_tau, alignment)
-            log_size = log_size + log_growth
+    def _measure(self, measure: Callable[[Layer, Array], Array], x: Array, log_gains: Array) -> Array:
+        log_gains = np.zeros(self.depth) if log_gains is None else log_gains
+        log_tau = xp.moveaxis(POWERS[self.on] * xp.log(x) + log_gains, -1, 0)
+        ones = xp.ones_like(log_tau[0])
+
+        def step(log_tau: Array, _: Array, log_size: Array, alignment: Array) -> tuple[Array, ...]:
+            return log_size, *self._pass_through(log_tau, log_size, alignment)
+
+        start = ones, self.log_size * ones, 0 * ones
+        log_sizes = xp.moveaxis(xp.states(step, start, log_tau, self.depth), 0, -1)
+        if len(self.priors) == 1:
+            return measure(self._layer(self.priors[0], log_sizes, log_gains), x)
+        layers = (self._layer(prior, log_sizes[..., i], log_gains[i]) for i, prior in enumerate(self.priors))
+        return xp.stack([measure(layer, x[..., i]) for i, layer in enumerate(layers)])
 
     def _layer(self, prior: KappaPrior, log_size: Array, log_gain: Array) -> Layer:
         log_slope = log_size + math.log(self.width / 2) + log_gain
@@ -98,20 +131,21 @@ class Network:
             return Layer(Linear(log_slope), prior, self.on)
         return PlainLayer(Affine(log_slope, log_size), prior, self.on)
 
-    def _pass_through(self, log_tau: Array, alignment: Array) -> tuple[Array, Array]:
-        """Return the log of the factor by which E‖h‖² grows, and the new alignment."""
+    def _pass_through(self, log_tau: Array, log_size: Array, alignment: Array) -> tuple[Array, Array]:
+        """The size grows as E‖h‖² does. The alignment is the mean unit value over the root of E‖h‖²."""
         if not self.residual:
-            return log_tau + math.log(self.width / 2), alignment
+            return log_size + log_tau + math.log(self.width / 2), alignment
         # The factor is 1 + H·(τ/2 + 2·alignment·√(τ/2π)). Taking out (1 + √τ)² keeps it in range.
         rest, share = xp.sigmoid(-log_tau / 2), xp.sigmoid(log_tau / 2)
         shift = share / math.sqrt(2 * math.pi)
         growth = rest**2 + self.width * (share**2 / 2 + 2 * shift * rest * alignment)
-        return xp.log(growth) + 2 * xp.softplus(log_tau / 2), (rest * alignment + shift) / xp.sqrt(growth)
+        log_growth = xp.log(growth) + 2 * xp.softplus(log_tau / 2)
+        return log_size + log_growth, (rest * alignment + shift) / xp.sqrt(growth)
 
     def _check(self) -> None:
         if xp.is_traced(self.log_size):
             return
-        first, *_ = layers = [self._layer(prior, self.log_size, 0.0) for prior in dict.fromkeys(self.priors)]
+        first, *_ = layers = [self._layer(prior, self.log_size, 0.0) for prior in self.priors]
         # This raises now, rather than when sampling, if truncation lacks a CDF.
         log_mass, *_ = (layer.log_mass() for layer in layers)
         if first._symbols():
@@ -127,7 +161,7 @@ class Network:
 
 def _priors(kappa_prior: Any, depth: int) -> tuple[KappaPrior, ...]:
     if not isinstance(kappa_prior, list | tuple):
-        return (as_kappa_prior(kappa_prior),) * depth
+        return (as_kappa_prior(kappa_prior),)
     if len(kappa_prior) != depth:
         raise ValueError(
             f"kappa_prior lists {len(kappa_prior)} priors for {depth} layers. Pass one, or one each."

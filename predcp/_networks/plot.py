@@ -17,20 +17,20 @@ _DECADES = 6
 
 
 def plot_layers(network: Network, rng: np.random.Generator) -> Figure:
-    uniform = rng.random((max(network.depth, 2), _DRAWS))
+    uniform = rng.random((_DRAWS, max(network.depth, 2)))
     figure, panels = plt.subplots(1, 3, figsize=(11.5, 3.7), layout="constrained")
     for residual, axes, colour, shades in [
         (False, panels[0], "C1", "Oranges"),
         (True, panels[1], "C0", "Blues"),
     ]:
-        variant = replace(network, residual=residual, priors=(network.priors * 2)[: len(uniform)])
-        draws = np.array([x for _, x in variant.walk(lambda index, layer: layer.draws(uniform[index]))])
+        variant = replace(network, residual=residual, depth=uniform.shape[1])
+        draws = variant.draws(uniform).T
         axes.set_title(kind := "Residual" if residual else "Plain")
         if np.isnan(draws).any():
             axes.text(0.5, 0.5, "kappa_prior has no mass\nabove the floor on κ", ha="center", va="center")
             axes.set_axis_off()
             continue
-        _contours(axes, replace(variant, priors=variant.priors[:2]), draws[:2], shades)
+        _contours(axes, replace(variant, depth=2, priors=variant.priors[:2]), draws[:2], shades)
         low, median, high = np.quantile(draws[: network.depth], [0.25, 0.5, 0.75], axis=1)
         layers = np.arange(1, network.depth + 1) + (0.06 if residual else -0.06)
         panels[2].errorbar(layers, median, [median - low, high - median], fmt="o-", color=colour, label=kind)
@@ -44,9 +44,7 @@ def _contours(axes: Axes, network: Network, draws: np.ndarray, shades: str) -> N
     """Shade the smallest regions of the log-log plane that hold 25%, 50%, 75% and 90% of the prior."""
 
     def log_density(x: np.ndarray) -> Array:
-        return sum(
-            layer.logpdf(value) + np.log(value) for layer, value in network.walk(lambda index, _: x[index])
-        )
+        return network.logpdf(np.moveaxis(x, 0, -1)).sum(axis=-1) + np.log(x).sum(axis=0)
 
     low, median, high = np.quantile(np.log10(draws), [0.003, 0.5, 0.997], axis=1)
     ends = np.maximum(low, median - _DECADES), np.minimum(high, median + _DECADES)

@@ -1,6 +1,5 @@
 """The joint prior of a network's layers, outside a model."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,7 +51,7 @@ class LayerwisePrior:
     ) -> None:
         likelihood = Likelihood.of(family, classes, sigma=sigma, trials=trials, alpha=alpha)
         self._network = Network.of(matrix(X), likelihood, width, depth, residual, kappa_prior, on)
-        if xp.is_symbolic(self._network.log_size) or any(x._symbols() for x in self._network.priors):
+        if self._network._symbols():
             raise ValueError(
                 "X, sigma, alpha or kappa_prior depends on a random variable, so there is no single prior to "
                 "describe. Fix that variable at a number, or use predcp.resnet inside the model."
@@ -61,23 +60,23 @@ class LayerwisePrior:
     def __repr__(self) -> str:
         network = self._network
         kind = "residual" if network.residual else "plain"
-        priors = ", ".join(dict.fromkeys(map(str, network.priors)))
+        priors = ", ".join(map(str, network.priors))
         return f"<LayerwisePrior on the {network.on}: {network.depth} {kind} layers, κ ~ {priors}>"
 
     def logpdf(self, x: Any, *, scales: Any = None) -> Array:
         """The joint log density."""
         x = self._by_layer(x, "x")
-        outside = (x <= 0) | (x == np.inf)
-        terms = self._given(xp.where(outside, 1.0, x), scales, lambda layer, value: layer.logpdf(value))
-        return xp.total(xp.where(outside, -np.inf, xp.where(xp.unequal(x, x), np.nan, terms)), axis=-1)
+        with np.errstate(all="ignore"):
+            terms = self._network.logpdf(x, self._log_gains(scales))
+        return xp.total(xp.where(xp.unequal(x, x), np.nan, terms), axis=-1)
 
     def kappa(self, x: Any, *, scales: Any = None) -> Array:
         """How far each layer moves the predictions of the network that ends just before it."""
         x = self._by_layer(x, "x")
         if not xp.is_traced(x) and (x < 0).any():
             raise ValueError(f"x holds {self._network.on}s and cannot be negative, but holds {x.min():g}.")
-        with np.errstate(over="ignore"):
-            return xp.exp(self._log_kappa(x, scales))
+        with np.errstate(all="ignore"):
+            return xp.exp(self._network.log_kappa(x, self._log_gains(scales)))
 
     def from_kappa(self, k: Any, *, scales: Any = None) -> np.ndarray:
         """The x at which the layers' κ are k: the inverse of `kappa`."""
@@ -92,9 +91,9 @@ class LayerwisePrior:
     ) -> np.ndarray:
         """Draw an array of shape (*size, depth). `random_state` is a seed or a NumPy generator."""
         shape = () if size is None else np.broadcast_shapes(size)
-        uniform = np.random.default_rng(random_state).random((int(np.prod(shape)), self._network.depth))
-        draws = self._chosen(lambda index, layer: layer.draws(uniform[:, index]), self._log_gains(scales))
-        return draws.reshape(*shape, self._network.depth)
+        uniform = np.random.default_rng(random_state).random((*shape, self._network.depth))
+        with np.errstate(all="ignore"):
+            return self._network.draws(uniform, self._log_gains(scales))
 
     def plot(self, seed: Any = 0) -> "Figure":
         """Draw the joint prior of the first two layers, and each layer's range, and return the figure.
@@ -105,9 +104,6 @@ class LayerwisePrior:
 
         with np.errstate(all="ignore"):
             return plot_layers(self._network, np.random.default_rng(seed))
-
-    def _log_kappa(self, x: Array, scales: Any) -> Array:
-        return self._given(x, scales, lambda layer, value: layer.log_kappa(value))
 
     def _from_log_kappa(self, log_kappa: np.ndarray, scales: Any) -> np.ndarray:
         def invert(index: int, layer: Layer) -> np.ndarray:
@@ -120,16 +116,8 @@ class LayerwisePrior:
                 )
             return layer.from_log_kappa(wanted)
 
-        return self._chosen(invert, self._log_gains(scales))
-
-    def _given(self, x: Array, scales: Any, measure: Callable[[Layer, Array], Array]) -> Array:
         with np.errstate(all="ignore"):
-            layers = self._network.walk(lambda index, _: x[..., index], self._log_gains(scales))
-            return xp.stack([measure(layer, value) for layer, value in layers])
-
-    def _chosen(self, choose: Callable[[int, Layer], np.ndarray], log_gains: Array) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return xp.stack([x for _, x in self._network.walk(choose, log_gains)])
+            return xp.stack([x for _, x in self._network.walk(invert, self._log_gains(scales))])
 
     def _by_layer(self, values: Any, name: str) -> Array:
         values = values if xp.is_jax(values) else np.asarray(values, dtype=float)

@@ -14,6 +14,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from predcp._density import Density, Reference
+from predcp._networks.network import Network
 from predcp._pymc.inverse import Inverse
 
 
@@ -23,10 +24,11 @@ class PredCPRV(SymbolicRandomVariable):
     name = "PredCP"
     ndim_supp = 0
     _print_name = ("PredCP", "\\operatorname{PredCP}")
-    template: Density
+    template: Any
+    """A `Density`, or a `Network`, whose elements are each conditional on those before."""
 
     @classmethod
-    def rv_op(cls, density: Density, *, size: Any = None, rng: Any = None) -> TensorVariable:
+    def rv_op(cls, density: Density | Network, *, size: Any = None, rng: Any = None) -> TensorVariable:
         rng, size, params = normalize_rng_param(rng), normalize_size_param(size), density._symbols()
         template = density._template()
         inner_rng, inner_params = rng.type(), template._symbols()
@@ -123,5 +125,4 @@ def _quantile(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) 
 
 @_support_point.register(PredCPRV)
 def _start(op: PredCPRV, rv: TensorVariable, rng: Any, size: Any, *params: TensorVariable) -> TensorVariable:
-    start = _positive_float(Inverse(op.template, "typical")(0.0, *params))
-    return pt.full(size, start) if rv.ndim else start
+    return _positive_float(Inverse(op.template, "typical")(pt.zeros(size) if rv.ndim else 0.0, *params))

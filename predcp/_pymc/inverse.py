@@ -19,15 +19,13 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.link.numba.dispatch.basic import get_numba_type, numba_funcify, numba_njit
 from pytensor.tensor import TensorVariable
 
-from predcp._density import Density
-
 
 class Inverse(Op):
     """Apply a method elementwise to the first input. The others are the density's random inputs."""
 
     __props__ = ("template", "method")
 
-    def __init__(self, template: Density, method: Literal["ppf", "draws", "typical"]) -> None:
+    def __init__(self, template: Any, method: Literal["ppf", "draws", "typical"]) -> None:
         self.template, self.method = template, method
 
     def __str__(self) -> str:

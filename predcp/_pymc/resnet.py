@@ -12,11 +12,10 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
+from predcp import _math as xp
 from predcp._design import matrix
 from predcp._likelihood import Likelihood
-from predcp._networks.layer import Layer
 from predcp._networks.network import Network
-from predcp._pymc.coordinates import LogTotalSd
 from predcp._pymc.distribution import PredCPRV
 
 
@@ -38,9 +37,9 @@ def resnet(
 
         h_0 = [x, 1]·W_in,    h_l = h_(l−1) + relu(h_(l−1)·W_l),    η = h_depth·w
 
-    W_l has the sd `{name}_sd_{l}`, whose prior is a PredCP against the network that ends one layer earlier,
-    given the sds before it. The model also gains `name`, the vectors `{name}_sd` and `{name}_kappa`, and the
-    standard normal weights `{name}_z_in`, `{name}_z` and `{name}_z_out`. Standardise X, and a normal y.
+    W_l has the sd `{name}_sd[l]`, whose prior is a PredCP against the network that ends one layer earlier,
+    given the sds before it. The model also gains `name`, the vector `{name}_kappa`, and the standard normal
+    weights `{name}_z_in`, `{name}_z` and `{name}_z_out`. Standardise X, and a normal y.
 
     Parameters
     ----------
@@ -67,32 +66,22 @@ def resnet(
     >>> with pm.Model() as model:
     ...     eta = resnet("net", X, "categorical", classes=3, width=8, depth=2)
     >>> [variable.name for variable in model.free_RVs]
-    ['net_sd_1', 'net_sd_2', 'net_z_in', 'net_z', 'net_z_out']
+    ['net_sd', 'net_z_in', 'net_z', 'net_z_out']
     """
     model, fixed = pm.modelcontext(None), matrix(X)
     likelihood = Likelihood.of(family, classes, sigma=sigma, trials=trials, alpha=alpha)
     network = Network.of(fixed, likelihood, width, depth, residual, kappa_prior, "sd")
     # Every check comes before the first variable, so that a refused call leaves the model as it was.
-    numbered = [f"_sd_{layer + 1}" for layer in range(depth)]
-    for suffix in ["", "_X", "_sd", "_kappa", "_z_in", "_z", "_z_out", *numbered]:
+    for suffix in ("", "_X", "_sd", "_kappa", "_z_in", "_z", "_z_out"):
         if model.name_for(name + suffix) in model.named_vars:
             raise ValueError(
                 f"name: the model already has a variable {name + suffix!r}. Choose another name."
             )
 
-    sds = []
-
-    def register(index: int, layer: Layer) -> TensorVariable:
-        transform = LogTotalSd(layer._template())
-        sds.append(
-            model.register_rv(PredCPRV.rv_op(layer), name + numbered[index], default_transform=transform)
-        )
-        return sds[-1].astype("float64")
-
-    kappas = [pt.exp(layer.log_kappa(sd)) for layer, sd in network.walk(register)]
     model.add_coord(layers := f"{model.name_for(name)}_layer", np.arange(1, depth + 1))
-    pm.Deterministic(f"{name}_sd", pt.stack(sds), dims=layers)
-    pm.Deterministic(f"{name}_kappa", pt.stack(kappas).astype(sds[0].dtype), dims=layers)
+    sd = model.register_rv(PredCPRV.rv_op(network, size=(network.depth,)), f"{name}_sd", dims=(layers,))
+    kappa = pt.exp(network.log_kappa(sd.astype("float64")))
+    pm.Deterministic(f"{name}_kappa", kappa.astype(sd.dtype), dims=layers)
 
     if isinstance(X, Variable):
         rows = X
@@ -101,10 +90,13 @@ def resnet(
     else:
         rows = pm.Data(f"{name}_X", fixed[:, 0] if np.ndim(X) == 1 else fixed)
     h = _first_layer(f"{name}_z_in", rows, fixed.shape[1], width)
-    z = pm.Normal(f"{name}_z", shape=(depth, width, width))
-    for index, sd in enumerate(sds):
-        change = pt.maximum(h @ (sd * z[index]), 0)
-        h = h + change if residual else change
+    weights = sd[:, None, None] * pm.Normal(f"{name}_z", shape=(depth, width, width))
+
+    def layer(weights: TensorVariable, h: TensorVariable) -> tuple[TensorVariable]:
+        change = pt.maximum(h @ weights, 0)
+        return (h + change if residual else change,)
+
+    h = xp.states(layer, (h,), weights, network.depth)[-1]
     eta = h @ (pm.Normal(f"{name}_z_out", shape=(width, classes) if classes else width) * width**-0.5)
     in_batches = any(x.owner and isinstance(x.owner.op, MinibatchOp) for x in ancestors([rows]))
     # PyMC would reuse stored values when predicting from a second model, which sparse rows need.

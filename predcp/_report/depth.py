@@ -1,9 +1,15 @@
 """Which layers of a network the data use."""
 
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from predcp._report.draws import Scale, quantiles
+from predcp._networks.network import Network
+from predcp._report.draws import PRIOR_CONDITIONS, PRIOR_DRAWS, Scale, element_name, flat, measure, quantiles
 
 _SURE = 0.9
 _NEGLIGIBLE = 0.02
@@ -11,12 +17,56 @@ _NEGLIGIBLE = 0.02
 _COLUMNS = ["network", "layer", "kappa_median", "kappa_5%", "kappa_95%", "above_prior_median", "verdict"]
 
 
-def networks(scales: list[Scale]) -> dict[str, list[Scale]]:
+@dataclass(frozen=True)
+class LayerScale(Scale):
+    network: str
+    residual: bool
+
+
+def layers_of(
+    name: str,
+    posterior: xr.Dataset,
+    network_at: Callable[[int], Network],
+    given: Sequence[str],
+    rng: np.random.Generator,
+) -> list[LayerScale]:
+    """`network_at` gives the joint prior at one posterior draw."""
+    values, shape = flat(posterior, name).astype(float), (posterior.sizes["chain"], posterior.sizes["draw"])
+    by_draw, first = [network_at(i) for i in range(len(values))], network_at(0)
+
+    def batches(draws: np.ndarray) -> Iterator[tuple[Network, np.ndarray]]:
+        """A network can take a vector of sizes, but only one value of its prior's parameters."""
+        if all(a is b for a, b in zip(first.priors, by_draw[0].priors, strict=True)):
+            yield replace(first, log_size=np.array([by_draw[i].log_size for i in draws])), draws
+        else:
+            yield from ((by_draw[i], draws[draws == i]) for i in np.unique(draws))
+
+    def measures(network: Network, x: np.ndarray) -> list[np.ndarray]:
+        return [measure(*pair) for pair in network.walk(lambda index, _: x[:, index])]
+
+    fitted = np.concatenate(
+        [measures(net, values[at]) for net, at in batches(np.arange(len(values)))], axis=-1
+    )
+    prior = []
+    for network, draws in batches(np.resize(rng.choice(len(values), PRIOR_CONDITIONS), PRIOR_DRAWS)):
+        x = network.draws(rng.random((len(draws), first.depth)))
+        prior.append([x, network.log_kappa(x)])
+
+    def scale(index: int, kappa_prior: object) -> LayerScale:
+        fields = [x.reshape(shape) for x in (values[:, index], *fitted[index])]
+        fields += list(np.concatenate(prior, axis=1)[..., index])
+        labels = element_name(name, (index,)), first.on, str(kappa_prior), tuple(given)
+        return LayerScale(*labels, *fields, network=name.removesuffix("_sd"), residual=first.residual)  # type: ignore[misc, arg-type]
+
+    return list(map(scale, range(first.depth), cycle(first.priors)))
+
+
+def networks(scales: list[Scale]) -> dict[str, list[LayerScale]]:
     """The layers of each network, in order."""
-    found: dict[str, list[Scale]] = {}
+    found: dict[str, list[LayerScale]] = {}
     for scale in scales:
-        if scale.is_layer:
-            found.setdefault(scale.name.rpartition("_sd_")[0], []).append(scale)
+        if isinstance(scale, LayerScale):
+            found.setdefault(scale.network, []).append(scale)
     return found
 
 
@@ -25,7 +75,7 @@ def above_prior_median(layer: Scale) -> float:
     return float(np.mean(layer.prior_cdf > 0.5))
 
 
-def layers(scales: list[Scale]) -> pd.DataFrame:
+def table(scales: list[Scale]) -> pd.DataFrame:
     rows = []
     for network, members in networks(scales).items():
         for number, layer in enumerate(members, 1):
@@ -35,8 +85,8 @@ def layers(scales: list[Scale]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_COLUMNS).set_index(["network", "layer"])
 
 
-def verdict(layer: Scale) -> str:
-    if layer.has_floor or above_prior_median(layer) > _SURE:  # Nothing passes around a plain layer.
+def verdict(layer: LayerScale) -> str:
+    if not layer.residual or above_prior_median(layer) > _SURE:  # Nothing passes around a plain layer.
         return "used"
     off = (layer.prior_cdf < 0.5) & (layer.log_kappa < np.log(_NEGLIGIBLE))
     return "off" if off.mean() > _SURE else "undecided"

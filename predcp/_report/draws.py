@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 import xarray as xr
-from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
 from rich.progress import track
 
 from predcp._density import POWERS, Density
 from predcp._graphs import interpreted, parents
-from predcp._networks.layer import Layer, PlainLayer
 
-_PRIOR_DRAWS, _PRIOR_CONDITIONS = 4000, 100
+PRIOR_DRAWS, PRIOR_CONDITIONS = 4000, 100
 
 
 @dataclass(frozen=True)
@@ -26,8 +23,6 @@ class Scale:
     on: str
     kappa_prior: str
     given: tuple[str, ...]
-    is_layer: bool
-    has_floor: bool
     value: np.ndarray
     log_kappa: np.ndarray
     log_ceiling: np.ndarray
@@ -50,21 +45,12 @@ def flat(posterior: xr.Dataset, variable: str) -> np.ndarray:
     return values.reshape(-1, *values.shape[2:])
 
 
-def conditional_density(variable: TensorVariable, posterior: xr.Dataset) -> Callable[[int], Density]:
+def conditional_density(variable: TensorVariable, posterior: xr.Dataset) -> Callable[[int], Any]:
     """The prior of a PredCP variable at each posterior draw of what it is conditional on."""
     template, params = variable.owner.op.template, variable.owner.inputs[2:]
     given = parents(params)
     function, draws = interpreted(given, params), [flat(posterior, x.name) for x in given]
     return lambda i: template._bind(function(*(values[i] for values in draws)))
-
-
-def _of_many_draws(variable: TensorVariable, posterior: xr.Dataset) -> Callable[[Any], Density]:
-    """`conditional_density` at a slice of the draws, for a density that is elementwise in its inputs."""
-    template, params = variable.owner.op.template, variable.owner.inputs[2:]
-    stacked = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in parents(params)}
-    function = interpreted(list(stacked.values()), vectorize_graph(params, stacked))
-    draws = [flat(posterior, x.name) for x in stacked]
-    return lambda block: template._bind(x[:, None] for x in function(*(values[block] for values in draws)))
 
 
 def scales_of(
@@ -73,34 +59,27 @@ def scales_of(
     density: Callable[[int], Density],
     given: Sequence[str],
     rng: np.random.Generator,
-    variable: TensorVariable | None = None,
 ) -> Iterator[Scale]:
     """Yield a `Scale` for each element of a variable."""
     values, shape = flat(posterior, name).astype(float), (posterior.sizes["chain"], posterior.sizes["draw"])
     if not (values > 0).all():
         raise ValueError(f"The draws of {name!r} are not all positive, so it is not a scale.")
     rows, first = values.reshape(len(values), -1), density(0)
-    if given and isinstance(first, Layer) and not variable.owner.op.template.prior._symbols():  # type: ignore[union-attr]
-        many, blocks = (
-            _of_many_draws(variable, posterior),
-            np.array_split(range(len(rows)), 1 + len(rows) // 200),
-        )
-        measures = np.concatenate([_measure(many(block), rows[block]) for block in blocks], axis=1)
-    elif given:
+    if given:
         steps = track(range(len(rows)), f"Reading {name}", transient=True)
-        measures = np.stack([_measure(density(i), rows[i]) for i in steps], axis=1)
+        measures = np.stack([measure(density(i), rows[i]) for i in steps], axis=1)
     else:
-        measures = _measure(first, rows)
+        measures = measure(first, rows)
 
-    kind, prior_draws = (isinstance(first, Layer), isinstance(first, PlainLayer)), []
-    for i in rng.choice(len(rows), _PRIOR_CONDITIONS if given else 1):
+    prior_draws = []
+    for i in rng.choice(len(rows), PRIOR_CONDITIONS if given else 1):
         conditional = density(i)
-        x = conditional.draws(rng.random(_PRIOR_DRAWS // (_PRIOR_CONDITIONS if given else 1)))
+        x = conditional.draws(rng.random(PRIOR_DRAWS // (PRIOR_CONDITIONS if given else 1)))
         prior_draws.append([x, conditional.log_kappa(x)])
     for j, index in enumerate(np.ndindex(values.shape[1:])):
         by_draw = (x.reshape(shape) for x in (rows[:, j], *measures[..., j]))
         label = element_name(name, index)
-        yield Scale(label, first.on, str(first.prior), tuple(given), *kind, *by_draw, *np.hstack(prior_draws))
+        yield Scale(label, first.on, str(first.prior), tuple(given), *by_draw, *np.hstack(prior_draws))
 
 
 def quantiles(label: str, draws: np.ndarray) -> dict[str, float]:
@@ -112,7 +91,8 @@ def element_name(name: str, index: tuple[int, ...]) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
-def _measure(density: Density, x: np.ndarray) -> np.ndarray:
+def measure(density: Density, x: np.ndarray) -> np.ndarray:
+    """The fields of a `Scale` from `log_kappa` to `prior_cdf`."""
     log_kappa, log_mass, log_ceiling = density.log_kappa(x), density.log_mass(), density.curve.log_ceiling()
     log_prior = density.prior._log_density(log_kappa) - log_mass
     cdf = np.exp(density.logcdf(x) if POWERS[density.on] > 0 else density.logsf(x))

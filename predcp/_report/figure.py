@@ -8,12 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from predcp._plots import log_x_axis
-from predcp._report.depth import above_prior_median, networks, verdict
+from predcp._report.depth import LayerScale, above_prior_median, networks, verdict
 from predcp._report.draws import Scale
 
 
 def draw(figure: Figure, scales: list[Scale]) -> Figure:
-    rows = [(scale.name, partial(_draw_scale, scale)) for scale in scales if not scale.is_layer]
+    rows = [
+        (scale.name, partial(_draw_scale, scale)) for scale in scales if not isinstance(scale, LayerScale)
+    ]
     rows += [(name, partial(_draw_network, layers)) for name, layers in networks(scales).items()]
     figure.set_size_inches(10, 0.3 + 2.6 * len(rows))
     figure.set_layout_engine("constrained")
@@ -32,7 +34,7 @@ def _draw_scale(scale: Scale, left: Axes, right: Axes) -> None:
     left.legend(frameon=False)
 
 
-def _draw_network(layers: list[Scale], left: Axes, right: Axes) -> None:
+def _draw_network(layers: list[LayerScale], left: Axes, right: Axes) -> None:
     numbers = np.arange(1, len(layers) + 1)
     for label, shift, field in [("prior", -0.1, "prior_log_kappa"), ("posterior", 0.1, "log_kappa")]:
         ends = [np.quantile(getattr(layer, field), [0.05, 0.5, 0.95]) for layer in layers]

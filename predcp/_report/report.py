@@ -14,6 +14,7 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 
 from predcp import _bambi
 from predcp._graphs import known_shape, parents
+from predcp._networks.network import Network
 from predcp._prior import Prior
 from predcp._pymc.distribution import PredCPRV
 from predcp._replace.ops import Refusal, shape_of
@@ -37,7 +38,7 @@ class Report:
 
     def __init__(self, table: pd.DataFrame, warnings: list[str], scales: list[Scale]) -> None:
         self.summary, self.warnings, self._scales = table, warnings, scales
-        self.layers = depth.layers(scales)
+        self.layers = depth.table(scales)
         self.kappa = {scale.name: np.exp(scale.log_kappa) for scale in scales}
 
     def __repr__(self) -> str:
@@ -131,14 +132,17 @@ def _from_model(model: pm.Model, posterior: xr.Dataset, rng: np.random.Generator
     for x in model.free_RVs:
         if flat(posterior, x.name).shape[1:] != known_shape(x):
             raise ValueError(f"{x.name!r} has another shape in idata than in model. Restore the fitted data.")
-    scales, ratios, warnings = [], [], []
+    scales: list[Scale] = []
+    ratios, warnings = [], []
     for variable in variables:
-        density, given = conditional_density(variable, posterior), parents(variable.owner.inputs[2:])
-        elements = list(scales_of(variable.name, posterior, density, [x.name for x in given], rng, variable))
-        scales += elements
-        if elements[0].is_layer:  # `resnet` builds the network and its reference together.
-            ratios.append((np.nan, np.nan))
+        density = conditional_density(variable, posterior)
+        names = [x.name for x in parents(variable.owner.inputs[2:])]
+        if isinstance(variable.owner.op.template, Network):
+            # `resnet` builds the network and its reference together, so there is no slip to simulate.
+            scales += (layers := depth.layers_of(variable.name, posterior, density, names, rng))
+            ratios += [(np.nan, np.nan)] * len(layers)
             continue
+        scales += (elements := list(scales_of(variable.name, posterior, density, names, rng)))
         try:
             ratios += kappa_ratios(model, variable, posterior, density, rng)
         except Refusal as reason:

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse, stats
 
 import predcp
-from tests.helpers import INTERPRETED
+from tests.helpers import INTERPRETED, value_and_gradient
 
 X = np.random.default_rng(0).normal(size=(12, 2))
 SIZE = {"width": 4, "depth": 2}
@@ -29,36 +29,42 @@ def forward(X, draw, residual):
     return h @ draw["net_z_out"] / np.sqrt(h.shape[1])
 
 
-@pytest.mark.parametrize("residual", [True, False])
-def test_the_model_has_the_layerwise_prior_given_sigma_and_keeps_it_under_new_rows(residual):
+@pytest.mark.parametrize(("residual", "depth"), [(True, 2), (False, 2), (True, 50)])
+def test_the_model_has_the_layerwise_prior_given_sigma_and_keeps_it_under_new_rows(residual, depth):
+    size = {"residual": residual, "width": 4, "depth": depth}
     with pm.Model() as model:
-        sigma = pm.HalfNormal("sigma")
-        predcp.resnet("net", X, "normal", sigma=sigma, residual=residual, **SIZE)
-    sds = [model["net_sd_1"], model["net_sd_2"]]
-    logp = model.compile_fn(model.logp(sds), inputs=model.value_vars[:3], point_fn=False)
-    to_sds = model.compile_fn(
-        model.replace_rvs_by_values([model["net_sd"]])[0], inputs=model.value_vars[:3], point_fn=False
-    )
-    point = np.log(0.4), np.array(-0.3), np.array(0.6)
-    x = to_sds(*point)
-    prior = predcp.LayerwisePrior(X, "normal", sigma=0.4, on="sd", residual=residual, **SIZE)
-    assert logp(*point) == pytest.approx(prior.logpdf(x) + np.log(x).sum())
+        predcp.resnet("net", X, "normal", sigma=pm.HalfNormal("sigma"), **size)
+    logp = value_and_gradient(model.value_vars[:2], model.logp(model["net_sd"], jacobian=False))
+
+    def expected(sigma, x):
+        return predcp.LayerwisePrior(X, "normal", sigma=sigma, on="sd", **size).logpdf(x)
+
+    x = np.linspace(0.1, 2, depth)
     pm.set_data({"net_X": 9 * X[:3]}, model=model)
-    assert logp(*point) == pytest.approx(prior.logpdf(x) + np.log(x).sum())
+    value, _, slopes = logp(np.log(0.4), np.log(x))
+    steps = np.exp(1e-5 * np.eye(depth))
+    assert value == pytest.approx(expected(0.4, x))
+    np.testing.assert_allclose(
+        slopes, (expected(0.4, x * steps) - expected(0.4, x / steps)) / 2e-5, atol=1e-5
+    )
+    start = np.exp(model.initial_point()["net_sd_log__"])
+    if residual:  # Each κ starts at its prior median.
+        prior = predcp.LayerwisePrior(X, "normal", sigma=1, on="sd", **size)
+        np.testing.assert_allclose(prior.kappa(start), 0.5)
 
 
 @pytest.mark.parametrize(
     ("held", "family", "residual"),
     [
         (np.asarray, {"family": "categorical", "classes": 3}, True),
-        (pd.DataFrame, {"family": "bernoulli"}, False),
+        (pd.DataFrame, {"family": "bernoulli", "depth": 5}, False),
         (sparse.csr_matrix, {"family": "poisson"}, True),
     ],
 )
 def test_new_rows_go_through_the_fitted_weights(held, family, residual):
     def build(X):
         with pm.Model() as model:
-            eta = predcp.resnet("net", held(X), residual=residual, **family, **SIZE)
+            eta = predcp.resnet("net", held(X), residual=residual, **SIZE | family)
             pm.Normal("y", eta, 1e-9, observed=np.zeros((len(X), *eta.type.shape[1:])), shape=eta.shape)
         return model
 
@@ -72,7 +78,7 @@ def test_new_rows_go_through_the_fitted_weights(held, family, residual):
     draw = {name: values.to_numpy()[0, 1] for name, values in fitted.prior.data_vars.items()}
     np.testing.assert_allclose(fitted.prior_predictive["y"][0, 1], forward(X, draw, residual), atol=1e-6)
     np.testing.assert_allclose(new.predictions["y"][0, 1], forward(2 * X[:5], draw, residual), atol=1e-6)
-    prior = predcp.LayerwisePrior(X, on="sd", residual=residual, **family, **SIZE)
+    prior = predcp.LayerwisePrior(X, on="sd", residual=residual, **SIZE | family)
     np.testing.assert_allclose(draw["net_kappa"], prior.kappa(draw["net_sd"]))
 
 
@@ -85,14 +91,6 @@ def test_prior_draws_of_kappa_have_their_prior_whatever_sigma_is():
     assert stats.kstest(kappa, stats.betaprime(2, 3, scale=0.5).cdf).pvalue.min() > 0.001
 
 
-def test_a_model_of_depth_50_starts_at_a_finite_density():
-    with pm.Model() as model:
-        eta = predcp.resnet("net", X, "bernoulli", width=2, depth=50)
-        pm.Bernoulli("y", logit_p=eta, observed=X[:, 0] > 0)
-    point = {x.name: np.full(x.type.shape, 0.1) for x in model.value_vars}
-    assert np.isfinite(model.compile_logp()(point))
-
-
 def test_a_minibatch_stands_for_all_its_rows():
     with pm.Model() as model:
         eta = predcp.resnet("net", pm.Minibatch(pm.Data("X", X), batch_size=5), "bernoulli", **SIZE)
@@ -103,14 +101,24 @@ def test_a_minibatch_stands_for_all_its_rows():
 
 def test_a_refused_call_leaves_the_model_as_it_was():
     with pm.Model() as model:
-        pm.Normal("net_sd_2")
+        pm.Normal("net_z_out")
         for name, family, message in [
             ("net", "bernoulli", "already has"),
             ("other", "normal", "needs sigma"),
         ]:
             with pytest.raises(ValueError, match=message):
                 predcp.resnet(name, X, family, **SIZE)
-    assert list(model.named_vars) == ["net_sd_2"]
+    assert list(model.named_vars) == ["net_z_out"]
+
+
+def test_the_depth_report_follows_a_random_parameter_of_the_prior():
+    with pm.Model() as model:
+        priors = [predcp.R2(), pm.Exponential.dist(pm.HalfNormal("rate"))]
+        predcp.resnet("net", X, "bernoulli", kappa_prior=priors, **SIZE)
+    fitted = pm.sample_prior_predictive(30, model=model, random_seed=0)
+    fitted["posterior"] = draws = fitted["prior"]
+    cdf = -np.expm1(-draws["rate"] * draws["net_kappa"].sel(net_layer=2))
+    assert predcp.report(fitted, model, seed=0).summary.prior_below["net_sd[1]"] == pytest.approx(cdf.mean())
 
 
 @pytest.mark.parametrize("residual", [True, False])
@@ -130,13 +138,13 @@ def test_the_depth_report(residual, tmp_path):
             kappas[i, layer] = pi.isf(pi.sf(floor) * (1 - quantile))
             sds[i, layer] = np.sqrt((kappas[i, layer] - floor) / (at_one - floor))
     posterior = {x.name: np.zeros((1, 60, *x.type.shape)) for x in model.free_RVs} | {"sigma": sigma[None]}
-    posterior |= {f"{name}_sd_{layer + 1}": sds[None, :, layer] for layer in range(3)}
+    posterior[f"{name}_sd"] = sds[None]
 
     report = predcp.report(az.from_dict({"posterior": posterior}), model, seed=0)
     table = report.layers.loc[name]
     assert list(table.verdict) == (["used", "off", "undecided"] if residual else ["used"] * 3)
     np.testing.assert_allclose(table.above_prior_median, (quantiles > 0.5).mean(axis=0))
-    np.testing.assert_allclose(report.kappa[f"{name}_sd_3"][0], kappas[:, 2], rtol=1e-6)
+    np.testing.assert_allclose(report.kappa[f"{name}_sd[2]"][0], kappas[:, 2], rtol=1e-6)
     assert not [text for text in report.warnings if "simulated" in text or "assumes" in text]
     report.to_html(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
