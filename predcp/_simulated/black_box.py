@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress
 
 from predcp import _inputs
 from predcp import _math as xp
 from predcp._curves import Curve, Linear
-from predcp._curves.spline import MOST_KNOTS
 from predcp._likelihood import Likelihood
 from predcp._math import Array
 from predcp._simulated.estimate import Estimate
@@ -80,11 +79,15 @@ class BlackBox:
 
         sampler = Sampler(predictor, values, sds, likelihood, pairs, np.random.default_rng(seed))
         console = Console(stderr=True)
-        shown = console.is_terminal or console.is_jupyter
-        knots = track(
-            iter(range(MOST_KNOTS)), "Estimating κ", console=console, transient=True, disable=not shown
-        )
-        self._estimate = Estimate.of(sampler, "The curve of predict", knots)
+        with Progress(
+            console=console, transient=True, disable=not (console.is_terminal or console.is_jupyter)
+        ) as bar:
+            task = bar.add_task("Estimating κ", total=None)
+            self._estimate = Estimate.of(
+                sampler,
+                "The curve of predict",
+                lambda sd: bar.update(task, description=f"Estimating κ at sd {sd}"),
+            )
         self._log_link = not likelihood.bounded and likelihood.name != "normal"
         self._label = f"{likelihood.name}, {len(sampler.reference)} rows"
         if self._relative_error() > _NOISY:

@@ -1,6 +1,6 @@
 """Follow a simulated curve from where it is a power of τ until it is huge or has stopped rising."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,13 +28,14 @@ class Estimate:
     bounded: bool
 
     @classmethod
-    def of(cls, sampler: Sampler, subject: str, knots: Iterable[int] = range(MOST_KNOTS)) -> "Estimate":
-        """`subject` opens the messages. Raises if the curve never rises."""
+    def of(cls, sampler: Sampler, subject: str, show: Callable[[str], object] = str) -> "Estimate":
+        """`subject` opens the messages, and `show` is told each sd. Raises if the curve never rises."""
         with np.errstate(all="ignore"):
             start = _start(sampler, subject)
             rows: list[np.ndarray] = []
             rising = None
-            for knot in knots:
+            for knot in range(MOST_KNOTS):
+                show(_sd(start + knot))
                 row, last = sampler.kappas(start + knot), rows[-1].mean() if rows else 0.0
                 if not np.isfinite(row).all():
                     if rising is not None or last > np.sqrt(_HUGE_KAPPA):

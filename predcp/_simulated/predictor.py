@@ -18,7 +18,9 @@ def as_predictor(predict: Callable[[Sequence[Any]], Any], phi: Sequence[Any]) ->
     """What `predict` returns at `phi` tells which library it is written in."""
     result = predict(phi)
     if xp.is_jax(result):
-        return sys.modules["jax"].jit(predict)
+        jax = sys.modules["jax"]
+        # A GPU's default matrix product keeps three digits, too few to see small moves of the weights.
+        return jax.jit(jax.default_matmul_precision("highest")(predict))
     if not xp.is_symbolic(result):
         return predict
     weights = [pt.tensor(shape=pt.as_tensor(part).type.shape, dtype="float64") for part in phi]
