@@ -76,6 +76,15 @@ def test_z_and_the_local_scales_behave_as_pymc_variables_do():
     np.testing.assert_allclose(z, values)
 
 
+def test_replace_prior_can_change_the_prior_on_kappa():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.math.exp(X @ predcp.horseshoe("b", X, "poisson")), observed=np.ones(30))
+    new, local = predcp.replace_prior(model, "b_sd", kappa_prior=predcp.R2(2, 3)), np.array([0.2, 1, 3, 0.7])
+    prior = predcp.Prior(predcp.GLM(X, "poisson", scales=local), on="sd", kappa_prior=predcp.R2(2, 3))
+    found = function([new["b_local"]], pm.logp(new["b_sd"], 0.4))(local)
+    assert found == pytest.approx(prior.logpdf(0.4))
+
+
 def test_sampling_starts_at_the_median():
     model = model_of(X)
     start = model.initial_point()

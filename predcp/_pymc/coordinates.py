@@ -72,7 +72,7 @@ class StandardNormal(Continuous):
         return super().dist([floatX(precision)], **kwargs)
 
 
-class _Stretch(Transform):
+class Stretch(Transform):
     name = "stretched"
     ndim_supp = 0
 
@@ -88,7 +88,7 @@ class _Stretch(Transform):
 
 @_default_transform.register(StandardNormalRV)
 def _transform(op: StandardNormalRV, rv: TensorVariable) -> Transform:
-    return _Stretch()
+    return Stretch()
 
 
 @_logprob.register(StandardNormalRV)

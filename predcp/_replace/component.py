@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 
 from predcp._families import FAMILIES
 from predcp._glm import GLM
+from predcp._pymc.coordinates import Stretch
 from predcp._replace.likelihood import Likelihood
 from predcp._replace.linear import linear_terms
 from predcp._replace.ops import Refusal, shape_of
@@ -84,5 +85,5 @@ class Component:
                 if variable in model.observed_RVs:
                     raise Refusal(f"its coefficients {variable.name!r} are observed")
                 usual = ZeroSumTransform if isinstance(variable.owner.op, ZeroSumNormalRV) else type(None)
-                if not isinstance(transform, usual):
+                if not isinstance(transform, usual | Stretch):
                     raise Refusal(f"{variable.name!r} has a transform that changes its distribution")

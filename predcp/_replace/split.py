@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
 
 from predcp._graphs import evaluate, is_fixed, is_random_variable, substitute
+from predcp._pymc.coordinates import StandardNormalRV
 from predcp._pymc.distribution import PredCPRV
 from predcp._replace import ops
 from predcp._replace.ops import Refusal, is_elemwise, rebuilt, settled, shape_of
@@ -48,6 +49,8 @@ def split(predictor: TensorVariable, scale: TensorVariable) -> Parts:
             return Parts(None, pt.constant(np.float64(1)), 1.0)
         if scale not in ancestors([x]):
             return Parts(x)
+        if isinstance(x.owner.op, StandardNormalRV):  # Only its transform reads the scale.
+            return Parts(pt.random.shared_rng(seed=0).normal(size=shape_of(x))[1])
         if (inner := ops.opened(x)) is not None:
             return parts(substitute(inner, mean_if_unscaled) if is_random_variable(x) else inner)
         if is_random_variable(x):
