@@ -66,8 +66,9 @@ class PredCP(PositiveContinuous):
         What the variable is. There is no default, since any would be silently wrong for somebody.
     kappa_prior : R2, Tail, LogCauchy, FromDraws or a positive `pm.X.dist(...)`
         The prior π on κ, in nats per row. The default is `R2(0.5, 0.5)`.
-    divergence : "kl" or "fisher"
-        The expected KL divergence, or its limit for small coefficients, which is linear in τ.
+    divergence : "kl", "fisher", "evidence" or "joint"
+        The expected KL divergence of each row; its limit for small coefficients, which is linear in τ; or the
+        KL divergence after averaging over the coefficients, of each row or of all rows together.
 
     Examples
     --------
