@@ -19,6 +19,8 @@ class Prior:
     The arguments are those of `PredCP`. Every x is on the scale that `on` names, and every κ is in nats
     per row. Methods take numbers or arrays of any shape.
 
+    Examples
+    --------
     >>> from predcp import GLM, Tail
     >>> reference = GLM.from_variance(1.0, "normal", sigma=1.0)
     >>> prior = Prior(reference, on="precision", kappa_prior=Tail(0.5, 0.01))

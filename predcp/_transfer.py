@@ -17,6 +17,8 @@ def transfer(x1: Any, prior1: Prior | LayerwisePrior, prior2: Prior | LayerwiseP
     Only the two curves matter, not the priors on κ. Each x is on the scale that its prior's `on` names.
     For two `LayerwisePrior`s the layers run along the last axis. xarray and pandas labels are kept.
 
+    Examples
+    --------
     >>> from predcp import GLM
     >>> metres, centimetres = (Prior(GLM(x, "bernoulli"), on="sd") for x in ([1, -2], [100, -200]))
     >>> transfer([0.5, 3.0], metres, centimetres).round(6)

@@ -1,5 +1,7 @@
 """Every Python example in the README and the manual runs, and gives what its page says."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -27,8 +29,8 @@ def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
     tested = (ROOT / "tests/test_manual.py").read_text(encoding="utf-8")
     pages = {page.name for page in (ROOT / "docs").glob("*.md") if python_blocks(page)}
     assert {page for page in pages if f"docs/{page}" not in tested} == RUN_ELSEWHERE
-    listed = (ROOT / "docs/api.md").read_text(encoding="utf-8").splitlines()
-    assert {f"::: predcp.{name}" for name in predcp.__all__} <= set(listed)
+    listed = re.findall(r"^::: predcp\S*\.(\w+)$", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.M)
+    assert set(predcp.__all__) <= set(listed)
 
 
 def test_the_readme_model_finds_the_signal(run):

@@ -14,6 +14,8 @@ from predcp._math import Array
 class LogCauchy(KappaPrior):
     """Cauchy(loc, scale) on log κ: very heavy at both ends, with median exp(loc) nats per row.
 
+    Examples
+    --------
     >>> LogCauchy(loc=-2)
     LogCauchy(loc=-2.0, scale=1.0)
     """

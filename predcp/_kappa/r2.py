@@ -22,6 +22,8 @@ class R2(KappaPrior):
     `R2(0.5, 0.5)`, the default prior everywhere, is a half-Cauchy on √(2κ). A larger `b` expects less
     of the predictors.
 
+    Examples
+    --------
     >>> R2(1, 4)
     R2(a=1.0, b=4.0)
     """

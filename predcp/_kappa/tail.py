@@ -17,6 +17,8 @@ class Tail(KappaPrior):
     `kappa` is in nats per row. A ceiling on the curve lowers that probability; `Prior.sf` gives the true
     one. For the normal family this is the penalised-complexity prior of Simpson et al. (2017).
 
+    Examples
+    --------
     >>> Tail(kappa=0.5, prob=0.01)
     Tail(kappa=0.5, prob=0.01)
     """

@@ -28,6 +28,8 @@ class LayerwisePrior:
     The methods' `scales` are per-unit (ARD) scales, of shape (depth, width): row j of W_l has the sd
     `scales[l, j]`·√τ_l.
 
+    Examples
+    --------
     >>> X = np.random.default_rng(0).normal(size=(100, 3))
     >>> layers = LayerwisePrior(X, "bernoulli", on="sd", width=50, depth=3)
     >>> layers.from_kappa([0.5, 0.5, 0.5]).round(3)

@@ -30,16 +30,20 @@ _NO_LOO = dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo", "pareto_k_max"], np
 
 
 class Report:
-    """`summary` has a row for each PredCP variable, and `warnings` is a list of sentences.
-
-    `layers` has a row for each layer that `resnet` built, and says which of them the data use.
-    `kappa` maps each row of `summary` to its posterior draws of κ, by chain and draw.
-    """
+    """`summary` has a row for each PredCP variable, and `warnings` is a list of sentences."""
 
     def __init__(self, table: pd.DataFrame, warnings: list[str], scales: list[Scale]) -> None:
         self.summary, self.warnings, self._scales = table, warnings, scales
-        self.layers = depth.table(scales)
-        self.kappa = {scale.name: np.exp(scale.log_kappa) for scale in scales}
+
+    @property
+    def layers(self) -> pd.DataFrame:
+        """A row for each layer that `resnet` built, which says whether the data use it."""
+        return depth.table(self._scales)
+
+    @property
+    def kappa(self) -> dict[str, np.ndarray]:
+        """For each row of `summary`, the posterior draws of κ, by chain and draw."""
+        return {scale.name: np.exp(scale.log_kappa) for scale in self._scales}
 
     def __repr__(self) -> str:
         table = self.summary.T.map(lambda x: f"{x:.4g}" if isinstance(x, float) else x)

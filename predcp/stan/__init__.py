@@ -22,6 +22,8 @@ def include_path() -> str:
 def source() -> str:
     """The text of the library, to paste into a `functions` block or a brms `stanvar`.
 
+    Examples
+    --------
     >>> "real predcp_poisson_log_lpdf(" in source()
     True
     """
