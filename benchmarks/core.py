@@ -1,9 +1,7 @@
 """The cost of the prior: `python -m benchmarks.core`."""
 
-import argparse
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pymc as pm
@@ -11,27 +9,6 @@ from scipy import sparse, stats
 
 import predcp
 from benchmarks.timing import gradient, side_by_side
-from case_studies.datasets import add_data_argument, microarray
-
-
-def logistic(X: np.ndarray, y: np.ndarray, prior: str, intercept: bool) -> pm.Model:
-    with pm.Model() as model:
-        offset, size = pm.Normal("intercept", 0, 2) if intercept else 0.0, X.shape[1]
-        if prior == "predcp":
-            beta = predcp.horseshoe("beta", X, "bernoulli", offset=offset)
-        else:
-            beta = pm.HalfCauchy("sd", 1) * pm.HalfCauchy("local", 1, shape=size) * pm.Normal("z", shape=size)
-        pm.Bernoulli("y", logit_p=offset + pm.math.dot(X, beta), observed=y)
-    return model
-
-
-def horseshoe(folder: Path) -> None:
-    for name in ("colon", "allaml"):
-        X, y = microarray(name, folder)
-        for intercept in (False, True):
-            calls = [gradient(logistic(X, y, prior, intercept)) for prior in ("predcp", "half-cauchy")]
-            ours, theirs = side_by_side(*calls, number=50)
-            print(f"horseshoe gradient, {name}, {intercept=}: {ours / theirs:.2f}× ({theirs * 1e6:.0f} µs)")
 
 
 def alone(reference: predcp.GLM) -> pm.Model:
@@ -78,9 +55,6 @@ def draws() -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_data_argument(parser)
-    horseshoe(parser.parse_args().data)
     fixed_reference()
     sparse_design()
     draws()

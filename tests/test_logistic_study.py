@@ -1,0 +1,98 @@
+"""The logistic case study and the calibration study, on generated data."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import special, stats
+
+from case_studies import calibration, store
+from case_studies.logistic import __main__ as study
+from case_studies.logistic import plan
+from case_studies.logistic.advi import advi
+from case_studies.logistic.fit import log_likelihood
+from case_studies.logistic.models import build
+from case_studies.logistic.splits import split
+from case_studies.logistic.tables import tables
+from tests.helpers import INTERPRETED, function
+
+
+def test_a_quick_run_learns_and_resumes(tmp_path, capsys, monkeypatch):
+    """With one prior, since each takes a compile. The second split reuses the first one's."""
+    arguments = ["--quick", "--priors", "PredCP", "--output", str(tmp_path)]
+    study.main(arguments)
+    printed = capsys.readouterr().out
+    fits = store.finished(plan.jobs(["generated"], ["PredCP"], plan.METHODS, None), tmp_path)
+    assert len(fits) == 4
+    assert (fits["log_likelihood"] > -0.5).all()  # A fair coin scores −0.69.
+    assert printed.count("| generated | PredCP |") == 3
+
+    monkeypatch.setattr(study, "fit", lambda job, folder: pytest.fail("A saved fit was repeated."))
+    study.main(arguments)
+    assert capsys.readouterr().out == printed
+
+
+def test_test_rows_do_not_reach_the_training_rows():
+    X = np.column_stack([np.random.default_rng(0).normal(3, 2, 20), np.ones(20)])
+    data = split(X, np.arange(20), 12, seed=1)
+    assert sorted([*data.y, *data.y_test]) == list(range(20))
+    np.testing.assert_allclose(data.X, np.column_stack([stats.zscore(X[data.y, 0]), np.zeros(12)]))
+    np.testing.assert_allclose(data.X_test[:, 0], stats.zmap(X[data.y_test, 0], X[data.y, 0]))
+
+
+def test_the_log_likelihood_averages_probabilities_over_draws():
+    p = special.expit([[1.0, 2.0], [-3.0, -6.0]]).mean(axis=0)
+    found = log_likelihood(np.array([[1.0], [-3.0]]), np.array([[1.0], [2.0]]), np.array([True, False]))
+    assert found == pytest.approx((np.log(p[0]) + np.log(1 - p[1])) / 2)
+
+
+def test_the_rival_has_the_scale_of_piironen_and_vehtari():
+    model = build("regularised", np.zeros((16, 25)), np.zeros(16))
+    expected = stats.halfcauchy(scale=5 / 20 * 2 / 4).logpdf(0.3)
+    assert function([], pm.logp(model["beta_sd"], 0.3))() == pytest.approx(expected)
+
+
+def test_advi_finds_a_normal():
+    mean, sd = np.array([3.0, -1.0]), np.array([0.2, 2.0])
+
+    def target(x):
+        return np.sum(-((x - mean) ** 2) / (2 * sd**2) - np.log(2 * np.pi * sd**2) / 2), (mean - x) / sd**2
+
+    found_mean, found_sd, elbo = advi(target, np.zeros(2), 2000, np.random.default_rng(0))
+    np.testing.assert_allclose((found_mean - mean) / sd, 0, atol=0.15)
+    np.testing.assert_allclose(found_sd, sd, rtol=0.1)
+    assert elbo[-200:].mean() == pytest.approx(0, abs=0.05)
+
+
+def test_tables_pair_by_split_and_say_what_each_cell_has():
+    shared = {"data": "colon", "method": "MCMC", "chains": 2, "tune": 5, "draws": 5, "gradients": 100}
+    shared |= {"divergences": 1, "at_depth_limit": 0, "ess_sd": 80, "ess_predictor": 40}
+    columns = ["prior", "split", "log_likelihood", "seconds", "r_hat"]
+    rows = [
+        ("regularised", 0, -0.9, 1, 1.0),
+        ("regularised", 1, -0.5, 2, 1.0),
+        ("regularised", 2, -0.3, 8, 1.0),
+        ("PredCP", 2, -0.2, 1, 1.3),
+        ("PredCP", 1, -0.2, 1, 1.0),
+    ]
+    text = tables(pd.DataFrame(rows, columns=columns).assign(**shared))
+    assert "| colon | PredCP | 2 (1 not converged) | −0.200 ± 0.000 | 0.200 ± 0.100 | −0.54 ± 0.04 |" in text
+    assert "| colon | PredCP | regularised | 2 | 4 (2 to 8) |" in text
+    assert "| colon | regularised | 3 in 30 |" in text
+
+
+@pytest.mark.parametrize("name", calibration.MODELS)
+def test_the_calibration_models_simulate_what_they_watch(name):
+    model, watched = calibration.MODELS[name]()
+    *values, y = pm.draw([model[x] for x in [*watched, "y"]], random_seed=0, mode=INTERPRETED)
+    assert np.isfinite(values).all()
+    assert y.shape == model["data"].get_value().shape
+
+
+def test_calibration_tells_uniform_ranks_from_skewed_ones(tmp_path):
+    ranks = [{"even": rank, "skewed": rank**2 // 100} for rank in range(100)]
+    fits = pd.DataFrame({"model": "m", "ranks": ranks, "divergences": 0})
+    even, skewed = calibration.summarise(fits, tmp_path / "ranks.png").iloc[0, -1].split(", ")
+    assert even == "even 1"
+    assert float(skewed.split()[1]) < 1e-6
+    assert (tmp_path / "ranks.png").exists()
