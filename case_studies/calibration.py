@@ -85,7 +85,7 @@ def summarise(fits: pd.DataFrame, path: Path) -> pd.DataFrame:
         ranks, row = pd.DataFrame(list(group["ranks"])), {}
         for axes, quantity in zip(panel.subplots(1, ranks.shape[1], sharey=True), ranks, strict=True):
             axes.axhspan(*stats.binom.interval(0.99, len(ranks), 1 / _BINS), color="0.85")
-            counts = axes.hist(ranks[quantity], _BINS, (0, _RANKED + 1), rwidth=0.85)[0]
+            counts = axes.hist(ranks[quantity], _BINS, range=(0, _RANKED + 1), rwidth=0.85)[0]
             axes.set(xlabel=f"rank of {quantity}", xticks=[0, 50, 100])
             row[quantity] = stats.chisquare(counts).pvalue
         panel.suptitle(f"{name}, {len(ranks)} simulations")

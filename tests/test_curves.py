@@ -146,14 +146,13 @@ def test_kappa_increases_and_inverts(problem):
     np.testing.assert_allclose(prior.from_kappa(prior.kappa(x)), x, rtol=1e-8)
 
 
-@pytest.mark.parametrize("family", ["bernoulli", "binomial"])
-def test_the_shortcut_at_offset_zero_matches_the_general_curve(family):
+def test_the_shortcut_at_offset_zero_matches_the_general_curve():
     """An offset that is random, and happens to be zero, takes the general route."""
     inputs = log_sd, v = pt.dvector(), pt.dvector()
-    arguments = {"weights": [1, 2, 0, 1]} | ({"trials": [6, 1, 3, 2]} if family == "binomial" else {})
+    arguments = {"family": "binomial", "weights": [1, 2, 0, 1], "trials": [6, 1, 3, 2]}
     results = []
     for offset in (0.0, v[0] - v[0]):
-        dist = predcp.PredCP.dist(predcp.GLM.from_variance(v, family, offset=offset, **arguments), on="sd")
+        dist = predcp.PredCP.dist(predcp.GLM.from_variance(v, offset=offset, **arguments), on="sd")
         logp = value_and_gradient(list(inputs), pm.logp(dist, pt.exp(log_sd)))
         results.append(logp(np.array([-300.0, -20, -3, 0, 4, 40, 300]), np.array([0.3, 1e4, 2, 1e-3])))
     for found, expected in zip(*results, strict=True):

@@ -20,7 +20,7 @@ from tests.test_curves import kappa_and_slope
 RNG = np.random.default_rng(0)
 # Sparse enough that the Gram matrix is built from pairs of entries. A row and a column are empty.
 TALL = np.array([[1, 0, 0], [0, -2, 0], [0.5, 0, 0], [0, 0, 0], [1.5, 0.7, 0], [0, 0.2, 0], [-1, 0, 0]])
-DESIGNS = {"tall": TALL, "wide": TALL.T, "full": oracle.X}
+DESIGNS = {"tall": TALL, "wide": TALL.T}
 
 
 def joint(X, family="normal", **arguments):

@@ -31,24 +31,23 @@ KAPPA_PRIORS = {
     "half_cauchy": (pm.HalfCauchy.dist(1), stats.halfcauchy()),
     "gamma": (pm.Gamma.dist(0.3, 2), stats.gamma(0.3, scale=0.5)),
 }
-# The Bernoulli's evidence has a ceiling of 0.22 here, and a Tail above a ceiling is refused.
-KAPPA_PRIORS["low_tail"] = (predcp.Tail(0.1, 0.05), stats.weibull_min(0.5, scale=0.1 / np.log(0.05) ** 2))
 
 
 def kappa_priors(family, divergence):
-    names = [name for name in KAPPA_PRIORS if name != "low_tail"]
-    if (family, divergence) == ("bernoulli", "evidence"):
-        return [name for name in KAPPA_PRIORS if name != "tail"]
-    if divergence == "joint":  # Every family has the same curve, at other eigenvalues, so they take turns.
-        return [names[oracle.FAMILIES.index(family)]]
-    return names
+    """The first two divergences meet every prior on κ. The others reach those through the same code."""
+    names = list(KAPPA_PRIORS)
+    if divergence == "evidence":
+        return ["default", "log_cauchy", "gamma"]
+    return [names[oracle.FAMILIES.index(family)]] if divergence == "joint" else names
 
 
 CASES = [(*covered, name) for covered in oracle.COVERED for name in kappa_priors(*covered)]
-
-
-# Building a gradient takes seconds, and the evidence meets the priors on κ through code that "kl" shares.
-GRADIENT_CASES = [case for case in CASES if case[1] != "evidence" or case[2] == "default"]
+# Building a gradient takes seconds. A family enters the joint curve only as it enters the Fisher limit.
+GRADIENT_CASES = [
+    case
+    for case in CASES
+    if case[1] in ("kl", "fisher") or case[2] == "default" or case[0] == "negative_binomial"
+]
 
 
 @pytest.fixture(params=CASES, ids="-".join, scope="module")

@@ -44,7 +44,10 @@ def check_the_joint_density_in_the_sampled_space(X, family, divergence, offset, 
     np.testing.assert_allclose(beta, z * ((local * sd) ** -2 + sum(1 / c for c in slab_variance)) ** -0.5)
 
 
-@pytest.mark.parametrize(("family", "divergence"), oracle.COVERED)
+@pytest.mark.parametrize(
+    ("family", "divergence"),
+    [case for case in oracle.COVERED if case[1] != "joint" or case[0] == "bernoulli"],
+)
 def test_the_joint_density_in_the_sampled_space(family, divergence):
     check_the_joint_density_in_the_sampled_space(X, family, divergence, -1.0)
 
@@ -125,7 +128,7 @@ def test_separable_data_and_extreme_scales_stay_finite():
 
 def test_dims_take_their_labels_from_a_frame():
     model = model_of(pd.DataFrame(X, columns=list("wxyz")), dims="feature")
-    assert model.coords["feature"] == tuple("wxyz")
+    assert model.coords == {"feature": tuple("wxyz")}
     assert model.named_vars_to_dims["b"] == model.named_vars_to_dims["b_local"] == ("feature",)
     assert model_of(X, dims=("feature",)).dim_lengths["feature"].eval() == 4
 

@@ -1,35 +1,71 @@
 """The logistic case study and the calibration study, on generated data."""
 
+from dataclasses import dataclass, replace
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.traversal import ancestors
 from scipy import special, stats
 
 from case_studies import calibration, store
 from case_studies.logistic import __main__ as study
-from case_studies.logistic import plan
+from case_studies.logistic import plan, swap
 from case_studies.logistic.advi import advi
 from case_studies.logistic.fit import log_likelihood
 from case_studies.logistic.models import build
-from case_studies.logistic.splits import split
+from case_studies.logistic.splits import load, split
 from case_studies.logistic.tables import tables
 from tests.helpers import INTERPRETED, function
 
 
 def test_a_quick_run_learns_and_resumes(tmp_path, capsys, monkeypatch):
-    """With one prior, since each takes a compile. The second split reuses the first one's."""
-    arguments = ["--quick", "--priors", "PredCP", "--output", str(tmp_path)]
+    """With only the prior that is quickest to compile."""
+    arguments = ["--quick", "--priors", "half-Cauchy", "--output", str(tmp_path)]
     study.main(arguments)
     printed = capsys.readouterr().out
-    fits = store.finished(plan.jobs(["generated"], ["PredCP"], plan.METHODS, None), tmp_path)
+    fits = store.finished(plan.jobs(["generated"], ["half-Cauchy"], plan.METHODS, None), tmp_path)
     assert len(fits) == 4
     assert (fits["log_likelihood"] > -0.5).all()  # A fair coin scores −0.69.
-    assert printed.count("| generated | PredCP |") == 3
+    assert printed.count("| generated | half-Cauchy |") == 3
 
     monkeypatch.setattr(study, "fit", lambda job, folder: pytest.fail("A saved fit was repeated."))
     study.main(arguments)
     assert capsys.readouterr().out == printed
+
+
+@dataclass
+class Uncompiled:
+    """Stands in for nutpie's sampler, and interprets the model."""
+
+    model: pm.Model
+    initial_point_func: Any = None
+
+    @property
+    def shared_var_keys(self):
+        return [x for x in ancestors([self.model["logp"]]) if isinstance(x, SharedVariable) and x.name]
+
+    def with_data(self, **data):
+        for x in self.shared_var_keys:
+            x.set_value(data[x.name])
+        return replace(self)
+
+
+def test_a_sampler_that_splits_share_has_each_split_s_density(monkeypatch):
+    monkeypatch.setattr(swap, "compiled", Uncompiled)
+    monkeypatch.setattr(swap, "_samplers", {})
+    samplers = []
+    for seed in (0, 1):
+        X, y, *_ = load("generated", seed, None)
+        model = build("PredCP", X, y)
+        samplers.append(swap.shared_sampler(model, X.shape))
+    flat, x = samplers[1].model, samplers[1].initial_point_func(0)
+    assert flat is samplers[0].model
+    expected = function(model.value_vars, model.logp())(x[:4], x[4], x[5:9], x[9])
+    assert function(flat.value_vars, flat.logp())(x) == pytest.approx(expected, rel=1e-12)
 
 
 def test_test_rows_do_not_reach_the_training_rows():

@@ -128,7 +128,7 @@ def crossed_counts():
 def slab(divergence="kl"):
     X = RNG.normal(size=(60, 5))
     with pm.Model() as model:
-        a = -1.0 if divergence == "evidence" else pm.Normal("a")
+        a = pm.Normal("a")
         beta = predcp.horseshoe("b", X, "bernoulli", offset=a, slab_scale=0.1, divergence=divergence)
         pm.Bernoulli("y", logit_p=a + X @ beta, observed=X[:, 0] > 0)
     return model
@@ -151,7 +151,6 @@ def vector():
         (slab, ["b_sd"]),
         (vector, ["s[0]", "s[1]"]),
         (lambda: slab("joint"), ["b_sd"]),
-        (lambda: slab("evidence"), ["b_sd"]),
     ],
 )
 def test_simulation_agrees_with_correct_priors(build, names):

@@ -109,7 +109,7 @@ def _register(model: pm.Model, variable: TensorVariable, name: str, **options: A
     variable._repr_latex_ = partial(str_for_dist, variable, formatting="latex")
 
 
-def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: Any) -> str | None:
+def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: Any) -> tuple[str] | None:
     if dims is None:
         return None
     names = [dims] if isinstance(dims, str) else dims
@@ -119,7 +119,7 @@ def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: A
         model.add_coord(names[0], values=labels, length=columns)
     elif columns not in (None, found := int(model.dim_lengths[names[0]].eval())):
         raise ValueError(f"dims={dims!r} has length {found}, but X has {columns} columns. Make them agree.")
-    return names[0]
+    return (names[0],)
 
 
 def _warn_if_off_centre(X: Array, labels: Any) -> None:
