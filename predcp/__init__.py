@@ -1,6 +1,8 @@
 """Predictive complexity priors: say how far predictions may move, and get a prior on the scale."""
 
+from importlib import import_module as _import_module
 from importlib.metadata import version as _version
+from types import ModuleType as _ModuleType
 
 from predcp import stan
 from predcp._bambi import set_bambi_priors
@@ -35,3 +37,10 @@ __all__ = [
     "stan",
     "transfer",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """These two are imported on first use: few programs need them, and `nn` needs JAX."""
+    if name in ("exchangeability", "nn"):
+        return _import_module(f"predcp.{name}")
+    raise AttributeError(f"module 'predcp' has no attribute {name!r}")

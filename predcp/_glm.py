@@ -12,7 +12,7 @@ from predcp._families import FAMILIES, Family
 from predcp._families.bernoulli import Bernoulli
 from predcp._families.evidence import LARGEST_OFFSET, BernoulliEvidence, NormalEvidence
 from predcp._math import Array
-from predcp._row_mask import ROW_MASK
+from predcp._row_mask import masked
 from predcp._snapshot import Snapshot
 from predcp._spectrum import spectrum
 
@@ -84,6 +84,8 @@ class GLM:
 
         `v` is a number or one per row, and may be random. For a varying intercept it is 1.
 
+        Examples
+        --------
         >>> GLM.from_variance(1.0, "poisson", offset=[0.0, 0.7])
         <GLM: poisson, 2 rows>
         """
@@ -131,9 +133,7 @@ class GLM:
 
         # One weight for each row, so that sums over rows have the right length whatever else is a scalar.
         weights = weights * _ones(rows, design.v(), offset, nuisance)
-        if (mask := ROW_MASK.get()) is not None and rows is not None:
-            _inputs.check_length(mask, "The mask of the prediction rule", rows, "row")
-            weights = weights * mask
+        weights = masked(weights, rows)
         self._total_weight = xp.total(weights)
         self._share = weights / self._total_weight
         with np.errstate(divide="ignore"):

@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from pytensor.tensor import TensorVariable
 
 from predcp import _inputs
-from predcp import _math as xp
 from predcp._math import Array
 
 ROW_MASK: ContextVar[TensorVariable | None] = ContextVar("row_mask", default=None)
@@ -23,10 +22,8 @@ def row_mask(mask: TensorVariable) -> Iterator[None]:
         ROW_MASK.reset(token)
 
 
-def row_shares(like: Array) -> Array:
-    """The share of each row in a mean: equal, among the rows that the mask keeps."""
-    weights = xp.ones_like(like)
-    if (mask := ROW_MASK.get()) is not None:
-        _inputs.check_length(mask, "The mask of the prediction rule", _inputs.length(like), "row")
-        weights = weights * mask
-    return weights / xp.total(weights)
+def masked(weights: Array, rows: int | None) -> Array:
+    if (mask := ROW_MASK.get()) is None or rows is None:
+        return weights
+    _inputs.check_length(mask, "The mask of the prediction rule", rows, "row")
+    return weights * mask

@@ -1,4 +1,4 @@
-"""A prior for few-shot learning in JAX. It needs the `jax` extra: pip install "predcp[jax]"."""
+"""A prior for few-shot learning in JAX."""
 
 import copy
 import warnings
@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-import jax
 import numpy as np
 
 from predcp import _inputs
@@ -19,6 +18,11 @@ from predcp._prior import Prior
 from predcp._simulated.estimate import Estimate
 from predcp._simulated.predictor import Predictor, as_predictor
 from predcp._simulated.sampler import Sampler, likelihood_of, pair_count
+
+try:
+    import jax
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError('predcp.nn needs JAX. Install it with: pip install "predcp[jax]"') from error
 
 __all__ = ["TaskPrior"]
 

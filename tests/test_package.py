@@ -37,10 +37,18 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     run("-m", "build", "--no-isolation", "--outdir", "dist", ROOT)  # The wheel is built from the sdist.
     site = tmp_path / "site packages"
     run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("dist/*.whl"))
-    script = """import predcp
+    script = """import sys
+sys.modules["jax"] = None  # As if the extra were not installed.
+import predcp
+assert callable(predcp.exchangeability.check)
+try:
+    predcp.nn
+except ImportError as error:
+    print(error)
 print(predcp.stan.include_path())
 print(predcp.Prior(predcp.GLM([2], "normal", sigma=1), on="sd").median())"""
-    path, median = run("-c", script, PYTHONPATH=str(site)).splitlines()
+    missing, path, median = run("-c", script, PYTHONPATH=str(site)).splitlines()
+    assert "predcp[jax]" in missing
     assert Path(path).is_relative_to(site)
     assert float(median) == pytest.approx(0.5)
     assert (site / "predcp" / "py.typed").exists()

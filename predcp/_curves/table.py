@@ -34,7 +34,7 @@ class Table(Curve):
     coefficients: np.ndarray
     """By piece, quantity and power."""
     ceiling: float | None
-    flattened: bool
+    flattened: bool = True
     """Whether the polynomials are for `flatten(log κ)`, as they must be if κ grows exponentially."""
 
     @classmethod

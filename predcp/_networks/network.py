@@ -14,6 +14,7 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from predcp import _inputs
 from predcp import _math as xp
@@ -25,7 +26,7 @@ from predcp._kappa import KappaPrior, as_kappa_prior
 from predcp._likelihood import Likelihood
 from predcp._math import Array
 from predcp._networks.layer import Affine, Layer, PlainLayer
-from predcp._row_mask import row_shares
+from predcp._row_mask import masked
 
 MOST_LAYERS = 200
 
@@ -61,12 +62,11 @@ class Network(Bindable):
         on, priors = _inputs.choice(on, "on", POWERS), _priors(kappa_prior, depth)
         likelihood.check_rows(shape(X)[0])
         with np.errstate(all="ignore"):
-            squares = np.ravel(X.multiply(X).sum(axis=1)) if hasattr(X, "tocsr") else xp.total(X**2, axis=1)
+            squares = np.ravel(X.multiply(X).sum(axis=1)) if sparse.issparse(X) else xp.total(X**2, axis=1)
             variances = (squares + 1) / (X.shape[1] + 1)
-            terms, log_information = (
-                row_shares(variances) * variances / 2,
-                likelihood.log_information_at_zero(),
-            )
+            weights = masked(xp.ones_like(variances), shape(X)[0])
+            terms = weights / xp.total(weights) * variances / 2
+            log_information = likelihood.log_information_at_zero()
             if np.ndim(log_information) == 0:  # A random sigma then stays out of the sum over the rows.
                 log_size = xp.log(xp.total(terms)) + log_information
             else:

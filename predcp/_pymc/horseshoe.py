@@ -24,6 +24,8 @@ from predcp._pymc.coordinates import LogTotalSd, StandardNormal
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.half_cauchy import standard_half_cauchy
 
+_LogTotalSd = LogTotalSd  # Pickled models look for it under this name.
+
 _OFF_CENTRE = 1.5
 """A column whose mean is this many sds from zero has its share of v more than tripled."""
 

@@ -5,10 +5,12 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import pytest
 from scipy import sparse, stats
 
 import predcp
+from predcp._row_mask import row_mask
 from tests.helpers import INTERPRETED, value_and_gradient
 
 X = np.random.default_rng(0).normal(size=(12, 2))
@@ -89,6 +91,13 @@ def test_prior_draws_of_kappa_have_their_prior_whatever_sigma_is():
         )
     kappa = pm.draw(model["net_kappa"], 200, random_seed=0)
     assert stats.kstest(kappa, stats.betaprime(2, 3, scale=0.5).cdf).pvalue.min() > 0.001
+
+
+def test_a_prediction_rule_can_mask_the_rows_that_the_prior_reads():
+    with pm.Model() as model, row_mask(pt.constant(np.arange(12) < 5)):
+        predcp.resnet("net", X, "bernoulli", **SIZE)
+    expected = predcp.LayerwisePrior(X[:5], "bernoulli", on="sd", **SIZE).logpdf([0.3, 2])
+    assert pm.logp(model["net_sd"], np.array([0.3, 2])).sum().eval() == pytest.approx(expected)
 
 
 def test_a_minibatch_stands_for_all_its_rows():
