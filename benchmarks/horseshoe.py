@@ -50,10 +50,10 @@ def with_intercept(prior: str, data: Split) -> pm.Model:
 def gradients(folder: Path) -> None:
     for name in SETS:
         data = load(name, 0, folder)
-        models = {prior: build(prior, data.X, data.y) for prior in ("regularised", "PredCP", "joint")}
+        models = {prior: build(prior, data.X, data.y) for prior in ("regularised", "PredCP")}
         models |= {f"{prior}, intercept": with_intercept(prior, data) for prior in ("regularised", "PredCP")}
         times = dict(zip(models, side_by_side(*map(gradient, models.values()), number=5), strict=True))
-        for label in ("PredCP", "joint", "PredCP, intercept"):
+        for label in ("PredCP", "PredCP, intercept"):
             rival = times["regularised, intercept" if "intercept" in label else "regularised"]
             print(
                 f"gradient, {name}, {label}: {times[label] / rival:.2f}× ({rival * 1e6:.0f} µs)", flush=True

@@ -105,7 +105,7 @@ def summarise(fits: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=500)
+    parser.add_argument("--simulations", type=int, default=200)
     parser.add_argument(
         "--output", type=Path, default=Path("output/calibration"), help="for fits and the plot"
     )

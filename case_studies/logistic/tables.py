@@ -53,14 +53,13 @@ def _log_likelihoods(fits: pd.DataFrame) -> pd.DataFrame:
     rows, method = [], fits["method"].iloc[0]
     for name, prior, cell in _cells(fits):
         pairs = _paired(fits, name, prior, _RIVAL, "log_likelihood").to_numpy()
-        unconverged = int((~(cell["r_hat"] <= _CONVERGED)).sum()) if method == "MCMC" else 0
         difference = mean_and_error(pairs @ [1, -1], 3) if prior != _RIVAL and len(pairs) else ""
         published = _PUBLISHED.get((method, name)) if prior in _PUBLISHED_COLUMN else None
         rows.append(
             {
                 "data": name,
                 "prior": prior,
-                "splits": f"{len(cell)}" + (f" ({unconverged} not converged)" if unconverged else ""),
+                "splits": f"{len(cell)}" + (_caveat(cell) if method == "MCMC" else ""),
                 "log-likelihood": mean_and_error(cell["log_likelihood"], 3),
                 f"less the {_RIVAL}": difference
                 + (f" ({len(pairs)} splits)" if difference and len(pairs) < len(cell) else ""),
@@ -70,6 +69,13 @@ def _log_likelihoods(fits: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def _caveat(cell: pd.DataFrame) -> str:
+    if cell["chains"].max() == 1:
+        return " (one chain, convergence unknown)"
+    unconverged = int((~(cell["r_hat"] <= _CONVERGED)).sum())
+    return f" ({unconverged} not converged)" if unconverged else ""
+
+
 def _sampling(fits: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
@@ -77,7 +83,7 @@ def _sampling(fits: pd.DataFrame) -> pd.DataFrame:
             "prior": prior,
             "divergences": f"{cell['divergences'].sum():.0f} in {cell['chains'] @ cell['draws']:,.0f}",
             "at depth limit": f"{cell['at_depth_limit'].mean():.0%}",
-            "R-hat": f"{cell['r_hat'].median():.2f}",
+            "R-hat": f"{cell['r_hat'].median():.2f}" if cell["chains"].min() > 1 else "",
             "ESS": f"{cell['ess'].median():.0f}",
             "steps a draw": f"{cell.eval('gradients / chains / (tune + draws)').median():.0f}",
             "µs a step": f"{(1e6 * cell['seconds'] / cell['gradients']).median():.0f}",
