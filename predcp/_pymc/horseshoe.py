@@ -1,14 +1,12 @@
 """Horseshoe regression coefficients with a PredCP global scale."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.printing import str_for_dist
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
@@ -23,6 +21,7 @@ from predcp._pymc.centring import posterior_precision
 from predcp._pymc.coordinates import LogTotalSd, StandardNormal
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.half_cauchy import standard_half_cauchy
+from predcp._pymc.names import check_free, register
 
 _LogTotalSd = LogTotalSd  # Pickled models look for it under this name.
 
@@ -80,17 +79,13 @@ def horseshoe(
     local = standard_half_cauchy(X.shape[1])
     ref = GLM(X, family, offset=offset, scales=local, sigma=sigma, trials=trials, alpha=alpha)
     density = Density.of(ref, "sd", kappa_prior, divergence)
-    for suffix in ("", "_local", "_sd", "_z", "_kappa", "_slab_variance"):
-        if model.name_for(name + suffix) in model.named_vars:
-            raise ValueError(
-                f"name: the model already has a variable {name + suffix!r}. Choose another name."
-            )
+    check_free(model, name, ("", "_local", "_sd", "_z", "_kappa", "_slab_variance"))
     dims = _coefficient_dims(model, dims, columns, labels)
     _warn_if_off_centre(X, labels)
 
-    _register(model, local, f"{name}_local", dims=dims)
+    register(model, local, f"{name}_local", dims=dims)
     sd = PredCPRV.rv_op(density)
-    _register(model, sd, f"{name}_sd", default_transform=LogTotalSd(sd.owner.op.template))
+    register(model, sd, f"{name}_sd", default_transform=LogTotalSd(sd.owner.op.template))
     log_kappa = density.log_kappa(sd.astype("float64"))
     pm.Deterministic(f"{name}_kappa", pt.exp(log_kappa).astype(sd.dtype))
     scale = sd * local
@@ -102,13 +97,6 @@ def horseshoe(
         slab = pm.InverseGamma(f"{name}_slab_variance", slab_df / 2, slab_df * slab_scale**2 / 2)
         scale = scale * inverse_root(1 + scale**2 / slab)
     return pm.Deterministic(name, z * scale, dims=dims)
-
-
-def _register(model: pm.Model, variable: TensorVariable, name: str, **options: Any) -> None:
-    """Name a variable that has been built already, and let it print as PyMC's own do."""
-    model.register_rv(variable, name, **options)
-    variable.str_repr = partial(str_for_dist, variable)
-    variable._repr_latex_ = partial(str_for_dist, variable, formatting="latex")
 
 
 def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: Any) -> tuple[str] | None:

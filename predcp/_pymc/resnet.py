@@ -17,6 +17,7 @@ from predcp._design import matrix
 from predcp._likelihood import Likelihood
 from predcp._networks.network import Network
 from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.names import check_free, register
 
 
 def resnet(
@@ -72,14 +73,11 @@ def resnet(
     likelihood = Likelihood.of(family, classes, sigma=sigma, trials=trials, alpha=alpha)
     network = Network.of(fixed, likelihood, width, depth, residual, kappa_prior, "sd")
     # Every check comes before the first variable, so that a refused call leaves the model as it was.
-    for suffix in ("", "_X", "_sd", "_kappa", "_z_in", "_z", "_z_out"):
-        if model.name_for(name + suffix) in model.named_vars:
-            raise ValueError(
-                f"name: the model already has a variable {name + suffix!r}. Choose another name."
-            )
+    check_free(model, name, ("", "_X", "_sd", "_kappa", "_z_in", "_z", "_z_out"))
 
     model.add_coord(layers := f"{model.name_for(name)}_layer", np.arange(1, depth + 1))
-    sd = model.register_rv(PredCPRV.rv_op(network, size=(network.depth,)), f"{name}_sd", dims=(layers,))
+    sd = PredCPRV.rv_op(network, size=(network.depth,))
+    register(model, sd, f"{name}_sd", dims=(layers,))
     kappa = pt.exp(network.log_kappa(sd.astype("float64")))
     pm.Deterministic(f"{name}_kappa", kappa.astype(sd.dtype), dims=layers)
 
