@@ -66,6 +66,14 @@ class Design:
             return np.float64(1)
         return self.squares if self.variances is None else self.squares @ np.ones(self.squares.shape[1])
 
+    def moving_rows(self) -> np.ndarray | None:
+        """Return where v is not zero, if all variances that make any of v positive agree on that."""
+        if xp.is_symbolic(self.squares):
+            return None
+        nonzero = self.squares != 0
+        rows, columns = (np.ravel(nonzero.sum(axis=axis)) > 0 for axis in (1, 0))
+        return rows if nonzero.sum() == rows.sum() * columns.sum() else None
+
 
 def _product(squares: Array, variances: Array) -> Array:
     if not xp.is_symbolic(squares, variances):

@@ -1,5 +1,6 @@
 """The reference for a Gaussian component of a generalised linear model."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -152,7 +153,7 @@ class GLM:
             elif divergence == "fisher" or self._family.linear:
                 self._curves[divergence] = self._fisher_limit()
             else:
-                self._curves[divergence] = _cheapest(self._rows(self._design.v()))
+                self._curves[divergence] = self._expected_kl()
         return self._curves[divergence]
 
     def _known_ceiling(self, divergence: str) -> float:
@@ -165,6 +166,12 @@ class GLM:
 
     def _rows(self, v: Array) -> Rows:
         return Rows(self._family, self._share, self._log_size, self._location, v)
+
+    def _expected_kl(self) -> Curve:
+        rows = self._rows(self._design.v())
+        if self._design.variances is not None:
+            rows = replace(rows, unit=self._design.total(self._share), moves=self._design.moving_rows())
+        return _cheapest(rows)
 
     def _information(self) -> tuple[Array, Array]:
         """Each row's Fisher information, as the log of the largest and as a share of that."""
@@ -240,7 +247,7 @@ def _cheapest(rows: Rows) -> Curve:
     if not rows._symbols():
         return fix(rows)
     if isinstance(rows.family, Bernoulli) and not xp.is_symbolic(rows.location) and not np.any(rows.location):
-        return FairCoin(rows.family, rows.weight, rows.log_size, rows.location, rows.v)
+        return FairCoin(**vars(rows))
     return rows
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import pytest
 from scipy import sparse, stats
 
@@ -124,6 +125,44 @@ def test_separable_data_and_extreme_scales_stay_finite():
         assert np.isfinite(
             np.hstack(logp(np.log([1e8, 1e-8, 1, 1]), log_sd, np.array([1.0, 0, 0, 0]), 0))
         ).all()
+
+    point = np.log([30, 0.1, 1, 2]), 0.5, np.array([1.0, -0.3, 0.2, 2]), 0.4
+    interpreted = value_and_gradient(model.value_vars, model.logp())
+    np.testing.assert_allclose(np.hstack(logp(*point)), np.hstack(interpreted(*point)), rtol=1e-10)
+
+
+def test_the_density_and_gradient_at_an_offset_of_zero_are_those_of_a_fixed_reference():
+    """With random scales the curve is a polynomial, and with fixed ones the general probit mixture."""
+    log_sd, log_scales = pt.dscalar(), pt.dvector()
+    sd = predcp.PredCP.dist(predcp.GLM(oracle.X, "bernoulli", scales=pt.exp(log_scales)), on="sd")
+    logp = value_and_gradient([log_sd, log_scales], pm.logp(sd, pt.exp(log_sd)))
+
+    def expected(x):
+        ref = predcp.GLM(oracle.X, "bernoulli", scales=np.exp(x[1:]))
+        return predcp.Prior(ref, on="sd").logpdf(np.exp(x[0]))
+
+    for start in (-20, -2, -0.5, 0.5, 2, 5, 20):
+        x = np.append(start, np.log(oracle.SCALES))
+        value, *gradient = logp(x[0], x[1:])
+        differences = [(expected(x + h) - expected(x - h)) / 2e-4 for h in 1e-4 * np.eye(4)]
+        assert value == pytest.approx(expected(x), abs=1e-9)
+        np.testing.assert_allclose(np.hstack(gradient), differences, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("design", "moving"),
+    [([[1.0, 2], [3, -1], [0, 0]], 2 / 3), ([[1.0, 2], [0, -1], [0, 0]], 1 / 3)],
+    ids=["whatever the scales", "one row stops"],
+)
+def test_a_random_scale_of_zero_lowers_the_ceiling_only_if_a_row_stops_moving(design, moving, kind):
+    scales = pt.dvector()
+    ref = predcp.GLM(kind(np.array(design)), "bernoulli", scales=scales)
+    sd = predcp.PredCP.dist(ref, on="sd", kappa_prior=pm.Exponential.dist(1))
+    # For a tiny sd, κ is mean(v)·sd²/8.
+    kappa = np.mean(np.array(design)[:, 0] ** 2) * 1e-8 / 8
+    found = function([scales], pm.logcdf(sd, 1e-4))([1.0, 0.0])
+    assert found == pytest.approx(np.log(kappa / stats.expon.cdf(moving * np.log(2))), abs=1e-6)
 
 
 def test_dims_take_their_labels_from_a_frame():

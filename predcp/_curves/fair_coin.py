@@ -3,11 +3,17 @@
 With p, a and b from the probit mixture, and c = p·a²/√(2π),
 
     G = Σ c·s / (a·b·(a + b)),    G′ = Σ c / 2b³,    G″ = −Σ 3c / 4b⁵
+
+With t = 1/√(1 + s/1.5), each of G/st², G′/t³ and G″/t⁵ is smooth on 0 ≤ t ≤ 1. A graph uses their
+interpolating polynomials, which agree to 2e-10 and need one square root a row, not one for each term.
 """
 
 from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from pytensor.compile.builders import OpFromGraph
 from pytensor.gradient import DisconnectedType
 
@@ -16,15 +22,17 @@ from predcp._curves.rows import Rows
 from predcp._families.probit_mixture import SCALES, WEIGHTS
 from predcp._math import Array
 
+_KNEE, _DEGREE = 1.5, 24
+
 
 @dataclass(frozen=True, eq=False)
 class FairCoin(Rows):
     """The same sum as `Rows`, for a location of zero."""
 
     def _evaluate(self, log_tau: Array) -> tuple[Array, Array]:
-        unit = xp.total(self.weight * self.v)
-        log_mean = log_tau + xp.log(unit)
-        s = xp.trailing(xp.bounded_exp(log_mean) / unit) * self.v
+        log_unit = self.log_unit()
+        log_mean = log_tau + log_unit
+        s = xp.trailing(xp.exp(xp.clip(log_mean, -xp.LOG_HUGE, xp.LOG_HUGE) - log_unit)) * self.v
         g, slope = _with_gradient(s) if xp.is_symbolic(s) else _derivatives(s)[:2]
         weight = self.weight * xp.exp(self.log_size)
         log_kappa = xp.log(xp.total(weight * g, axis=-1))
@@ -34,27 +42,46 @@ class FairCoin(Rows):
         return log_kappa - below, log_elasticity - above / 2
 
 
-def _derivatives(s: Array) -> tuple[Array, Array, Array]:
-    # The terms take the first axis, so that the inner loop is the long one, over rows.
-    a, p = (x.reshape(-1, *[1] * s.ndim) for x in (SCALES, WEIGHTS))
-    c, b = p * a**2 / np.sqrt(2 * np.pi), xp.sqrt(a**2 + s)
-    shared = 1 / (b * (a + b))
-    inverse_b = shared * (a + b)
-    square = inverse_b * inverse_b
-    first = c * square * inverse_b
-    return (
-        s * xp.total(c / a * shared, axis=0),
-        xp.total(first, axis=0) / 2,
-        xp.total(first * square, axis=0) * -0.75,
-    )
+def _derivatives(s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    a, c = SCALES, WEIGHTS * SCALES**2 / np.sqrt(2 * np.pi)
+    b = np.sqrt(a**2 + s[..., None])
+    return s * (1 / (a * b * (a + b)) @ c), b**-3 @ c / 2, b**-5 @ c * -0.75
+
+
+def _factors(s: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+    """2t − 1, and the factors that hold the behaviour of G, G′ and G″ at either end."""
+    square = 1 / (1 + s / _KNEE)
+    t = xp.sqrt(square)
+    return 2 * t - 1, (s * square, t * square, t * square * square)
+
+
+@cache
+def _coefficients() -> list[np.ndarray]:
+    """Of the three polynomials in 2t − 1, from the highest power down."""
+    s = _KNEE * (4 / (1 + chebyshev.chebpts1(_DEGREE + 1)) ** 2 - 1)
+    x, factors = _factors(s)
+    smooth = np.divide(_derivatives(s), factors)
+    return [chebyshev.cheb2poly(chebyshev.chebfit(x, values, _DEGREE))[::-1] for values in smooth]
+
+
+def _interpolated(s: Array) -> list[Array]:
+    x, factors = _factors(s)
+    return [factor * polynomial(x) for factor, polynomial in zip(factors, _polynomials(x.type), strict=True)]
+
+
+@cache
+def _polynomials(kind: Any) -> list[OpFromGraph]:
+    """Each is an op of its own, because Numba would not vectorise the long loop that they fuse into."""
+    x = kind()
+    return [OpFromGraph([x], [reduce(lambda sum_, term: sum_ * x + term, c)]) for c in _coefficients()]
 
 
 def _with_gradient(s: Array) -> list[Array]:
-    """G and G′, in a graph whose gradient shares their pass over the terms."""
+    """G and G′, in a graph whose gradient shares their pass over the rows."""
 
     def pullback(inputs: list[Array], outputs: list[Array], cotangents: list[Array]) -> list[Array]:
-        pairs = zip(cotangents, _derivatives(inputs[0])[1:], strict=True)
+        pairs = zip(cotangents, [outputs[1], _interpolated(inputs[0])[2]], strict=True)
         return [sum(g * slope for g, slope in pairs if not isinstance(g.type, DisconnectedType))]
 
     inner = s.type()
-    return OpFromGraph([inner], list(_derivatives(inner)[:2]), inline=True, pullback=pullback)(s)
+    return OpFromGraph([inner], _interpolated(inner)[:2], inline=True, pullback=pullback)(s)

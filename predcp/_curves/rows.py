@@ -22,6 +22,10 @@ class Rows(Curve):
     log_size: Array
     location: Array
     v: Array
+    unit: Array | None = None
+    """Σ weight · v, if there is a cheaper way to it than through v."""
+    moves: np.ndarray | None = None
+    """Where a random v is not zero, if that is fixed. The ceiling then does not depend on v."""
 
     def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
         if xp.is_symbolic(log_tau) or self._symbols() or np.size(log_tau) <= 1:
@@ -34,10 +38,11 @@ class Rows(Curve):
         if not self.family.bounded:
             return None
         terms = self.weight * xp.exp(self.log_size) * self.family.ceiling(self.location)
-        return xp.log(xp.total(xp.where(xp.unequal(self.v, 0), terms, 0.0)))
+        moves = xp.unequal(self.v, 0) if self.moves is None else self.moves
+        return xp.log(xp.total(xp.where(moves, terms, 0.0)))
 
     def log_unit(self) -> Array:
-        return xp.log(xp.total(self.weight * self.v))
+        return xp.log(xp.total(self.weight * self.v) if self.unit is None else self.unit)
 
     @property
     def count(self) -> int:

@@ -15,6 +15,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from predcp._density import Density, Reference
 from predcp._networks.network import Network
+from predcp._pymc import one_pass  # noqa: F401  Importing it registers the rewrite.
 from predcp._pymc.inverse import Inverse
 
 
