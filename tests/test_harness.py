@@ -33,20 +33,14 @@ KAPPA_PRIORS = {
 }
 
 
-def kappa_priors(family, divergence):
-    """The first two divergences meet every prior on κ. The others reach those through the same code."""
-    names = list(KAPPA_PRIORS)
-    if divergence == "evidence":
-        return ["default", "log_cauchy", "gamma"]
-    return [names[oracle.FAMILIES.index(family)]] if divergence == "joint" else names
-
-
-CASES = [(*covered, name) for covered in oracle.COVERED for name in kappa_priors(*covered)]
+CASES = [(*covered, name) for covered in oracle.COVERED for name in KAPPA_PRIORS]
 # Building a gradient takes seconds. A family enters the joint curve only as it enters the Fisher limit.
 GRADIENT_CASES = [
     case
     for case in CASES
-    if case[1] in ("kl", "fisher") or case[2] == "default" or case[0] == "negative_binomial"
+    if case[1] in ("kl", "fisher")
+    or case[1:] == ("evidence", "default")
+    or case in [("normal", "joint", "default"), ("negative_binomial", "joint", "half_cauchy")]
 ]
 
 
