@@ -1,6 +1,7 @@
 """The logistic case study and the calibration study, on generated data."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,10 @@ from scipy import special, stats
 
 from case_studies import calibration, store
 from case_studies.logistic import __main__ as study
-from case_studies.logistic import plan, swap
+from case_studies.logistic import fit, jumps, plan, swap
 from case_studies.logistic.advi import advi
-from case_studies.logistic.fit import log_likelihood
 from case_studies.logistic.models import build
-from case_studies.logistic.splits import load, split
+from case_studies.logistic.splits import Split, load, split
 from case_studies.logistic.tables import tables
 from tests.helpers import INTERPRETED, function
 
@@ -61,7 +61,7 @@ def test_a_sampler_that_splits_share_has_each_split_s_density(monkeypatch):
     for seed in (0, 1):
         X, y, *_ = load("generated", seed, None)
         model = build("PredCP", X, y)
-        samplers.append(swap.shared_sampler(model, X.shape))
+        samplers.append(swap.shared_sampler(model, X))
     flat, x = samplers[1].model, samplers[1].initial_point_func(0)
     assert flat is samplers[0].model
     expected = function(model.value_vars, model.logp())(x[:4], x[4], x[5:9], x[9])
@@ -78,7 +78,7 @@ def test_test_rows_do_not_reach_the_training_rows():
 
 def test_the_log_likelihood_averages_probabilities_over_draws():
     p = special.expit([[1.0, 2.0], [-3.0, -6.0]]).mean(axis=0)
-    found = log_likelihood(np.array([[1.0], [-3.0]]), np.array([[1.0], [2.0]]), np.array([True, False]))
+    found = fit.log_likelihood(np.array([[1.0], [-3.0]]), np.array([[1.0], [2.0]]), np.array([True, False]))
     assert found == pytest.approx((np.log(p[0]) + np.log(1 - p[1])) / 2)
 
 
@@ -98,6 +98,42 @@ def test_advi_finds_a_normal():
     np.testing.assert_allclose((found_mean - mean) / sd, 0, atol=0.15)
     np.testing.assert_allclose(found_sd, sd, rtol=0.1)
     assert elbo[-200:].mean() == pytest.approx(0, abs=0.05)
+
+
+def test_the_jumps_and_their_weights_reach_the_posteriors_that_prior_draws_give(monkeypatch):
+    """Two columns nearly agree, so there are two modes. The expected values weight draws from each prior."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12, 3))
+    X[:, 1] = rng.normal(-X[:, 0], 0.4)
+    y, X_test, y_test = X[:, 0] > -0.2, 2 * np.eye(3), np.array([True, True, False])
+    monkeypatch.setattr(fit, "load", lambda *_: Split(X, y, X_test, y_test))
+    monkeypatch.setattr(fit.pm, "compile", partial(pm.compile, mode=INTERPRETED))
+    job = {"data": "three columns", "split": 0, "chains": 2, "tune": 20, "draws": 1500, "thin": 2}
+
+    local = np.abs(rng.standard_cauchy((3000, 3)))
+    rival_sd = np.abs(rng.standard_cauchy((100, 3000))) * 2 / np.sqrt(12)
+    # The joint divergence by its definition, inverted on a grid, at draws of κ from the default prior.
+    grid, e = (
+        np.geomspace(1e-9, 1e9, 400),
+        np.linalg.eigvalsh(X.T @ X / 4 * local[:, None] * local[..., None]),
+    )
+    scaled = grid[:, None, None] * e / e.sum(axis=1, keepdims=True)
+    curves, kappa = (scaled - np.log1p(scaled)).sum(axis=2) / 24, rng.standard_cauchy((3000, 100)) ** 2 / 2
+    log_tau = [np.interp(np.log(k), np.log(c), np.log(grid)) for k, c in zip(kappa, curves.T, strict=True)]
+    joint_sd = np.sqrt(np.exp(log_tau).T / e.sum(axis=1))
+
+    for prior, sd in [("regularised", rival_sd), ("joint", joint_sd)]:
+        scale, slab = (sd[..., None] * local).reshape(-1, 3), 8 / rng.gamma(2, size=(sd.size, 1))
+        beta = rng.normal(0, scale / np.sqrt(1 + scale**2 / slab))
+        weights = stats.bernoulli.pmf(y, special.expit(beta @ X.T)).prod(axis=1)
+        p = np.average(stats.bernoulli.pmf(y_test, special.expit(beta @ X_test.T)), axis=0, weights=weights)
+        found = fit.fit(job | {"prior": prior, "method": "jumps"}, None)
+        assert found["log_likelihood"] == pytest.approx(np.log(p).mean(), abs=0.03)
+        if prior == "regularised":
+            draws = jumps.chain(X, y, 20, 6000, 1, rng)
+            expected = np.average(np.column_stack([beta > 1, beta < -1, sd.ravel() > 1]), 0, weights)
+            sampled = np.column_stack([draws.beta > 1, draws.beta < -1, draws.sd > 1]).mean(axis=0)
+            np.testing.assert_allclose(sampled, expected, atol=0.03)
 
 
 def test_tables_pair_by_split_and_say_what_each_cell_has():

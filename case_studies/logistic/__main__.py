@@ -15,21 +15,19 @@ from case_studies.logistic.tables import tables
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
+    store.add_arguments(parser, Path("output/logistic"))
     parser.add_argument("--sets", nargs="+", choices=plan.SETS, default=plan.SETS)
     parser.add_argument("--priors", nargs="+", choices=PRIORS, default=list(PRIORS))
     parser.add_argument("--methods", nargs="+", choices=plan.METHODS, default=plan.METHODS)
     parser.add_argument("--splits", type=int, help="in every cell; by default the slow cells have under 20")
-    parser.add_argument("--quick", action="store_true", help="two short splits of generated data")
-    parser.add_argument("--output", type=Path, default=Path("output/logistic"), help="where fits are kept")
     options = parser.parse_args(arguments)
     if options.splits is not None and options.splits < 1:
         parser.error("--splits must be at least 1")
     names = ["generated"] if options.quick else options.sets
     jobs = plan.jobs(names, options.priors, options.methods, options.splits)
     if not jobs:
-        parser.error("these cells are too slow to have any splits by default; pass --splits")
-    store.run(partial(fit, folder=options.data), jobs, options.output)
-    print(tables(store.finished(jobs, options.output)))
+        parser.error("these cells have no fits by default. Pass --splits; jumps needs a prior with the slab")
+    print(tables(store.complete(partial(fit, folder=options.data), jobs, options)))
 
 
 if __name__ == "__main__":

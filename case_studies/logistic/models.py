@@ -18,12 +18,17 @@ def half_cauchy(X: np.ndarray) -> TensorVariable:
     return pm.Deterministic("beta", pm.Normal("beta_z", shape=X.shape[1]) * scale)
 
 
-def regularised(X: np.ndarray) -> TensorVariable:
-    """Piironen and Vehtari (2017), non-centred, expecting five coefficients that matter."""
-    rows, columns = X.shape
+def rival_scale(rows: int, columns: int) -> float:
+    """τ0 of Piironen and Vehtari (2017), expecting five coefficients that matter."""
     expected = min(5, columns / 2)
+    return expected / (columns - expected) * 2 / np.sqrt(rows)
+
+
+def regularised(X: np.ndarray) -> TensorVariable:
+    """Piironen and Vehtari (2017), non-centred."""
+    columns = X.shape[1]
     local = pm.HalfCauchy("beta_local", 1, shape=columns)
-    scale = pm.HalfCauchy("beta_sd", expected / (columns - expected) * 2 / np.sqrt(rows)) * local
+    scale = pm.HalfCauchy("beta_sd", rival_scale(*X.shape)) * local
     z = pm.Normal("beta_z", shape=columns)
     slab = pm.InverseGamma("beta_slab_variance", SLAB_DF / 2, SLAB_DF * SLAB_SCALE**2 / 2)
     return pm.Deterministic("beta", z * scale / pm.math.sqrt(1 + scale**2 / slab))
@@ -37,13 +42,11 @@ PRIORS: dict[str, Callable[[np.ndarray], TensorVariable]] = {
     "joint": partial(_predcp, slab_scale=SLAB_SCALE, slab_df=SLAB_DF, divergence="joint"),
     "PredCP, no slab": _predcp,
 }
-RIVALS = ("half-Cauchy", "regularised")
+WITH_SLAB = {"regularised": None, "PredCP": "kl", "joint": "joint"}
+"""The priors that differ in nothing but the density of the global scale, each with its divergence."""
 
 
-def build(prior: str, X: np.ndarray, y: np.ndarray, swappable: bool = False) -> pm.Model:
-    """If swappable, the likelihood reads the data containers "X" and "labels"."""
+def build(prior: str, X: np.ndarray, y: np.ndarray) -> pm.Model:
     with pm.Model() as model:
-        beta = PRIORS[prior](X)
-        X, y = (pm.Data("X", X), pm.Data("labels", y.astype(int))) if swappable else (X, y)
-        pm.Bernoulli("y", logit_p=pm.math.dot(X, beta), observed=y)
+        pm.Bernoulli("y", logit_p=pm.math.dot(X, PRIORS[prior](X)), observed=y)
     return model

@@ -29,6 +29,9 @@ def tables(fits: pd.DataFrame) -> str:
         f"Test log-likelihood per row, by {method}": _log_likelihoods(group)
         for method, group in fits.groupby("method")
     }
+    if len(jumped := fits[fits["method"] == "jumps"]):
+        sizes = jumped.groupby(["data", "prior"])[["ess_sd", "ess_predictor", "ess_weights"]]
+        parts["Median effective sample sizes, by jumps"] = sizes.median().astype(int).reset_index()
     if len(sampled := fits[fits["method"] == "MCMC"]):
         sampled = sampled.assign(ess=sampled[["ess_sd", "ess_predictor"]].min(axis=1))
         sampled = sampled.assign(speed=sampled["ess"] / sampled["seconds"])
@@ -54,12 +57,14 @@ def _log_likelihoods(fits: pd.DataFrame) -> pd.DataFrame:
     for name, prior, cell in _cells(fits):
         pairs = _paired(fits, name, prior, _RIVAL, "log_likelihood").to_numpy()
         difference = mean_and_error(pairs @ [1, -1], 3) if prior != _RIVAL and len(pairs) else ""
-        published = _PUBLISHED.get((method, name)) if prior in _PUBLISHED_COLUMN else None
+        published = (
+            _PUBLISHED.get((method.replace("jumps", "MCMC"), name)) if prior in _PUBLISHED_COLUMN else None
+        )
         rows.append(
             {
                 "data": name,
                 "prior": prior,
-                "splits": f"{len(cell)}" + (_caveat(cell) if method == "MCMC" else ""),
+                "splits": f"{len(cell)}" + (_caveat(cell) if method != "VI" else ""),
                 "log-likelihood": mean_and_error(cell["log_likelihood"], 3),
                 f"less the {_RIVAL}": difference
                 + (f" ({len(pairs)} splits)" if difference and len(pairs) < len(cell) else ""),
