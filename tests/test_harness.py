@@ -34,6 +34,7 @@ KAPPA_PRIORS = {
 
 
 CASES = [(*covered, name) for covered in oracle.COVERED for name in KAPPA_PRIORS]
+CASES.remove(("bernoulli", "evidence", "tail"))  # Refused, because its κ is above that curve's ceiling.
 # Building a gradient takes seconds. A family enters the joint curve only as it enters the Fisher limit.
 GRADIENT_CASES = [
     case
