@@ -13,7 +13,7 @@ _CHAINS = {
     "colon": (2, 200, 1000),
     "breast": (4, 500, 1000),
     "generated": (2, 100, 150),
-    # A step of the joint divergence costs five times as much, and the half-Cauchy takes 15 times as many.
+    # On these sets a joint step costs seven times as much, and the half-Cauchy takes 15 times as many.
     ("allaml", "joint"): (1, 100, 100),
     ("colon", "joint"): (2, 100, 150),
     ("colon", "half-Cauchy"): (2, 100, 500),
