@@ -4,19 +4,19 @@ from importlib import import_module as _import_module
 from importlib.metadata import version as _version
 from types import ModuleType as _ModuleType
 
-from predcp import stan
-from predcp._bambi import set_bambi_priors
-from predcp._glm import GLM
-from predcp._kappa import R2, FromDraws, LogCauchy, Tail
-from predcp._networks.prior import LayerwisePrior
-from predcp._prior import Prior
+from predcp import _migration, stan  # noqa: F401  Importing _migration lets older pickles open.
+from predcp._bambi.priors import set_bambi_priors
+from predcp._priors.kappa import R2, FromDraws, LogCauchy, Tail
+from predcp._priors.layerwise.prior import LayerwisePrior
+from predcp._priors.prior import Prior
+from predcp._priors.transfer import transfer
 from predcp._pymc.distribution import PredCP
 from predcp._pymc.horseshoe import horseshoe
+from predcp._pymc.replace import replace_prior
 from predcp._pymc.resnet import resnet
-from predcp._replace import replace_prior
+from predcp._reference.black_box import BlackBox
+from predcp._reference.glm import GLM
 from predcp._report import report
-from predcp._simulated.black_box import BlackBox
-from predcp._transfer import transfer
 
 __version__ = _version("predcp")
 __all__ = [

@@ -8,16 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from predcp import _inputs
+from predcp._backend import inputs
+from predcp._backend.arrays import Array, is_symbolic
 from predcp._curves.spline import Spline
-from predcp._density import POWERS, Density
-from predcp._kappa import KappaPrior, as_kappa_prior
-from predcp._likelihood import Likelihood
-from predcp._math import Array, is_symbolic
-from predcp._prior import Prior
-from predcp._simulated.estimate import Estimate
-from predcp._simulated.predictor import Predictor, as_predictor
-from predcp._simulated.sampler import Sampler, likelihood_of, pair_count
+from predcp._priors.density import POWERS, Density
+from predcp._priors.kappa import KappaPrior, as_kappa_prior
+from predcp._priors.prior import Prior
+from predcp._reference.estimate import Estimate
+from predcp._reference.likelihood import Likelihood
+from predcp._reference.predictor import Predictor, as_predictor
+from predcp._reference.sampler import Sampler, likelihood_of, pair_count
 
 try:
     import jax
@@ -90,9 +90,9 @@ class TaskPrior:
             raise TypeError(f"predict must be a function of the weights, not a {type(predict).__name__}.")
         if not isinstance(phi, Mapping) or not phi:
             raise TypeError("phi must be a dict from each module's name to its weights.")
-        on, prior, pairs = _inputs.choice(on, "on", POWERS), as_kappa_prior(kappa_prior), pair_count(draws)
+        on, prior, pairs = inputs.choice(on, "on", POWERS), as_kappa_prior(kappa_prior), pair_count(draws)
         leaves, structure = jax.tree.flatten(dict(phi))
-        leaves = [jax.numpy.asarray(_inputs.array(leaf, "phi")) for leaf in leaves]
+        leaves = [jax.numpy.asarray(inputs.array(leaf, "phi")) for leaf in leaves]
         predictor = as_predictor(lambda parts: predict(structure.unflatten(parts)), leaves)
         likelihood = likelihood_of(predictor(leaves), family, sigma=sigma, trials=trials, alpha=alpha)
         if prior._symbols() or is_symbolic(likelihood.nuisance):
@@ -155,7 +155,7 @@ class TaskPrior:
         leaves, structure = jax.tree.flatten_with_path(dict(phi))
         if structure != setting.structure:
             raise ValueError("phi must have the modules and arrays that the prior was built with.")
-        values, curves = [_inputs.array(leaf, "phi") for _, leaf in leaves], {}
+        values, curves = [inputs.array(leaf, "phi") for _, leaf in leaves], {}
         rng = np.random.default_rng(setting.seed)
         for module in sorted(phi):
             scales = [1.0 if path[0].key == module else None for path, _ in leaves]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 from predcp import GLM, PredCP, Prior, Tail
-from predcp._row_mask import row_mask
+from predcp._backend.row_mask import row_mask
 from tests import oracle
 from tests.helpers import INTERPRETED, function, reference, value_and_gradient
 from tests.test_curves import kappa_and_slope

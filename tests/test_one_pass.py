@@ -10,7 +10,7 @@ from pytensor.compile.mode import get_mode
 from pytensor.graph.fg import FunctionGraph
 
 import predcp
-from predcp._pymc.one_pass import BothProducts
+from predcp._reference.one_pass import BothProducts
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(7, 10))

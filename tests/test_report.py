@@ -12,6 +12,7 @@ import pytest
 from scipy import special, stats
 
 import predcp
+from tests.helpers import INTERPRETED
 
 J, ROWS = 30, 8
 RNG = np.random.default_rng(0)
@@ -108,7 +109,7 @@ def test_a_wrong_design_is_caught_under_the_marginal_divergences(divergence):
 def prior_as_fit(model, **values):
     """The check by simulation needs only some point of the model, not its posterior."""
     free = model.free_RVs
-    draws = pm.draw(free, 40, random_seed=0, mode=predcp._graphs.INTERPRETED)
+    draws = pm.draw(free, 40, random_seed=0, mode=INTERPRETED)
     posterior = {x.name: np.clip(d, -3, 3)[None] for x, d in zip(free, draws, strict=True)}
     posterior |= {name: np.full((1, 40), value) for name, value in values.items()}
     return az.from_dict({"posterior": posterior, "log_likelihood": {"y": RNG.normal(size=(1, 40, 2))}})

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from predcp import _math as xp
-from predcp._bindable import Bindable
-from predcp._math import Array
-from predcp._roots import solve
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
+from predcp._backend.roots import solve
+from predcp._backend.tree import SymbolicTree
 
 
-class Curve(Bindable, ABC):
+class Curve(SymbolicTree, ABC):
     """An increasing map from a variance τ to κ, in nats per row, with κ(0) = 0."""
 
     @abstractmethod

@@ -17,10 +17,10 @@ from numpy.polynomial import chebyshev
 from pytensor.compile.builders import OpFromGraph
 from pytensor.gradient import DisconnectedType
 
-from predcp import _math as xp
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
 from predcp._curves.rows import Rows
 from predcp._families.probit_mixture import SCALES, WEIGHTS
-from predcp._math import Array
 
 _KNEE, _DEGREE = 1.5, 24
 

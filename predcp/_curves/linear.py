@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from predcp._backend.arrays import Array
 from predcp._curves.base import Curve
-from predcp._math import Array
 
 
 @dataclass(frozen=True, eq=False)

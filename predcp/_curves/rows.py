@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from predcp import _math as xp
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
 from predcp._curves.base import Curve
 from predcp._families import Family
-from predcp._math import Array
 
 _BLOCK = 16384
 """Rows times values of τ that NumPy evaluates at once, which bounds memory."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import interpolate
 
-from predcp import _math as xp
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
 from predcp._curves.base import Curve
-from predcp._math import Array
 
 MOST_KNOTS = 160
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from predcp import _math as xp
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
 from predcp._curves.base import Curve, flatten, unflatten
 from predcp._curves.rows import Rows
 from predcp._families import Family
-from predcp._math import Array
 
 _DEGREE = 13
 _TOLERANCE = 1e-9

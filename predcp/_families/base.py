@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from predcp._math import Array
+from predcp._backend.arrays import Array
 
 SMALL_VARIANCE = 1e-3
 """Below this variance a closed form that cancels gives way to an expansion about zero."""

@@ -8,11 +8,11 @@ With x = −|offset|, and p, a and b from the probit mixture,
 
 import numpy as np
 
-from predcp import _math as xp
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
+from predcp._backend.inverse_root import inverse_root
 from predcp._families.base import SMALL_VARIANCE, Family
 from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
-from predcp._inverse_root import inverse_root
-from predcp._math import Array
 
 _FLOOR = np.float64(1e-100)
 """G has _FLOOR · s/(1 + s) added, so that its log exists where an extreme offset underflows it."""

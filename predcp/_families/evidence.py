@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from predcp import _math as xp
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
+from predcp._backend.inverse_root import inverse_root
 from predcp._families.base import Family
 from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf
-from predcp._inverse_root import inverse_root
-from predcp._math import Array
 
 LARGEST_OFFSET = 30.0
 """The reach of the probit mixture."""

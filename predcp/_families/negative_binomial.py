@@ -6,10 +6,10 @@ With x = offset − log α, and S(m, s) the mean of softplus over N(m, s), tilti
     dG/ds = ½·[exp(x + s/2)·B + E logistic(N(x, s))]
 """
 
-from predcp import _math as xp
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
 from predcp._families.base import SMALL_VARIANCE, Family
 from predcp._families.probit_mixture import SCALES, mix, normal_cdf, softplus
-from predcp._math import Array
 
 _REACH = 22.0
 """Up to this |x| the mixture gives G and its slope to 1e-6."""

@@ -2,9 +2,9 @@
 
 import math
 
-from predcp import _math as xp
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
 from predcp._families.base import Family
-from predcp._math import Array
 
 
 class Normal(Family):

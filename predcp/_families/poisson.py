@@ -1,8 +1,8 @@
 """The Poisson family with the log link: g = exp(offset) · [(s − 1)·exp(s/2) + 1]."""
 
-from predcp import _math as xp
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
 from predcp._families.base import Family
-from predcp._math import Array
 
 
 class Poisson(Family):

@@ -12,8 +12,8 @@ import math
 
 import numpy as np
 
-from predcp import _math as xp
-from predcp._math import Array
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
 
 WEIGHTS, SCALES = np.array(
     [

@@ -4,9 +4,9 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp import _math as xp
-from predcp._glm import GLM
-from predcp._math import Array
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
+from predcp._reference.glm import GLM
 
 _TRUST = 0.5
 """The share of the reference's information that the posterior is expected to have."""

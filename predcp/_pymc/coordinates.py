@@ -5,16 +5,15 @@ from typing import Any
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.distribution import Continuous, SymbolicRandomVariable, _support_point
-from pymc.distributions.transforms import _default_transform
-from pymc.logprob.abstract import _icdf, _logcdf, _logprob
+from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.logprob.transforms import Transform
 from pymc.pytensorf import floatX, normalize_rng_param
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
-from predcp._density import Density
-from predcp._inverse_root import inverse_root
+from predcp._backend import private_api
+from predcp._backend.inverse_root import inverse_root
+from predcp._priors.density import Density
 
 
 class LogTotalSd(Transform):
@@ -86,26 +85,26 @@ class Stretch(Transform):
         return -pt.log(inputs[-1]) / 2
 
 
-@_default_transform.register(StandardNormalRV)
+@private_api.transform_of.register(StandardNormalRV)
 def _transform(op: StandardNormalRV, rv: TensorVariable) -> Transform:
     return Stretch()
 
 
-@_logprob.register(StandardNormalRV)
+@private_api.logp_of.register(StandardNormalRV)
 def _logp(op: StandardNormalRV, values: list[TensorVariable], *inputs: Any, **kwargs: Any) -> TensorVariable:
     return pm.logp(pm.Normal.dist(), values[0])
 
 
-@_logcdf.register(StandardNormalRV)
+@private_api.logcdf_of.register(StandardNormalRV)
 def _log_cdf(op: StandardNormalRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
     return pm.logcdf(pm.Normal.dist(), value)
 
 
-@_icdf.register(StandardNormalRV)
+@private_api.icdf_of.register(StandardNormalRV)
 def _quantile(op: StandardNormalRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
     return pm.icdf(pm.Normal.dist(), value)
 
 
-@_support_point.register(StandardNormalRV)
+@private_api.support_point_of.register(StandardNormalRV)
 def _start(op: StandardNormalRV, rv: TensorVariable, rng: Any, size: Any, precision: Any) -> TensorVariable:
     return pt.zeros(size, dtype=rv.dtype)

@@ -7,16 +7,16 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.continuous import PositiveContinuous
 from pymc.distributions.dist_math import check_parameters
-from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
-from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
-from predcp._density import Density, Reference
-from predcp._networks.network import Network
-from predcp._pymc import one_pass  # noqa: F401  Importing it registers the rewrite.
+from predcp._backend import private_api
+from predcp._priors.density import Density, Reference
+from predcp._priors.layerwise.network import Network
 from predcp._pymc.inverse import Inverse
+from predcp._reference import one_pass  # noqa: F401  Importing it registers the rewrite.
 
 
 class PredCPRV(SymbolicRandomVariable):
@@ -105,26 +105,26 @@ def _log_probability(op: PredCPRV, method: str, value: TensorVariable, inputs: A
     return check_parameters(result.astype(pytensor.config.floatX), ~pt.isnan(result), msg=message)
 
 
-@_logprob.register(PredCPRV)
+@private_api.logp_of.register(PredCPRV)
 def _logp(op: PredCPRV, values: list[TensorVariable], *inputs: Any, **kwargs: Any) -> TensorVariable:
     return _log_probability(op, "logpdf", values[0], inputs)
 
 
-@_logcdf.register(PredCPRV)
+@private_api.logcdf_of.register(PredCPRV)
 def _log_cdf(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
     return _log_probability(op, "logcdf", value, inputs)
 
 
-@_logccdf.register(PredCPRV)
+@private_api.logccdf_of.register(PredCPRV)
 def _log_sf(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
     return _log_probability(op, "logsf", value, inputs)
 
 
-@_icdf.register(PredCPRV)
+@private_api.icdf_of.register(PredCPRV)
 def _quantile(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
     return Inverse(op.template, "ppf")(value, *inputs[2:]).astype(pytensor.config.floatX)
 
 
-@_support_point.register(PredCPRV)
+@private_api.support_point_of.register(PredCPRV)
 def _start(op: PredCPRV, rv: TensorVariable, rng: Any, size: Any, *params: TensorVariable) -> TensorVariable:
     return _positive_float(Inverse(op.template, "typical")(pt.zeros(size) if rv.ndim else 0.0, *params))

@@ -6,9 +6,10 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.continuous import HalfCauchyRV
-from pymc.logprob.abstract import _logprob
 from pymc.pytensorf import floatX
 from pytensor.tensor import TensorVariable
+
+from predcp._backend import private_api
 
 
 class _StandardHalfCauchyRV(HalfCauchyRV):
@@ -19,7 +20,7 @@ def standard_half_cauchy(size: Any) -> TensorVariable:
     return _StandardHalfCauchyRV.rv_op(floatX(1.0), size=(size,))
 
 
-@_logprob.register(_StandardHalfCauchyRV)
+@private_api.logp_of.register(_StandardHalfCauchyRV)
 def _logp(op: HalfCauchyRV, values: list[TensorVariable], *inputs: Any, **kwargs: Any) -> TensorVariable:
     """`log1p` takes three times as long as `log`, and a wide horseshoe needs thousands for each gradient."""
     constant = floatX(np.pi / 2)

@@ -10,18 +10,18 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp import _inputs
-from predcp import _math as xp
-from predcp._density import Density
-from predcp._design import matrix, shape
-from predcp._glm import GLM
-from predcp._inverse_root import inverse_root
-from predcp._math import Array
+from predcp._backend import arrays as xp
+from predcp._backend import inputs
+from predcp._backend.arrays import Array
+from predcp._backend.inverse_root import inverse_root
+from predcp._priors.density import Density
 from predcp._pymc.centring import posterior_precision
 from predcp._pymc.coordinates import LogTotalSd, StandardNormal
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.half_cauchy import standard_half_cauchy
 from predcp._pymc.names import check_free, register
+from predcp._reference.design import matrix, shape
+from predcp._reference.glm import GLM
 
 _LogTotalSd = LogTotalSd  # Pickled models look for it under this name.
 
@@ -71,9 +71,9 @@ def horseshoe(
     labels = X.columns if isinstance(X, pd.DataFrame) else None
     X = matrix(X)
     columns = shape(X)[1]
-    slab_df = _inputs.number(slab_df, "slab_df", above=0)
+    slab_df = inputs.number(slab_df, "slab_df", above=0)
     if slab_scale is not None:
-        slab_scale = _inputs.number(slab_scale, "slab_scale", above=0)
+        slab_scale = inputs.number(slab_scale, "slab_scale", above=0)
 
     # Every check comes before the model gains a variable, so that a refused call leaves it as it was.
     local = standard_half_cauchy(X.shape[1])

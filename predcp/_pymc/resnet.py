@@ -12,12 +12,12 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp import _math as xp
-from predcp._design import matrix
-from predcp._likelihood import Likelihood
-from predcp._networks.network import Network
+from predcp._backend import arrays as xp
+from predcp._priors.layerwise.network import Network
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.names import check_free, register
+from predcp._reference.design import matrix
+from predcp._reference.likelihood import Likelihood
 
 
 def resnet(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from predcp._networks.network import Network
+from predcp._priors.layerwise.network import Network
 from predcp._report.draws import PRIOR_CONDITIONS, PRIOR_DRAWS, Scale, element_name, flat, measure, quantiles
 
 _SURE = 0.9

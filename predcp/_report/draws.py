@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from pytensor.tensor import TensorVariable
-from rich.progress import track
 
-from predcp._density import POWERS, Density
-from predcp._graphs import interpreted, parents
+from predcp._backend.graphs import interpreted, parents
+from predcp._backend.progress import track
+from predcp._priors.density import POWERS, Density
 
 PRIOR_DRAWS, PRIOR_CONDITIONS = 4000, 100
 
@@ -66,7 +66,7 @@ def scales_of(
         raise ValueError(f"The draws of {name!r} are not all positive, so it is not a scale.")
     rows, first = values.reshape(len(values), -1), density(0)
     if given:
-        steps = track(range(len(rows)), f"Reading {name}", transient=True)
+        steps = track(range(len(rows)), f"Reading {name}")
         measures = np.stack([measure(density(i), rows[i]) for i in steps], axis=1)
     else:
         measures = measure(first, rows)

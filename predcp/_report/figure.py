@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from predcp._plots import log_x_axis
+from predcp._priors.plot import log_x_axis
 from predcp._report.depth import LayerScale, above_prior_median, networks, verdict
 from predcp._report.draws import Scale
 

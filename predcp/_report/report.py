@@ -12,12 +12,12 @@ import pymc as pm
 import xarray as xr
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 
-from predcp import _bambi
-from predcp._graphs import known_shape, parents
-from predcp._networks.network import Network
-from predcp._prior import Prior
+from predcp._backend.graphs import known_shape, parents
+from predcp._backend.ops import Refusal, shape_of
+from predcp._bambi import fit as _bambi
+from predcp._priors.layerwise.network import Network
+from predcp._priors.prior import Prior
 from predcp._pymc.distribution import PredCPRV
-from predcp._replace.ops import Refusal, shape_of
 from predcp._report import depth
 from predcp._report.draws import Scale, conditional_density, flat, scales_of
 from predcp._report.simulation import kappa_ratios

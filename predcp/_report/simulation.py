@@ -18,13 +18,13 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
+from predcp._backend.graphs import interpreted, is_random_variable, substitute
+from predcp._backend.ops import freeze_with_shapes
 from predcp._curves import Marginal
-from predcp._density import POWERS, Density
 from predcp._families import FAMILIES
-from predcp._graphs import interpreted, is_random_variable, substitute
+from predcp._priors.density import POWERS, Density
 from predcp._pymc.distribution import PredCPRV
-from predcp._replace.likelihood import Likelihood
-from predcp._replace.ops import settled
+from predcp._pymc.reader.likelihood import Likelihood
 from predcp._report.draws import flat
 
 _KAPPA = 1e-12
@@ -95,6 +95,10 @@ def _at_mean(output: TensorVariable, held: Collection[TensorVariable]) -> Tensor
     """Put each random variable that is not held at the centre of its distribution."""
 
     def centre(x: TensorVariable) -> TensorVariable | None:
-        return _at_mean(settled(support_point(x)), held) if is_random_variable(x) and x not in held else None
+        return (
+            _at_mean(freeze_with_shapes(support_point(x)), held)
+            if is_random_variable(x) and x not in held
+            else None
+        )
 
     return substitute(output, centre)

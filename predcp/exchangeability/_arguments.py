@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from predcp import _inputs
+from predcp._backend import inputs
 
 type Seed = int | np.random.Generator | None
 
@@ -74,7 +74,7 @@ def count(value: Any, name: str, least: int) -> int:
 
 
 def level(value: Any) -> float:
-    checked = _inputs.number(value, "level", above=0, below=0.5)
+    checked = inputs.number(value, "level", above=0, below=0.5)
     if checked < SMALLEST_LEVEL:
         raise ValueError(f"level must be at least {SMALLEST_LEVEL:g}, not {value}.")
     return checked
@@ -87,7 +87,7 @@ class Chain(NamedTuple):
 
 
 def chain(draws: Any, tune: Any, target_accept: Any) -> Chain:
-    accept = _inputs.number(target_accept, "target_accept", above=0, below=1)
+    accept = inputs.number(target_accept, "target_accept", above=0, below=1)
     return Chain(count(draws, "draws", 1), count(tune, "tune", 1), accept)
 
 
@@ -112,7 +112,7 @@ def entropy(seed: Seed) -> int:
 
 
 def _dense(value: Any, name: str) -> np.ndarray:
-    values = _inputs.array(value, name)
+    values = inputs.array(value, name)
     return np.asarray(values.toarray() if sparse.issparse(values) else values)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
-from predcp import _inputs
+from predcp._backend import inputs
 from predcp.exchangeability import _anova, _arguments, _exact, _orderings
 from predcp.exchangeability._arguments import Data, Seed
 from predcp.exchangeability._predictive import Rule
@@ -113,7 +113,7 @@ def _run(
 ) -> Result:
     permutations = _arguments.count(permutations, "permutations", 2)
     replicates = _arguments.count(replicates, "replicates", 1)
-    level, tolerance = _arguments.level(level), _inputs.number(tolerance, "tolerance", above=0)
+    level, tolerance = _arguments.level(level), inputs.number(tolerance, "tolerance", above=0)
     if exact and (n := max(map(len, datasets))) > _exact.MOST_ROWS:
         raise ValueError(
             f"exact=True would need 2^{n} fits for {n} rows, and the limit is {_exact.MOST_ROWS} rows. "

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predcp import _inputs
+from predcp._backend import inputs
 from predcp.exchangeability import _arguments
 from predcp.exchangeability._arguments import Data, Seed
 from predcp.exchangeability._caller import Caller, RuleError
@@ -49,7 +49,7 @@ class DutchBook:
 
         With features, they are the joint probabilities, as rows of X by outcomes.
         """
-        p = np.ravel(_inputs.array(probabilities, "probabilities"))
+        p = np.ravel(inputs.array(probabilities, "probabilities"))
         symbols = self._sequences.max() + 1
         if len(p) != symbols or (p < 0).any() or abs(p.sum() - 1) > _TOTAL_ERROR:
             raise ValueError(f"probabilities must be {symbols} non-negative numbers that add up to 1.")

@@ -19,6 +19,10 @@ from typing import Any
 
 import numpy as np
 
+from predcp._backend.private_api import GLOBAL_RANDOM_STATE
+from predcp._migration import FIRST_HOMES
+from predcp._storage import Stored
+
 _ATOMS = (type(None), type(...), bool, int, float, complex, str, bytes)
 _DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property)
 
@@ -82,14 +86,15 @@ def _parts(value: Any) -> Any:
         return [getattr(value, name, None) for name in ("fget", "__func__", "func")]
     if callable(value) and hasattr(value, "__wrapped__"):  # A memoised function pickles as its name alone.
         return value.__wrapped__, _pickled_parts(value)
-    if value is np.random.mtrand._rand:  # Every frozen SciPy distribution holds it.
+    if value is GLOBAL_RANDOM_STATE:  # Every frozen SciPy distribution holds it.
         return ("global random state",)
     return _pickled_parts(value)
 
 
 def _pickled_parts(value: Any) -> Any:
+    plain = super(Stored, value) if isinstance(value, Stored) else value
     reduce = copyreg.dispatch_table.get(type(value))
-    reduced: Any = reduce(value) if reduce else value.__reduce_ex__(4)
+    reduced: Any = reduce(value) if reduce else plain.__reduce_ex__(4)
     if isinstance(reduced, str):
         return getattr(value, "__module__", None), reduced
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
@@ -115,7 +120,7 @@ def _function_parts(function: FunctionType) -> Any:
     # A library's wrapper around the user's function takes on that function's module.
     home = sys.modules.get(function.__module__) if _library(function.__module__) else None
     if library and getattr(home, function.__name__, None) is function:
-        return library, function.__module__, function.__name__
+        return library, FIRST_HOMES.get(function.__module__, function.__module__), function.__name__
     codes = list(_nested(function.__code__))
     names = sorted({name for code in codes for name in code.co_names})
     reached = []
@@ -168,7 +173,7 @@ def _library(name: str | None) -> tuple[str, str] | None:
     top = sys.modules.get(package)
     location = getattr(top, "__file__", None) or next(iter(getattr(top, "__path__", ())), None)
     if package in sys.builtin_module_names or package == "predcp" or (location and _installed(location)):
-        return name, str(getattr(top, "__version__", sys.version_info[:2]))
+        return FIRST_HOMES.get(name, name), str(getattr(top, "__version__", sys.version_info[:2]))
     return None
 
 

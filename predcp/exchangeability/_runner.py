@@ -18,11 +18,11 @@ from typing import Any, Protocol, Self
 import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
+from predcp._backend.progress import Meter
 from predcp.exchangeability import _arguments
 from predcp.exchangeability._cache import Cache
 from predcp.exchangeability._caller import Caller
 from predcp.exchangeability._predictive import Rule
-from predcp.exchangeability._progress import Meter
 
 _SAVE_SECONDS = 1.0
 """A process that is killed outright loses the fits of this long, at most. An exception loses none."""

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse, stats
 
 import predcp
-from predcp._row_mask import row_mask
+from predcp._backend.row_mask import row_mask
 from tests.helpers import INTERPRETED, value_and_gradient
 
 X = np.random.default_rng(0).normal(size=(12, 2))

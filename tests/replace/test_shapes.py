@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import predcp
-from predcp._graphs import substitute
+from predcp._backend.graphs import substitute
 from tests.helpers import INTERPRETED, function
 
 RNG = np.random.default_rng(0)

@@ -20,7 +20,7 @@ from pytensor.graph.replace import clone_replace, graph_replace
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.type import RandomType
 
-from predcp._graphs import evaluate, freeze
+from predcp._backend.graphs import evaluate, freeze
 
 
 def observed_values(model: pm.Model) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
-from predcp import _inputs
+from predcp._backend import inputs
 from predcp.exchangeability import _arguments
 from predcp.exchangeability._predictive import Rule
 from predcp.exchangeability._rules import inference
@@ -61,8 +61,8 @@ def from_pymc(
     ...     _ = pm.Normal("y", pm.Normal("mu"), observed=[0.3, -1.2, 2.0])
     >>> rule = from_pymc(model, method="map")
     """
-    method = _inputs.choice(method, "method", ("nuts", "advi", "map"))
-    rebuilt = _inputs.choice(prior, "prior", ("once", "rebuilt")) == "rebuilt"
+    method = inputs.choice(method, "method", ("nuts", "advi", "map"))
+    rebuilt = inputs.choice(prior, "prior", ("once", "rebuilt")) == "rebuilt"
     chain = _arguments.chain(draws, tune, target_accept)
     if method == "nuts" and importlib.util.find_spec("nutpie") is None:
         raise ImportError('method="nuts" needs nutpie. Run pip install nutpie, or use "advi" or "map".')
@@ -83,7 +83,7 @@ def _build(model: Any, X: np.ndarray | None, rebuilt: bool) -> tuple[Any, Any, n
     import pymc as pm
     import pytensor
 
-    from predcp._row_mask import row_mask
+    from predcp._backend.row_mask import row_mask
     from predcp.exchangeability._rules.pymc_graphs import observed_values
 
     if rebuilt and isinstance(model, pm.Model):

@@ -1,0 +1,1 @@
+"""Arrays, graphs, inputs, roots and progress: nothing here knows what a prior is."""

@@ -1,0 +1,20 @@
+"""Every private name of another library that the package uses. tests/test_private_api.py checks each."""
+
+from typing import Any
+
+import numpy as np
+from pymc.distributions.distribution import _support_point as support_point_of
+from pymc.distributions.transforms import _default_transform as transform_of
+from pymc.logprob.abstract import _icdf as icdf_of
+from pymc.logprob.abstract import _logccdf as logccdf_of
+from pymc.logprob.abstract import _logcdf as logcdf_of
+from pymc.logprob.abstract import _logprob as logp_of
+
+__all__ = ["icdf_of", "logccdf_of", "logcdf_of", "logp_of", "support_point_of", "transform_of"]
+
+GLOBAL_RANDOM_STATE = np.random.mtrand._rand
+
+
+def printed_name(op: Any) -> str:
+    """What PyMC calls a distribution."""
+    return str(getattr(op, "_print_name", [op])[0])

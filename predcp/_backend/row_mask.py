@@ -1,0 +1,29 @@
+"""Let a prediction rule choose, after compiling, which rows the references of a model read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from pytensor.tensor import TensorVariable
+
+from predcp._backend import inputs
+from predcp._backend.arrays import Array
+
+ROW_MASK: ContextVar[TensorVariable | None] = ContextVar("row_mask", default=None)
+
+
+@contextmanager
+def row_mask(mask: TensorVariable) -> Iterator[None]:
+    """Every reference with rows that is built in here multiplies its weights by `mask`, which stays live."""
+    token = ROW_MASK.set(mask)
+    try:
+        yield
+    finally:
+        ROW_MASK.reset(token)
+
+
+def masked(weights: Array, rows: int | None) -> Array:
+    if (mask := ROW_MASK.get()) is None or rows is None:
+        return weights
+    inputs.check_length(mask, "The mask of the prediction rule", rows, "row")
+    return weights * mask

@@ -1,0 +1,1 @@
+"""The Bambi front end."""

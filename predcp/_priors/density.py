@@ -1,0 +1,115 @@
+"""The change of variables p(τ) = π(κ(τ))·κ′(τ), with π truncated to the range of the curve."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from predcp._backend import arrays as xp
+from predcp._backend import inputs
+from predcp._backend.arrays import Array
+from predcp._backend.tree import SymbolicTree
+from predcp._curves import Curve
+from predcp._priors.kappa import KappaPrior, as_kappa_prior
+from predcp._reference.black_box import BlackBox
+from predcp._reference.glm import GLM
+
+type Reference = GLM | BlackBox
+
+POWERS = {"sd": 2, "variance": 1, "precision": -1}
+"""τ is x to this power."""
+
+_LARGEST_LOG_KAPPA = np.float64(1e90)
+"""Curves that grow exponentially are cut off a little past this, so there is no density beyond it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Density(SymbolicTree):
+    """The prior on x, an sd, a variance or a precision. NumPy callers silence floating-point warnings."""
+
+    curve: Curve
+    prior: KappaPrior
+    on: str
+
+    @classmethod
+    def of(cls, reference: Reference, on: str, kappa_prior: Any, divergence: str) -> "Density":
+        if not isinstance(reference, GLM | BlackBox):
+            raise TypeError(
+                f"ref must be a reference such as predcp.GLM(X, family), not a {type(reference).__name__}."
+            )
+        on = inputs.choice(on, "on", POWERS)
+        with np.errstate(all="ignore"):
+            prior = as_kappa_prior(kappa_prior)
+            density = cls(reference._curve(divergence), prior, on)
+            ceiling = reference._known_ceiling(divergence)
+            prior._check_ceiling(ceiling)
+            density.log_mass()  # Raises now, rather than when sampling, if truncation lacks a CDF.
+            if ceiling < np.inf and not prior._symbols() and prior._log_cdf(np.log(ceiling)) == -np.inf:
+                raise ValueError(
+                    f"kappa_prior ({prior}) has no mass below the ceiling on κ, {ceiling:.6g} nats per row. "
+                    "Choose a prior on smaller values."
+                )
+        return density
+
+    def log_mass(self) -> Array:
+        """The log of the share of π that truncation keeps."""
+        log_ceiling = self.curve.log_ceiling()
+        return 0.0 if log_ceiling is None else self.prior._log_cdf(log_ceiling)
+
+    def log_kappa(self, x: Array) -> Array:
+        return self.curve.evaluate(POWERS[self.on] * xp.log(x))[0]
+
+    def logpdf(self, x: Array) -> Array:
+        inside = (x > 0) & (x < np.inf)
+        log_x = xp.log(xp.where(inside, x, 1.0))
+        log_kappa, log_elasticity = self.curve.evaluate(POWERS[self.on] * log_x)
+        log_jacobian = log_elasticity + np.log(abs(POWERS[self.on])) - log_x
+        value = self.prior._log_density(log_kappa) + log_jacobian - self.log_mass()
+        return xp.where(~inside | (log_kappa > _LARGEST_LOG_KAPPA), -np.inf, value)
+
+    def logcdf(self, x: Array) -> Array:
+        return self._log_tail(x, lower=True)
+
+    def logsf(self, x: Array) -> Array:
+        return self._log_tail(x, lower=False)
+
+    # The rest is for numbers only, and takes vectors.
+
+    def from_log_kappa(self, log_kappa: np.ndarray) -> np.ndarray:
+        return np.exp(self.curve.invert(log_kappa) / POWERS[self.on])
+
+    def ppf(self, q: np.ndarray) -> np.ndarray:
+        inside = (q > 0) & (q < 1)
+        log_p = np.log(q[inside]) if POWERS[self.on] > 0 else np.log1p(-q[inside])
+        x = np.select([q == 0, q == 1], [0.0, np.inf], np.nan)
+        x[inside] = self.from_log_kappa(self.prior._log_quantile(log_p + self.log_mass()))
+        return x
+
+    def draws(self, uniform: np.ndarray) -> np.ndarray:
+        """Turn uniform draws into draws of x. Those that float64 cannot hold end at its limits."""
+        if self.curve.log_ceiling() is None:
+            return representable(self.from_log_kappa(self.prior._log_draws(uniform)))
+        return representable(self.ppf(uniform))
+
+    def typical(self, like: np.ndarray) -> np.ndarray:
+        """Fill an array with a value at which sampling can start: the median, if the prior has a CDF."""
+        if self.curve.log_ceiling() is None:
+            x = self.from_log_kappa(self.prior._log_typical())
+        else:
+            x = self.ppf(np.array([0.5]))
+        return np.full_like(like, representable(x)[0])
+
+    def _log_tail(self, x: Array, lower: bool) -> Array:
+        inside = (x > 0) & (x < np.inf)
+        log_below, log_above = self._log_tails(self.log_kappa(xp.where(inside, x, 1.0)))
+        value = log_below if lower == (POWERS[self.on] > 0) else log_above
+        at_zero, at_infinity = (-np.inf, 0.0) if lower else (0.0, -np.inf)
+        return xp.where(inside, value, xp.where(x > 0, at_infinity, at_zero))
+
+    def _log_tails(self, log_kappa: Array) -> tuple[Array, Array]:
+        log_below = xp.minimum(self.prior._log_cdf(log_kappa) - self.log_mass(), 0.0)
+        return log_below, xp.log1mexp(log_below)
+
+
+def representable(x: np.ndarray) -> np.ndarray:
+    return np.clip(x, np.finfo(float).tiny, np.finfo(float).max)

@@ -1,0 +1,1 @@
+"""Prove from a model's graph what one of its scales does to the predictions."""

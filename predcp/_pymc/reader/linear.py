@@ -1,0 +1,160 @@
+"""Prove that a tensor is linear in zero-mean Gaussian variables, and find the map."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.distributions.multivariate import ZeroSumNormalRV
+from pytensor.graph.traversal import ancestors, walk
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.math import Sum
+from pytensor.tensor.random.basic import NormalRV
+from scipy import sparse
+
+from predcp._backend import ops
+from predcp._backend.graphs import evaluate, is_fixed
+from predcp._backend.ops import Refusal, is_elemwise, shape_of
+from predcp._blocks.base import Block, ZeroSum, positions, summation
+from predcp._pymc.reader.split import gaussian
+from predcp._pymc.reader.terms import Term, check_size, merged, selection
+
+
+def linear_terms(unit: TensorVariable, shape: tuple[int, ...], given: list[TensorVariable]) -> list[Term]:
+    """Write `unit`, broadcast to `shape`, in the Gaussian variables that nothing in `given` depends on."""
+    opened = cache(ops.inner_graph)
+    blocks = _find_blocks(unit, given, opened)
+
+    @cache
+    def terms(x: TensorVariable) -> list[Term]:
+        """Empty if x reads no block."""
+        if x in blocks:
+            size, op = int(np.prod(shape_of(x))), x.owner.op
+            block = ZeroSum(x, size, shape_of(x), op.ndim_supp) if op.ndim_supp else Block(x, size)
+            return _scaled([Term.of(block)], gaussian(x)[1], shape_of(x))
+        if blocks.isdisjoint(ancestors([x])):
+            return []
+        if (inner := opened(x)) is not None:
+            return terms(inner)
+        return merged(_through(x, [terms(argument) for argument in x.owner.inputs]))
+
+    if not terms(unit):
+        raise Refusal(
+            "what it multiplies is not a zero-mean Normal, ZeroSumNormal or GaussianRandomWalk that enters "
+            "linearly and has no effect without it"
+        )
+    return _broadcast(terms(unit), shape_of(unit), shape)
+
+
+def _find_blocks(
+    unit: TensorVariable,
+    given: list[TensorVariable],
+    opened: Callable[[TensorVariable], TensorVariable | None],
+) -> set[TensorVariable]:
+    """The zero-mean Gaussians that only linear ops lead to. The prior is conditional on everything else."""
+    found, conditions = set(), list(given)
+
+    def linear_inputs(x: TensorVariable) -> list[TensorVariable]:
+        if x.owner is None:
+            return []
+        if (inner := opened(x)) is not None:
+            return [inner]
+        if isinstance(x.owner.op, NormalRV | ZeroSumNormalRV):
+            mean, sd, _ = gaussian(x)
+            if ops.is_zero(mean):
+                found.add(x)
+                conditions.append(sd)
+                return []
+        linear = ops.summed_inputs(x.owner) or ops.multiplied_inputs(x.owner)
+        conditions.extend(value for i, value in enumerate(x.owner.inputs) if i not in linear)
+        return [x.owner.inputs[i] for i in linear]
+
+    list(walk([unit], linear_inputs))
+    return found.difference(ancestors(conditions))
+
+
+def _through(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
+    node, shape = x.owner, shape_of(x)
+    if ops.multiplied_inputs(node):
+        return _product(x, inputs)
+    for i in ops.summed_inputs(node):
+        if not inputs[i] and not ops.is_zero(node.inputs[i]):
+            raise Refusal("it also scales something that is not a zero-mean Gaussian")
+    if ops.rearranged_inputs(node):
+        return _moved(x, inputs)
+    before = shape_of(node.inputs[0])
+    if isinstance(node.op, Sum):
+        axes = tuple(range(len(before)) if node.op.axis is None else node.op.axis)
+        return [term.mapped(summation(before, axes)) for term in inputs[0]]
+    if isinstance(node.op, CumOp):
+        return [term.accumulated(before, node.op.axis) for term in inputs[0]]
+    result = []
+    for i, terms in enumerate(inputs):
+        negate = is_elemwise(x, ps.Neg) or (is_elemwise(x, ps.Sub) and i == 1)
+        terms = _broadcast(terms, shape_of(node.inputs[i]), shape)
+        result += _scaled(terms, pt.constant(-1), shape) if negate else terms
+    return result
+
+
+def _moved(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
+    """Run the op on the numbers of an input's elements, to see where each one lands."""
+    node, moved = x.owner, ops.rearranged_inputs(x.owner)
+    if not all(is_fixed(value) for i, value in enumerate(node.inputs) if i not in moved):
+        raise Refusal("its coefficients are selected by a random index or condition")
+    result = []
+    for source in (i for i in moved if inputs[i]):
+        arguments = list(node.inputs)
+        for i in moved:
+            numbers = (positions(shape_of(arguments[i])) + 1) * (i == source)
+            arguments[i] = arguments[i].type.make_constant(numbers.astype(arguments[i].dtype))
+        size = int(np.prod(shape_of(node.inputs[source])))
+        if size >= 2**24 and "float32" in (x.dtype, node.inputs[source].dtype):
+            raise Refusal("a float32 tensor in its block is too large to trace")
+        lands = np.ravel(evaluate(ops.with_inputs(x, arguments))).astype(int)
+        pick = selection(np.maximum(lands - 1, 0), size, (lands > 0)[:, None])
+        result += [term.mapped(pick) for term in inputs[source]]
+    return result
+
+
+def _product(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
+    node, shape = x.owner, shape_of(x)
+    (source, *more) = (i for i, terms in enumerate(inputs) if terms)
+    if more:
+        raise Refusal("it scales a product of two Gaussian variables, which is not Gaussian")
+    others = [value for i, value in enumerate(node.inputs) if i != source]
+    before = shape_of(node.inputs[source])
+    if not ops.is_matrix_product(node):
+        terms = _broadcast(inputs[source], before, shape)
+        for other in others:
+            terms = _scaled(
+                terms, 1 / other.astype("float64") if is_elemwise(x, ps.TrueDiv) else other, shape
+            )
+        return terms
+    if not is_fixed(others[0]):
+        raise Refusal("its coefficients are multiplied by a random matrix")
+    other = evaluate(others[0])
+    if sparse.issparse(other):
+        by = sparse.kron(other, sparse.eye_array(before[1]), format="csr")
+    else:
+        check_size(int(np.prod(shape)) * (before[-1] if source == 0 else before[-2]))
+        left, right = (positions(before), other) if source == 0 else (other, positions(before))
+        pair = np.broadcast_arrays(left[..., :, None, :], np.swapaxes(right, -1, -2)[..., None, :, :])
+        index, weights = (pair[i].reshape(-1, left.shape[-1]) for i in (source, 1 - source))
+        by = selection(index, int(np.prod(before)), weights)
+    return [term.mapped(sparse.csr_array(by)) for term in inputs[source]]
+
+
+def _scaled(terms: list[Term], factor: TensorVariable, shape: tuple[int, ...]) -> list[Term]:
+    if not is_fixed(factor):
+        return [term.times(factor, shape) for term in terms]
+    values = np.broadcast_to(evaluate(factor), shape).reshape(-1, 1)
+    return [term.mapped(selection(np.arange(len(values)), len(values), values)) for term in terms]
+
+
+def _broadcast(terms: list[Term], before: tuple[int, ...], after: tuple[int, ...]) -> list[Term]:
+    if before == after:
+        return terms
+    repeat = selection(np.broadcast_to(positions(before), after).ravel(), int(np.prod(before)))
+    return [term.mapped(repeat) for term in terms]

@@ -1,0 +1,157 @@
+"""Prove that a tensor is rest + scale^power · unit, with neither part reading the scale."""
+
+from dataclasses import dataclass
+from functools import cache, reduce
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.multivariate import ZeroSumNormalRV
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import NormalRV
+
+from predcp._backend import ops
+from predcp._backend.graphs import evaluate, is_fixed, is_random_variable, substitute
+from predcp._backend.ops import Refusal, freeze_with_shapes, is_elemwise, shape_of, with_inputs
+from predcp._pymc.coordinates import StandardNormalRV
+from predcp._pymc.distribution import PredCPRV
+
+_EXPONENTS = {ps.Sqrt: 0.5, ps.Sqr: 2.0, ps.Reciprocal: -1.0, ps.Abs: 1.0, ps.Sign: 0.0}
+
+
+@dataclass(frozen=True)
+class Parts:
+    """None stands for zero. The parts broadcast to the tensor's shape, and stay scalars while they can."""
+
+    rest: TensorVariable | None
+    unit: TensorVariable | None = None
+    power: float = 0.0
+
+
+def split(predictor: TensorVariable, scale: TensorVariable) -> Parts:
+    """A centred effect is read as its mean plus its sd times fresh noise.
+
+    If the scale reaches only the mean of such a variable, its noise is left out of `rest`: it comes after
+    the scale in the model, so the scale's prior cannot be conditional on it.
+    """
+
+    def mean_if_unscaled(x: TensorVariable) -> TensorVariable | None:
+        """A walk's start and steps are no variables of the model, so nothing can be conditional on them."""
+        if is_random_variable(x) and x.name is None and scale not in ancestors([x]):
+            return pt.broadcast_to(gaussian(x)[0], shape_of(x)).astype(x.dtype)
+        return None
+
+    @cache
+    def parts(x: TensorVariable) -> Parts:
+        if x is scale:
+            return Parts(None, pt.constant(np.float64(1)), 1.0)
+        if scale not in ancestors([x]):
+            return Parts(x)
+        if isinstance(x.owner.op, StandardNormalRV):  # Only its transform reads the scale.
+            return Parts(pt.random.shared_rng(seed=0).normal(size=shape_of(x))[1])
+        if (inner := ops.inner_graph(x)) is not None:
+            return parts(substitute(inner, mean_if_unscaled) if is_random_variable(x) else inner)
+        if is_random_variable(x):
+            mean, sd, noise = gaussian(x)
+            centre, spread = parts(mean), parts(sd)
+            if spread.unit is None:
+                return centre
+            if spread.rest is not None:
+                raise Refusal(f"the sd of {ops.describe(x)} is not proportional to a power of it")
+            return _add([centre, Parts(None, spread.unit * noise, spread.power)])
+        return _through(x, [parts(argument) for argument in x.owner.inputs])
+
+    return parts(predictor)
+
+
+def gaussian(x: TensorVariable) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
+    """Write a random variable as mean + sd · noise, with the noise a new standard variable of its kind."""
+    op, shape = x.owner.op, shape_of(x)
+    if isinstance(op, NormalRV):
+        mean, sd = map(freeze_with_shapes, op.dist_params(x.owner))
+        return mean, sd, pt.random.shared_rng(seed=0).normal(size=shape)[1]
+    if isinstance(op, ZeroSumNormalRV):
+        cut = len(shape) - op.ndim_supp
+        noise = ZeroSumNormalRV.rv_op(1.0, np.array(shape[cut:]), size=shape[:cut])
+        return pt.constant(np.float64(0)), freeze_with_shapes(op.dist_params(x.owner)[0]), noise
+    if isinstance(op, DiracDeltaRV):
+        zero = pt.constant(np.float64(0))
+        return freeze_with_shapes(op.dist_params(x.owner)[0]), zero, zero
+    if isinstance(op, PredCPRV):
+        raise Refusal(f"the PredCP prior of {x.name!r} is conditional on it; replace both in one call")
+    raise Refusal(f"it reaches the predictor through {ops.describe(x)}, which is not a known Gaussian")
+
+
+def _through(x: TensorVariable, inputs: list[Parts]) -> Parts:
+    node = x.owner
+    scaled = {i for i, part in enumerate(inputs) if part.unit is not None}
+    if not scaled:
+        return Parts(_rebuild(x, {i: part.rest for i, part in enumerate(inputs)}))
+    if is_elemwise(x, ps.Add):
+        return _add(inputs)
+    if is_elemwise(x, ps.Sub):
+        minus_rest, minus_unit = (
+            None if part is None else -part for part in (inputs[1].rest, inputs[1].unit)
+        )
+        return _add([inputs[0], Parts(minus_rest, minus_unit, inputs[1].power)])
+
+    linear = set(ops.summed_inputs(node)) or (
+        scaled & set(ops.multiplied_inputs(node)) if len(scaled) == 1 else set()
+    )
+    if scaled <= linear:
+        fixed = {i: part.rest for i, part in enumerate(inputs) if i not in linear}
+        rest, unit = ({i: getattr(inputs[i], name) for i in linear} for name in ("rest", "unit"))
+        rest_part = None if all(ops.is_zero(part) for part in rest.values()) else _rebuild(x, fixed | rest)
+        return Parts(rest_part, _rebuild(x, fixed | unit), _common_power(inputs))
+
+    power = _power_of_product(x, inputs) if all(ops.is_zero(inputs[i].rest) for i in scaled) else None
+    if power is None:
+        raise Refusal(
+            f"it passes through {ops.describe(x)} on its way to the linear predictor, which is not known to "
+            "be linear (the links are identity, logit and log)"
+        )
+    unit_part = _rebuild(x, {i: part.unit if i in scaled else part.rest for i, part in enumerate(inputs)})
+    return Parts(None, unit_part, power) if power else Parts(unit_part)
+
+
+def _power_of_product(x: TensorVariable, inputs: list[Parts]) -> float | None:
+    """The power of the scale in x, if each input is a pure power of it."""
+    if is_elemwise(x, ps.Mul) or ops.is_matrix_product(x.owner):
+        return sum(part.power for part in inputs)
+    if is_elemwise(x, ps.TrueDiv):
+        return inputs[0].power - inputs[1].power
+    if is_elemwise(x, ps.Pow) and is_fixed(x.owner.inputs[1]):
+        exponents = np.unique(evaluate(x.owner.inputs[1]))
+        return inputs[0].power * float(exponents[0]) if len(exponents) == 1 else None
+    return next((inputs[0].power * k for kind, k in _EXPONENTS.items() if is_elemwise(x, kind)), None)
+
+
+def _add(terms: list[Parts]) -> Parts:
+    def total(summands: list[TensorVariable | None]) -> TensorVariable | None:
+        present = [x for x in summands if not ops.is_zero(x)]
+        return reduce(pt.add, present) if present else None
+
+    return Parts(total([t.rest for t in terms]), total([t.unit for t in terms]), _common_power(terms))
+
+
+def _common_power(terms: list[Parts]) -> float:
+    powers = {term.power for term in terms if term.unit is not None}
+    if len(powers) > 1:
+        raise Refusal("it enters the predictor with two different powers")
+    return powers.pop()
+
+
+def _rebuild(x: TensorVariable, new: dict[int, TensorVariable | None]) -> TensorVariable:
+    """Apply x's op to new inputs, of which None is zero."""
+    node = x.owner
+    inputs = [pt.constant(np.float64(0)) if new[i] is None else new[i] for i in range(len(node.inputs))]
+    if ops.rearranged_inputs(node) == range(1) and np.prod(shape_of(inputs[0])) == 1:
+        return pt.as_tensor(inputs[0]).reshape(())
+    if not is_elemwise(x):
+        inputs = [
+            old if value is old else pt.broadcast_to(value, shape_of(old)).astype(old.dtype)
+            for value, old in zip(inputs, node.inputs, strict=True)
+        ]
+    return with_inputs(x, inputs)

@@ -1,0 +1,83 @@
+"""The variance v of each row's linear predictor at τ = 1."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.sparse
+import pytensor.tensor as pt
+from scipy import sparse
+
+from predcp._backend import arrays as xp
+from predcp._backend import inputs
+from predcp._backend.arrays import Array
+
+
+def matrix(X: Any) -> Array:
+    """Return X as rows by columns. A vector is one column."""
+    X = inputs.array(X, "X")
+    if X.ndim not in (1, 2):
+        raise ValueError(f"X must be a matrix of rows by columns, but has {X.ndim} dimensions. Reshape it.")
+    X = X[:, None] if X.ndim == 1 else X
+    for count, unit in zip(shape(X), ("row", "column"), strict=True):
+        if count == 0:
+            raise ValueError(f"X has no {unit}s. Pass at least one {unit}.")
+    return X
+
+
+def shape(X: Array) -> tuple[int | None, ...]:
+    return X.type.shape if xp.is_symbolic(X) else X.shape
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """v = squares @ variances. With random scales it stays a product, which a sum over rows can reorder."""
+
+    squares: Array
+    """X squared elementwise; or v itself, if there are no variances."""
+    variances: Array | None = None
+
+    @classmethod
+    def of(cls, X: Array, scales: Array) -> "Design":
+        """X comes from `matrix`, and scales is a scalar or has one value per column."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = X.multiply(X) if sparse.issparse(X) else X**2
+            if scales.ndim == 0:
+                row_sums = _product(
+                    squares, pt.ones(X.shape[1]) if xp.is_symbolic(X) else np.ones(X.shape[1])
+                )
+                design = cls(row_sums[:, None], scales[None] ** 2)
+            else:
+                design = cls(squares, scales**2)
+            return design if xp.is_symbolic(X, scales) else cls(design.v())
+
+    def v(self) -> Array:
+        return self.squares if self.variances is None else _product(self.squares, self.variances)
+
+    def total(self, weights: Array) -> Array:
+        """Return Σ weights · v. With fixed X and weights, its graph costs one pass over the columns."""
+        if self.variances is None or xp.is_symbolic(self.squares, weights):
+            return xp.total(weights * self.v())
+        return xp.total((self.squares.T @ np.broadcast_to(weights, self.squares.shape[0])) * self.variances)
+
+    def fixed_pattern(self) -> Array:
+        """Return numbers that are zero only where v is sure to be, and finite only where it can be."""
+        if xp.is_symbolic(self.squares):
+            return np.float64(1)
+        return self.squares if self.variances is None else self.squares @ np.ones(self.squares.shape[1])
+
+    def moving_rows(self) -> np.ndarray | None:
+        """Return where v is not zero, if all variances that make any of v positive agree on that."""
+        if xp.is_symbolic(self.squares):
+            return None
+        nonzero = self.squares != 0
+        rows, columns = (np.ravel(nonzero.sum(axis=axis)) > 0 for axis in (1, 0))
+        return rows if nonzero.sum() == rows.sum() * columns.sum() else None
+
+
+def _product(squares: Array, variances: Array) -> Array:
+    if not xp.is_symbolic(squares, variances):
+        return squares @ variances
+    if sparse.issparse(squares):
+        return pytensor.sparse.structured_dot(squares, variances[:, None])[:, 0]
+    return pt.dot(squares, variances)

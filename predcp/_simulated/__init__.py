@@ -1,1 +1,0 @@
-"""Curves of any predictor, estimated from fixed draws of its weights."""
