@@ -6,10 +6,22 @@ INSTALLED := .pixi/installed
 # Without cached bytecode, every process that the tests start compiles PyMC and its dependencies again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test lint docs demo install
+PYTEST := pytest -n 2 --dist loadfile --no-loadscope-reorder
+# The files that compile little or nothing.
+QUICK := tests/replace tests/networks/test_layerwise.py \
+	$(patsubst %,tests/test_%.py,divergences inputs prior) \
+	$(patsubst %,tests/exchangeability/test_%.py,bad_input cache check dutch_book)
+
+.PHONY: test test-all quick lint docs demo install
 
 test: lint docs
-	$(RUN) pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(RUN) $(PYTEST) -m "not slow"
+
+test-all: lint docs
+	$(RUN) $(PYTEST)
+
+quick: lint
+	$(RUN) $(PYTEST) -m "not slow" $(QUICK)
 
 lint: $(INSTALLED)
 	$(RUN) ruff check .
