@@ -58,7 +58,11 @@ transformed data {{
   {" ".join(f"if (kind == {i}) prior = predcp_kappa_{call};" for i, call in enumerate(PRIORS))}
 }}
 parameters {{
-  real sd; vector[N] v; vector[M] eta0; vector[N] nuisance; vector[depth] layers;
+  real sd; vector[N] given_v; vector[M] given_eta0; vector[N] given_nuisance; vector[depth] layers;
+}}
+transformed parameters {{
+  // A parameter has a C++ type of its own, for which every function would be compiled again.
+  vector[N] v = given_v; vector[M] eta0 = given_eta0; vector[N] nuisance = given_nuisance;
 }}
 model {{
   {_by_family(_target)}
@@ -68,11 +72,14 @@ generated quantities {{
   matrix[8, 4] overloads = rep_matrix(0, 8, 4);
   real draw = 0;
   vector[depth] layer_kappa; vector[depth] layer_draw; vector[depth] drawn_kappa;
-  {_by_family(_overloads)}
-  if (depth > 0) {{
+  vector[max(depth, 1)] uniforms;
+  if (family < 0) {{
+    for (i in 1 : rows(uniforms)) uniforms[i] = uniform_rng(0, 1);
+  }} else if (depth > 0) {{
     layer_kappa = predcp_resnet_kappa(layers, v, eta0, width, sd, nuisance[1]);
     layer_draw = predcp_resnet_rng(depth, v, eta0, width, sd, nuisance[1], prior);
     drawn_kappa = predcp_resnet_kappa(layer_draw, v, eta0, width, sd, nuisance[1]);
   }}
+  {_by_family(_overloads)}
 }}
 """

@@ -1,22 +1,24 @@
-"""The Stan library equals the Python one."""
+"""The Stan library and the example programs equal their Python counterparts.
+
+All that needs the compiled program is in this file, so that only one worker compiles it.
+"""
 
 import itertools
 import logging
 import re
-import subprocess
-from pathlib import Path
+from functools import partial
+from types import SimpleNamespace
 
-import cmdstanpy
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import stats
 
 import predcp
-from scripts import stan_signatures
-from tests.helpers import value_and_gradient
-from tests.stan import parity
+from tests.helpers import function, value_and_gradient
+from tests.stan import examples, parity, shared_executable
 
 V, ETA0 = np.array([0.7, 0.0, 2.1, 0.05]), np.array([0.0, 1.0, -3.5, 1.2])
 NUISANCE, TRIALS = np.array([1.0, 2.5, 0.6, 4.0]), np.array([3, 1, 7, 0])
@@ -38,7 +40,7 @@ CASES = [
 def program(tmp_path_factory):
     path = tmp_path_factory.mktemp("a folder with spaces") / "parity.stan"
     path.write_text(parity.PROGRAM)
-    return predcp.stan.compile(path)
+    return shared_executable.build(path, sorted(examples.FOLDER.glob("*.stan")))
 
 
 def inputs(family, kind=0, what=0, **changes):
@@ -47,7 +49,7 @@ def inputs(family, kind=0, what=0, **changes):
     data |= dict(zip("ab", PRIORS[kind][0], strict=True))
     data |= {"N": len(point["v"]), "M": len(point["eta0"]), "depth": len(point["layers"])}
     data |= {"family": [*parity.FAMILIES, "resnet"].index(family), "fixed_eta0": point["eta0"]} | changes
-    return point, data
+    return point | {f"given_{name}": point[name] for name in ("v", "eta0", "nuisance")}, data
 
 
 def log_prob(program, *arguments, **changes):
@@ -55,10 +57,12 @@ def log_prob(program, *arguments, **changes):
     return program.log_prob(point, data, sig_figs=18).to_numpy()[0]
 
 
-def generate(program, draws, *arguments, **changes):
+def generate(program, draws, *arguments, seed=1, **changes):
+    """The generated quantities, and the uniform numbers that the same seed gives."""
     point, data = inputs(*arguments, **changes)
     options = {"chains": 1, "fixed_param": True, "adapt_engaged": False, "show_progress": False}
-    return program.sample(data, inits=point, iter_sampling=draws, seed=1, sig_figs=18, **options)
+    run = partial(program.sample, inits=point, iter_sampling=draws, seed=seed, sig_figs=18, **options)
+    return run(data).stan_variables() | {"uniforms": run(data | {"family": -1}).stan_variable("uniforms")}
 
 
 def arguments_in_python(family, kind, v, eta0, nuisance, trials=TRIALS):
@@ -108,15 +112,15 @@ def test_gradients_of_both_tails(program, kind):
 
 @pytest.mark.parametrize(("family", "kind"), CASES)
 def test_every_signature_and_the_draws(program, family, kind):
-    fit = generate(program, 400, family, kind)
+    fit = generate(program, 6, family, kind, seed=6 * list(parity.FAMILIES).index(family) + kind)
     _, takes_eta0, name = parity.FAMILIES[family]
     choices = [[slice(None), 0][: 1 + varies] for varies in (True, takes_eta0, bool(name))]
-    for found, (i, j, k) in zip(fit.stan_variable("overloads")[0], itertools.product(*choices), strict=False):
+    for found, (i, j, k) in zip(fit["overloads"][0], itertools.product(*choices), strict=False):
         prior = predcp.Prior(**arguments_in_python(family, kind, V[i], ETA0[j], NUISANCE[k], TRIALS[k]))
         expected = [prior.logpdf(0.6), np.log(prior.cdf(0.6)), np.log(prior.sf(0.6)), prior.kappa(0.6)]
         assert_equal(found, np.array(expected))
     prior = predcp.Prior(**arguments_in_python(family, kind, V, ETA0, NUISANCE))
-    assert stats.kstest(fit.stan_variable("draw"), prior.cdf).pvalue > 0.001
+    assert_equal(prior.cdf(fit["draw"]), fit["uniforms"][:, 0])  # So the draws have that CDF.
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson"])
@@ -135,7 +139,7 @@ def test_each_layers_kappa_is_what_simulating_the_network_gives(program):
         step = np.maximum(h @ rng.normal(0, sd, (3000, 50, 50)), 0)
         expected.append(np.mean((step @ rng.normal(0, 0.2, (3000, 50, 20))) ** 2) / (2 * 0.7**2))
         h = h + step
-    kappa = generate(program, 1, "resnet", layers=layers, **NETWORK).stan_variable("layer_kappa")[0]
+    kappa = generate(program, 1, "resnet", layers=layers, **NETWORK)["layer_kappa"][0]
     np.testing.assert_allclose(kappa, expected, rtol=0.03)
 
     # Each κ is a multiple of its own sd squared, so the Jacobian is triangular.
@@ -158,8 +162,8 @@ def test_the_layers_have_the_density_of_the_layerwise_prior(program):
 
 def test_a_deep_network_is_finite_and_its_draws_have_the_prior_on_kappa(program):
     assert np.isfinite(log_prob(program, "resnet", layers=np.full(50, 1e4), **NETWORK)).all()
-    kappa = generate(program, 500, "resnet", layers=[0.1] * 3, **NETWORK).stan_variable("drawn_kappa")
-    assert stats.kstest(kappa, stats.betaprime(0.5, 2, scale=0.5).cdf).pvalue.min() > 0.001
+    fit = generate(program, 30, "resnet", layers=[0.1] * 3, **NETWORK)
+    assert_equal(stats.betaprime(0.5, 2, scale=0.5).cdf(fit["drawn_kappa"]), fit["uniforms"])
 
 
 @pytest.mark.parametrize(
@@ -172,6 +176,9 @@ def test_a_deep_network_is_finite_and_its_draws_have_the_prior_on_kappa(program)
         ("poisson", {"eta0": ETA0 * np.nan}, "eta0 must be finite"),
         ("normal", {"nuisance": 0 * V}, "sigma must be finite, positive"),
         ("gamma", {"nuisance": -NUISANCE}, "alpha must be finite, positive"),
+        ("negative_binomial", {"nuisance": 0 * V}, "alpha must be finite, positive"),
+        ("normal", {"v": -V}, "v must be finite, non-negative"),
+        ("fisher", {"nuisance": 0 * V}, "w. is zero"),
         ("fisher", {"nuisance": -NUISANCE}, "w must be finite"),
         ("binomial", {"trials": -TRIALS}, "trials must be non-negative"),
         ("binomial", {"trials": 0 * TRIALS}, "trials .* is zero"),
@@ -192,19 +199,59 @@ def test_bad_arguments_are_rejected_by_name(program, family, changes, message, c
     assert re.search(message, caplog.text)
 
 
-def test_pedantic_mode_has_nothing_to_say_about_the_library(tmp_path):
-    (tmp_path / "parity.stan").write_text(parity.PROGRAM)
-    stanc = [Path(cmdstanpy.cmdstan_path(), "bin", "stanc"), "--warn-pedantic", f"--o={tmp_path / 'out.hpp'}"]
-    for path in [tmp_path / "parity.stan", *stan_signatures.LIBRARY.parent.glob("*.stan")]:
-        options = [f"--include-paths={predcp.stan.include_path()}", path]
-        said = subprocess.run([*stanc, *options], capture_output=True, text=True, check=True).stderr
-        assert "predcp.stanfunctions" not in said
-    options = ["--standalone-functions", stan_signatures.LIBRARY]
-    assert not subprocess.run([*stanc, *options], capture_output=True, check=True).stderr
+@pytest.fixture(scope="module")
+def short_fits(program):
+    """Far too short to converge: the draws are only points at which to compare."""
+    options = {"chains": 2, "iter_warmup": 20, "iter_sampling": 25, "max_treedepth": 2, "sig_figs": 18}
+    options |= {"inits": 0.5, "seed": 1, "show_progress": False}
+    return {
+        name: shared_executable.sample(program, name, data, **options) for name, data in examples.DATA.items()
+    }
 
 
-def test_the_signatures_are_up_to_date_and_prefixed():
-    assert predcp.stan.source() == stan_signatures.library()
-    names = re.findall(r"^\w[\w\[\] ]* (\w+)\(", predcp.stan.source(), re.M)
-    assert len(names) > 200
-    assert all(name.startswith("predcp_") for name in names)
+def some_draws(fit):
+    variables = fit.stan_variables() | {"lp__": fit.method_variables()["lp__"].T.ravel()}
+    draws = [SimpleNamespace(**{name: x[i] for name, x in variables.items()}) for i in (0, 24, 25, 49)]
+    assert len({draw.lp__ for draw in draws}) == 4
+    return draws
+
+
+def assert_equal_but_for_a_constant(pairs):
+    found, expected = np.transpose(pairs)
+    assert_equal(found - found[0], expected - expected[0])
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(examples.FOLDER.glob("*.stan"))])
+def test_an_example_has_the_density_that_it_describes_and_arviz_reads_it(short_fits, name):
+    examples.read(short_fits[name], examples.DATA[name])
+    targets = []
+    for draw in some_draws(short_fits[name]):
+        expected = examples.BY_DEFINITION[name](draw, **examples.DATA[name])
+        for quantity in ("lprior", "log_lik", "kappa"):
+            assert_equal(getattr(draw, quantity), getattr(expected, quantity))
+        joint = expected.lprior + expected.log_lik.sum() + expected.other_priors
+        targets.append([draw.lp__, joint + expected.log_jacobian])
+    assert_equal_but_for_a_constant(targets)
+
+
+@pytest.mark.parametrize("name", examples.IN_PYMC)
+def test_an_example_has_the_density_of_its_pymc_model(short_fits, name):
+    model, stan_names = examples.IN_PYMC[name](**examples.DATA[name])
+    model = remove_value_transforms(model)
+    logp = function(model.value_vars, model.logp())
+    targets = []
+    for draw in some_draws(short_fits[name]):
+        log_jacobian = examples.BY_DEFINITION[name](draw, **examples.DATA[name]).log_jacobian
+        joint = logp(*(getattr(draw, stan_names[x.name]) for x in model.value_vars))
+        targets.append([draw.lp__, joint + log_jacobian])
+    assert_equal_but_for_a_constant(targets)
+
+
+def test_the_manuals_example_and_its_report(program, monkeypatch):
+    def already_built(stan_file):
+        options = {"chains": 2, "iter_warmup": 150, "iter_sampling": 400, "show_progress": False}
+        name = stan_file.removesuffix(".stan")
+        return SimpleNamespace(sample=partial(shared_executable.sample, program, name, **options))
+
+    monkeypatch.setattr(predcp.stan, "compile", already_built)
+    examples.check_the_manual()

@@ -1,0 +1,163 @@
+"""Data for each program in stan_models/, and its model in SciPy and in PyMC."""
+
+from typing import NamedTuple
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import special, stats
+
+import predcp
+from tests.helpers import ROOT, python_blocks
+
+FOLDER = ROOT / "stan_models"
+
+
+def horseshoe_data():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 5))
+    y = (rng.logistic(size=40) < 1.5 * X[:, 0] - 1).astype(int)
+    return {"N": 40, "D": 5, "X": X, "y": y, "slab_scale": 2, "slab_df": 4}
+
+
+def intercepts_data():
+    rng = np.random.default_rng(0)
+    group = np.arange(30) % 6
+    return {"N": 30, "J": 6, "group": group + 1, "y": rng.normal(1 + rng.normal(0, 0.7, 6)[group])}
+
+
+def poisson_data():
+    rng = np.random.default_rng(0)
+    group, X, exposure = np.arange(150) % 25, rng.normal(size=(150, 1)), rng.uniform(1, 5, 150)
+    effects = rng.normal(0, 0.5, 25)
+    y = rng.poisson(exposure * np.exp(0.4 * X[:, 0] + effects[group]))
+    data = {"N": 150, "D": 1, "J": 25, "X": X, "exposure": exposure, "group": group + 1, "y": y}
+    return data | {"true_effects": effects}
+
+
+def network_data():
+    x = np.linspace(-1.7, 1.7, 30)
+    y = np.abs(x) - 0.85 + np.random.default_rng(0).normal(0, 0.2, 30)
+    return {"N": 30, "D": 1, "width": 3, "depth": 2, "X": x[:, None], "y": y}
+
+
+DATA = {
+    "horseshoe_logistic": horseshoe_data(),
+    "varying_intercepts": intercepts_data(),
+    "poisson_mixed": poisson_data(),
+    "residual_network": network_data(),
+}
+
+
+class Terms(NamedTuple):
+    kappa: np.ndarray
+    lprior: float
+    log_lik: np.ndarray
+    other_priors: float
+    log_jacobian: float  # From Stan's unconstrained parameters to those that the priors are on.
+
+
+def horseshoe_terms(draw, X, y, slab_scale, slab_df, **_):
+    local, sd, slab = getattr(draw, "lambda"), draw.sd_global, draw.slab_variance
+    prior = predcp.Prior(predcp.GLM(X, "bernoulli", offset=draw.intercept, scales=local), on="sd")
+    on_slab = stats.invgamma(slab_df / 2, scale=slab_df * slab_scale**2 / 2)
+    beta = draw.z * sd * local * np.sqrt(slab / (slab + (sd * local) ** 2))
+    return Terms(
+        prior.kappa(sd),
+        prior.logpdf(sd) + stats.norm(0, 2).logpdf(draw.intercept) + on_slab.logpdf(slab),
+        stats.bernoulli(special.expit(draw.intercept + X @ beta)).logpmf(y),
+        stats.norm.logpdf(draw.z).sum() + stats.halfcauchy.logpdf(local).sum(),
+        np.log([sd, slab, *local]).sum(),
+    )
+
+
+def intercepts_terms(draw, group, y, **_):
+    sd, sigma = draw.sd_group, draw.sigma
+    prior = predcp.Prior(predcp.GLM.from_variance(1, "normal", sigma=sigma), on="sd")
+    return Terms(
+        prior.kappa(sd),
+        prior.logpdf(sd) + stats.norm(0, 5).logpdf(draw.intercept) + stats.expon.logpdf(sigma),
+        stats.norm(draw.intercept + sd * draw.z[group - 1], sigma).logpdf(y),
+        stats.norm.logpdf(draw.z).sum(),
+        np.log(sd * sigma),
+    )
+
+
+def poisson_terms(draw, X, exposure, group, y, **_):
+    sd, eta0 = draw.sd_group, np.log(exposure) + draw.intercept + X @ draw.beta
+    prior = predcp.Prior(predcp.GLM.from_variance(1, "poisson", offset=eta0), on="sd")
+    return Terms(
+        prior.kappa(sd),
+        prior.logpdf(sd) + stats.norm(0, 5).logpdf(draw.intercept) + stats.norm.logpdf(draw.beta).sum(),
+        stats.poisson(np.exp(eta0 + sd * draw.z[group - 1])).logpmf(y),
+        stats.norm.logpdf(draw.z).sum(),
+        np.log(sd),
+    )
+
+
+def network_terms(draw, X, y, D, width, depth, **_):
+    sds, sigma = draw.sd_layer, draw.sigma
+    prior = predcp.LayerwisePrior(X, "normal", sigma=sigma, on="sd", width=width, depth=depth)
+    h = np.c_[X, np.ones(len(X))] @ draw.z_in / np.sqrt(D + 1)
+    for sd, z in zip(sds, draw.z, strict=True):
+        h = h + np.maximum(h @ (sd * z), 0)
+    return Terms(
+        prior.kappa(sds),
+        prior.logpdf(sds) + stats.expon.logpdf(sigma),
+        stats.norm(h @ draw.z_out / np.sqrt(width), sigma).logpdf(y),
+        sum(stats.norm.logpdf(z).sum() for z in (draw.z_in, draw.z, draw.z_out)),
+        np.log([sigma, *sds]).sum(),
+    )
+
+
+BY_DEFINITION = {
+    "horseshoe_logistic": horseshoe_terms,
+    "varying_intercepts": intercepts_terms,
+    "poisson_mixed": poisson_terms,
+    "residual_network": network_terms,
+}
+
+
+def horseshoe_model(X, y, slab_scale, slab_df, **_):
+    with pm.Model() as model:
+        intercept = pm.Normal("intercept", 0, 2)
+        beta = predcp.horseshoe(
+            "beta", X, "bernoulli", offset=intercept, slab_scale=slab_scale, slab_df=slab_df
+        )
+        pm.Bernoulli("y", logit_p=intercept + X @ beta, observed=y)
+    names = {"intercept": "intercept", "beta": "beta", "beta_sd": "sd_global", "beta_kappa": "kappa"}
+    return model, names | {"beta_local": "lambda", "beta_z": "z", "beta_slab_variance": "slab_variance"}
+
+
+def intercepts_model(J, group, y, **_):
+    with pm.Model() as model:
+        sigma = pm.Exponential("sigma", 1)
+        sd = predcp.PredCP("sd_group", predcp.GLM.from_variance(1, "normal", sigma=sigma), on="sd")
+        mean = pm.Normal("intercept", 0, 5) + sd * pm.Normal("z", shape=J)[group - 1]
+        pm.Normal("y", mean, sigma, observed=y)
+    return model, {name: name for name in ("intercept", "sigma", "sd_group", "z")}
+
+
+# Each gives the model, and its variables' names in Stan.
+IN_PYMC = {"horseshoe_logistic": horseshoe_model, "varying_intercepts": intercepts_model}
+
+
+def read(fit, data):
+    """Check that ArviZ reads the fit, and return its posterior."""
+    idata = az.from_cmdstanpy(fit, log_likelihood="log_lik")
+    assert idata.log_likelihood["log_lik"].shape == (2, fit.num_draws_sampling, data["N"])
+    assert np.isfinite(idata.posterior["lprior"]).all()
+    assert (idata.posterior["kappa"] > 0).all()
+    assert np.isfinite(az.loo(idata).elpd)
+    return idata.posterior
+
+
+def check_the_manual():
+    scope = {}
+    exec(python_blocks("docs/stan.md")[0], scope)
+    prior = predcp.Prior(predcp.GLM.from_variance(1, "normal", sigma=1), on="sd")
+    row = predcp.report(scope["fit"], priors={"sd_group": prior}, seed=0).summary.loc["sd_group"]
+    median = float(scope["idata"].posterior["sd_group"].median())
+    assert row["scale_median"] == pytest.approx(median, rel=0.01)
+    assert row["elpd_loo"] == pytest.approx(az.loo(scope["idata"]).elpd, abs=0.5)
