@@ -11,13 +11,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pymc.model.transform.conditioning import remove_value_transforms
+from pytensor.compile.mode import Mode
 from scipy import stats
 
 import predcp
-from tests.helpers import function, value_and_gradient
+from tests.helpers import function
 from tests.stan import examples, parity, shared_executable
 
 V, ETA0 = np.array([0.7, 0.0, 2.1, 0.05]), np.array([0.0, 1.0, -3.5, 1.2])
@@ -75,6 +77,12 @@ def arguments_in_python(family, kind, v, eta0, nuisance, trials=TRIALS):
         ref = predcp.GLM.from_variance(v, family, offset=eta0, **extra)
     divergence = "fisher" if family == "fisher" else "kl"
     return {"ref": ref, "on": "sd", "kappa_prior": PRIORS[kind][1], "divergence": divergence}
+
+
+def value_and_gradient(variables, output):
+    """Each graph is run only a few times, so rewriting it would cost more than it saves."""
+    gradient = pytensor.grad(output, variables, disconnected_inputs="ignore")
+    return function(variables, [output, *gradient], Mode(linker="py", optimizer="merge"))
 
 
 def assert_equal(found, expected):
