@@ -79,6 +79,7 @@ def arguments_in_python(family, kind, v, eta0, nuisance, trials=TRIALS):
     return {"ref": ref, "on": "sd", "kappa_prior": PRIORS[kind][1], "divergence": divergence}
 
 
+@pytensor.config.change_flags(cxx="")  # An op with an inner graph would compile it to C.
 def value_and_gradient(variables, output):
     """Each graph is run only a few times, so rewriting it would cost more than it saves."""
     gradient = pytensor.grad(output, variables, disconnected_inputs="ignore")
