@@ -1,7 +1,7 @@
 """Check the arguments that the checks share."""
 
-import numbers
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from predcp._backend import inputs
 
+type Folder = str | PathLike[str] | None
 type Seed = int | np.random.Generator | None
 
 SMALLEST_LEVEL = 1e-4
@@ -65,14 +66,6 @@ def features(X: Any, name: str) -> np.ndarray:
     return np.array(values.reshape(len(values), -1), order="C")
 
 
-def count(value: Any, name: str, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}.")
-    return int(value)
-
-
 def level(value: Any) -> float:
     checked = inputs.number(value, "level", above=0, below=0.5)
     if checked < SMALLEST_LEVEL:
@@ -88,7 +81,7 @@ class Chain(NamedTuple):
 
 def chain(draws: Any, tune: Any, target_accept: Any) -> Chain:
     accept = inputs.number(target_accept, "target_accept", above=0, below=1)
-    return Chain(count(draws, "draws", 1), count(tune, "tune", 1), accept)
+    return Chain(inputs.count(draws, "draws"), inputs.count(tune, "tune"), accept)
 
 
 def function(value: Any, name: str, signature: str) -> None:
@@ -96,19 +89,30 @@ def function(value: Any, name: str, signature: str) -> None:
         raise TypeError(f"{name} must be a function {name}({signature}), not a {type(value).__name__}.")
 
 
-def rule(value: Any, name: str = "rule") -> None:
+def rule(value: Any, name: str = "rule") -> Any:
     """Models are callable too, in ways that would fail obscurely at the first step."""
     if not callable(value) or hasattr(value, "free_RVs"):
         raise TypeError(
             f"{name} must be a function of (X_past, y_past, X_next, seed), not a {type(value).__name__}. "
             "Make one from a model with from_pymc, from_stan or from_sklearn."
         )
+    return value
+
+
+def executor(value: Any) -> Any:
+    found = value.get_executor() if hasattr(value, "get_executor") else value
+    if value is not None and not hasattr(found, "submit"):
+        raise TypeError(
+            f"executor must be a concurrent.futures executor or a Dask client, not {value!r}. "
+            "For two processes, pass ProcessPoolExecutor(2)."
+        )
+    return found
 
 
 def entropy(seed: Seed) -> int:
     if seed is None or isinstance(seed, np.random.Generator):
         return int(np.random.default_rng(seed).integers(2**63))
-    return count(seed, "seed", 0)
+    return inputs.count(seed, "seed", 0)
 
 
 def _dense(value: Any, name: str) -> np.ndarray:

@@ -1,22 +1,25 @@
-"""Call a rule, and say where it was if it fails."""
+"""Call a rule, read densities and draws from its answer, and say where it was if it fails."""
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from predcp.exchangeability import _predictive
 from predcp.exchangeability._arguments import Data
-from predcp.exchangeability._predictive import Rule, UnusableAnswer
 
+type Rule = Callable[[np.ndarray | None, np.ndarray, np.ndarray | None, int], Any]
 type Where = Callable[[], str]
 """Describes the present fit. It is called only on failure, since text is slow to build."""
 
 
 class RuleError(RuntimeError):
     """A rule raised, or returned something unusable. The message says at which ordering and step."""
+
+
+class UnusableAnswer(ValueError):
+    """Its message completes the sentence "The rule …"."""
 
 
 class Caller:
@@ -31,12 +34,12 @@ class Caller:
     def draw(
         self, past: Data, X_next: np.ndarray | None, seed: int, rng: np.random.Generator, where: Where
     ) -> Any:
-        return self._ask(past, X_next, seed, where, lambda predictive: _predictive.draw(predictive, rng))
+        return self._ask(past, X_next, seed, where, lambda predictive: _draw(predictive, rng))
 
     def _ask[T](self, past: Data, X_next: Any, seed: int, where: Where, read: Callable[[Any], T]) -> T:
         try:
             predictive = self.rule(past.X, past.y, X_next, seed)
-            if counts := _predictive.diagnostics(predictive):
+            if counts := diagnostics(predictive):
                 self.diagnostics.update({name: int(count) for name, count in counts.items()})
             return read(predictive)
         except (KeyboardInterrupt, SystemExit):
@@ -48,8 +51,64 @@ class Caller:
             raise RuleError(message) from error
 
 
+def rule_seeds(rng: np.random.Generator, size: int) -> list[int]:
+    """Seeds that NumPy, scikit-learn, JAX and Stan all accept."""
+    return rng.integers(1, 2**31, size).tolist()
+
+
+def log_density(predictive: Any, y: Any) -> np.ndarray:
+    """The log density or log mass. SciPy's newer discrete classes have both, and an infinite density."""
+    logpdf, logpmf = getattr(predictive, "logpdf", None), getattr(predictive, "logpmf", None)
+    if (method := logpdf or logpmf) is None:
+        raise UnusableAnswer(
+            f"returned a {type(predictive).__name__}, which has no logpdf or logpmf. "
+            "Return a distribution, such as scipy.stats.norm(mean, sd)"
+        )
+    values = np.asarray(method(y), dtype=float)
+    if logpdf and logpmf and np.isposinf(values).any():
+        mass = logpmf(y)
+        return np.where(np.isfinite(mass), mass, values)
+    return values
+
+
+def log_scores(predictive: Any, y: np.ndarray, *, by_row: bool) -> np.ndarray:
+    """One log density for each value. Without features, they are asked for one number at a time."""
+    if by_row or len(y) == 1:
+        return _shaped(log_density(predictive, y if by_row else y[0]), len(y), "log densities")
+    return np.concatenate([_shaped(log_density(predictive, value), 1, "log densities") for value in y])
+
+
+def variates(predictive: Any, rng: np.random.Generator) -> np.ndarray:
+    if not hasattr(predictive, "rvs"):
+        raise UnusableAnswer(
+            f"returned a {type(predictive).__name__}, which has no rvs. "
+            "To be simulated, it needs rvs(random_state=…)"
+        )
+    return np.asarray(predictive.rvs(random_state=rng))
+
+
+def _draw(predictive: Any, rng: np.random.Generator) -> Any:
+    value = _shaped(variates(predictive, rng), 1, "draws")[0]
+    if not np.isfinite(value):
+        raise UnusableAnswer(f"drew {value}. Check the parameters of its distribution")
+    return value
+
+
+def diagnostics(predictive: Any) -> Mapping[str, int]:
+    return getattr(predictive, "diagnostics", None) or {}
+
+
+def _shaped(values: np.ndarray, rows: int, what: str) -> np.ndarray:
+    if values.shape != (rows,) and not values.size == rows == 1:
+        raise UnusableAnswer(
+            f"gave {what} of shape {values.shape} for {rows} row(s). "
+            f"Its distribution must have shape ({rows},): one for each row to be predicted"
+        )
+    return values.reshape(rows)
+
+
 def _scores(predictive: Any, future: Data) -> list[float]:
-    scores = _predictive.log_scores(predictive, future.y, by_row=future.X is not None).tolist()
+    scores = log_scores(predictive, future.y, by_row=future.X is not None).tolist()
     for row, score in enumerate(scores):
         if not score < math.inf:
             raise UnusableAnswer(

@@ -1,13 +1,13 @@
 """Measure how much the joint probability that a rule gives to the data depends on their order."""
 
 from collections.abc import Iterable
-from os import PathLike
 from typing import Any
 
 from predcp._backend import inputs
 from predcp.exchangeability import _anova, _arguments, _exact, _orderings
-from predcp.exchangeability._arguments import Data, Seed
-from predcp.exchangeability._predictive import Rule
+from predcp.exchangeability._arguments import Data, Folder, Seed
+from predcp.exchangeability._caller import Rule
+from predcp.exchangeability._estimate import Findings
 from predcp.exchangeability._result import Result, conclude, zero_message
 from predcp.exchangeability._runner import Runner, warn
 
@@ -23,7 +23,7 @@ def check(
     tolerance: float = 0.01,
     exact: bool = False,
     skip_first: bool = False,
-    cache: str | PathLike[str] | None = None,
+    cache: Folder = None,
     seed: Seed = None,
     executor: Any = None,
 ) -> Result:
@@ -50,7 +50,7 @@ def check(
     skip_first : bool
         Leave out the prediction from no data. This gives even exact Bayes a variance.
     cache : path of a folder
-        Keeps the fits, so that a run resumes. They are reused only for the same code, state, data and seed.
+        Keeps the fits, so that a run resumes. A rerun repeats a few, and drops them if the rule has changed.
     seed : int or Generator
     executor : `concurrent.futures` executor or Dask client
         Runs orderings in parallel. The result is the same.
@@ -63,10 +63,8 @@ def check(
     >>> check(laplace, [1, 0, 0, 1, 1], exact=True).verdict
     'exchangeable'
     """
-    datasets = [_arguments.data(y, X, least=2)]
-    return _run(
-        rule, datasets, permutations, replicates, level, tolerance, exact, skip_first, cache, seed, executor
-    )
+    runner, datasets = Runner(rule, cache, seed, executor), [_arguments.data(y, X, least=2)]
+    return _run(runner, datasets, permutations, replicates, level, tolerance, exact, int(bool(skip_first)))
 
 
 def check_many(
@@ -79,7 +77,7 @@ def check_many(
     tolerance: float = 0.01,
     exact: bool = False,
     skip_first: bool = False,
-    cache: str | PathLike[str] | None = None,
+    cache: Folder = None,
     seed: Seed = None,
     executor: Any = None,
 ) -> Result:
@@ -93,42 +91,37 @@ def check_many(
         checked.append(_arguments.data(y, X, least=2, prefix=f"datasets[{d}]: "))
     if not checked:
         raise ValueError("datasets is empty. Pass at least one y, or one tuple (y, X).")
-    return _run(
-        rule, checked, permutations, replicates, level, tolerance, exact, skip_first, cache, seed, executor
-    )
+    runner = Runner(rule, cache, seed, executor)
+    return _run(runner, checked, permutations, replicates, level, tolerance, exact, int(bool(skip_first)))
 
 
 def _run(
-    rule: Rule,
+    runner: Runner,
     datasets: list[Data],
     permutations: int,
     replicates: int,
     level: float,
     tolerance: float,
     exact: bool,
-    skip_first: bool,
-    cache: Any,
-    seed: Seed,
-    executor: Any,
+    first: int,
 ) -> Result:
-    permutations = _arguments.count(permutations, "permutations", 2)
-    replicates = _arguments.count(replicates, "replicates", 1)
+    permutations = inputs.count(permutations, "permutations", 2)
+    replicates = inputs.count(replicates, "replicates")
     level, tolerance = _arguments.level(level), inputs.number(tolerance, "tolerance", above=0)
     if exact and (n := max(map(len, datasets))) > _exact.MOST_ROWS:
         raise ValueError(
             f"exact=True would need 2^{n} fits for {n} rows, and the limit is {_exact.MOST_ROWS} rows. "
             "Use exact=False, or fewer rows."
         )
-    first = int(bool(skip_first))
-    with Runner(rule, about=datasets, seed=seed, cache=cache, executor=executor) as runner:
+
+    def work() -> Findings:
         if exact and not _exact.probe(runner, datasets, first):
-            findings = _exact.deterministic(runner, datasets, first)
-        else:
-            scores = _orderings.sample(runner, datasets, permutations, replicates, first)
-            findings = _anova.analyse(scores, level, runner.rng(0, _orderings.SHUFFLES))
-            if exact:
-                findings = _exact.refine(runner, datasets, findings, max(replicates, 2), first)
-    result = conclude(findings, level, tolerance, runner.diagnostics)
+            return _exact.deterministic(runner, datasets, first)
+        scores = _orderings.sample(runner, datasets, permutations, replicates, first)
+        findings = _anova.analyse(scores, level, runner.rng(0, _orderings.SHUFFLES))
+        return _exact.refine(runner, datasets, findings, max(replicates, 2), first) if exact else findings
+
+    result = conclude(runner.complete(work, datasets), level, tolerance, runner.diagnostics)
     if len(result.zero_probability):
         warn(zero_message(result))
     return result

@@ -8,15 +8,15 @@ reciprocal is a p-value, however skewed r is. Betting on a rise is enough: densi
 
 from collections.abc import Mapping
 from functools import partial
-from os import PathLike
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
+from predcp._backend import inputs
 from predcp.exchangeability import _arguments
-from predcp.exchangeability._arguments import Data, Seed
-from predcp.exchangeability._predictive import Rule
+from predcp.exchangeability._arguments import Data, Folder, Seed
+from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._property import PropertyResult
 from predcp.exchangeability._runner import Runner
 from predcp.exchangeability._simulate import Features, Path, XSampler, simulate
@@ -40,7 +40,7 @@ def check_cid(
     level: float = 0.05,
     skip_first: bool = False,
     x_sampler: XSampler | None = None,
-    cache: str | PathLike[str] | None = None,
+    cache: Folder = None,
     seed: Seed = None,
     executor: Any = None,
 ) -> PropertyResult:
@@ -69,11 +69,11 @@ def check_cid(
     True
     """
     data, level = _arguments.data(y, X, least=1), _arguments.level(level)
-    paths, horizon = _arguments.count(paths, "paths", 10), _arguments.count(horizon, "horizon", 1)
+    paths, horizon = inputs.count(paths, "paths", 10), inputs.count(horizon, "horizon")
     features = Features.following(data, x_sampler)
-    with Runner(rule, about=data, seed=seed, cache=cache, executor=executor) as runner:
-        lengths = starts(len(data), int(bool(skip_first)))
-        wealth = {length: bet(runner, features, data[:length], paths, horizon) for length in lengths}
+    runner, lengths = Runner(rule, cache, seed, executor), starts(len(data), int(bool(skip_first)))
+    bet_from = partial(bet, runner, features, paths=paths, horizon=horizon)
+    wealth = runner.complete(lambda: {length: bet_from(data[:length]) for length in lengths}, data)
     return judge(wealth, level, runner.diagnostics)
 
 

@@ -1,22 +1,21 @@
 """The bet that a rule with finite outcomes accepts, and loses if the world is exchangeable."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from predcp._backend import inputs
+from predcp._storage import Stored
 from predcp.exchangeability import _arguments
-from predcp.exchangeability._arguments import Data, Seed
-from predcp.exchangeability._caller import Caller, RuleError
+from predcp.exchangeability._arguments import Data, Folder, Seed
+from predcp.exchangeability._caller import Caller, Rule, RuleError, rule_seeds
 from predcp.exchangeability._estimate import is_rounding
 from predcp.exchangeability._orderings import listed
-from predcp.exchangeability._predictive import Rule, rule_seeds
 from predcp.exchangeability._runner import Runner
 
 MOST_SEQUENCES = 2**16
@@ -25,7 +24,7 @@ _TOTAL_ERROR = 1e-5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DutchBook:
+class DutchBook(Stored):
     """A bet on the next n outcomes. If the rule is exchangeable there is none, and every payoff is zero.
 
     Attributes
@@ -72,7 +71,7 @@ def dutch_book(
     n: int,
     *,
     X: Any = None,
-    cache: str | PathLike[str] | None = None,
+    cache: Folder = None,
     seed: Seed = None,
     executor: Any = None,
 ) -> DutchBook:
@@ -101,7 +100,7 @@ def dutch_book(
     >>> dutch_book(sticky, [0, 1], 3).loss_under([0.5, 0.5]) > 0
     True
     """
-    values, n = _arguments.observations(outcomes, "outcomes"), _arguments.count(n, "n", 2)
+    values, n = _arguments.observations(outcomes, "outcomes"), inputs.count(n, "n", 2)
     if len(values) < 2 or len(set(values)) < len(values):
         raise ValueError("outcomes must list two or more values, each once. Pass np.unique(y).")
     rows = None if X is None else _arguments.features(X, "X")
@@ -111,8 +110,8 @@ def dutch_book(
         raise ValueError(
             f"n={n} gives {len(symbols)}^{n} sequences, and the limit is {MOST_SEQUENCES:,}. Use a smaller n."
         )
-    with Runner(rule, about=symbols, seed=seed, cache=cache, executor=executor) as runner:
-        q = _joint(runner, symbols, kinds, n)
+    runner = Runner(rule, cache, seed, executor)
+    q = runner.complete(partial(_joint, runner, symbols, kinds, n), symbols)
 
     sequences = _all_sequences(len(symbols), n)
     _, orbit, size = np.unique(np.sort(sequences, axis=1), axis=0, return_inverse=True, return_counts=True)
@@ -140,12 +139,12 @@ class _Histories:
     histories: np.ndarray
     seed: int
 
-    def __len__(self) -> int:
-        return len(self.histories)
+    def strata(self) -> list[int]:
+        return list(map(len, self.histories))
 
-    def items(self, caller: Caller, start: int) -> Iterator[list[float]]:
+    def items(self, caller: Caller, wanted: Sequence[int]) -> Iterator[list[float]]:
         by_row = np.arange(len(self.symbols)).reshape(self.kinds, -1)
-        for history in self.histories[start:]:
+        for history in self.histories[list(wanted)]:
             past, where = self.symbols[history], partial(self._where, history)
             # With no past, a prior may read the rows to be predicted, so they come one kind at a time.
             futures = [by_row.ravel()] if len(history) else by_row

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _ROUNDING = 1e-9
+AGREEMENT = 1e-6
+"""Two computations of one fit may differ by this much, as an optimiser's do."""
 
 
 class Estimate(NamedTuple):

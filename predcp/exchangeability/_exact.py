@@ -8,16 +8,13 @@ import numpy as np
 
 from predcp.exchangeability import _lattice
 from predcp.exchangeability._arguments import Data
-from predcp.exchangeability._caller import Caller
-from predcp.exchangeability._estimate import Figures, Findings, is_rounding, mean_of
+from predcp.exchangeability._caller import Caller, rule_seeds
+from predcp.exchangeability._estimate import AGREEMENT, Figures, Findings, is_rounding, mean_of
 from predcp.exchangeability._orderings import ORDERS, SHARED_SEEDS, Ordering, listed
-from predcp.exchangeability._predictive import rule_seeds
 from predcp.exchangeability._runner import Runner
 
 MOST_ROWS = 16
 _PROBES = 8
-_AGREEMENT = 1e-6
-"""Fits to one subset in two orders may differ by this much, as an optimiser's do."""
 _CHUNK = 32
 
 
@@ -30,12 +27,12 @@ class Subsets:
     seed: int
     dataset: int
 
-    def __len__(self) -> int:
-        return len(self.masks)
+    def strata(self) -> list[tuple[int, int]]:
+        return [(self.dataset, mask.bit_count()) for mask in self.masks]
 
-    def items(self, caller: Caller, start: int) -> Iterator[list[float]]:
+    def items(self, caller: Caller, wanted: Sequence[int]) -> Iterator[list[float]]:
         n = len(self.data)
-        for mask in self.masks[start:]:
+        for mask in (self.masks[item] for item in wanted):
             inside = (mask >> np.arange(n) & 1).astype(bool)
             past, rest = np.flatnonzero(inside), np.flatnonzero(~inside)
             scores = np.zeros(n)
@@ -63,7 +60,7 @@ def probe(runner: Runner, datasets: Sequence[Data], first: int) -> bool:
         seeded |= again != items[0]
         for order, in_order, as_subsets in zip(orders, items[:_PROBES], items[_PROBES:], strict=True):
             from_subsets = np.array(as_subsets)[np.arange(len(in_order)), order[first:]]
-            agree = np.isclose(in_order, from_subsets, rtol=_AGREEMENT, atol=_AGREEMENT)
+            agree = np.isclose(in_order, from_subsets, rtol=AGREEMENT, atol=AGREEMENT)
             if not agree.all():
                 past = first + int(agree.argmin())
                 raise ValueError(

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from predcp._backend import inputs
 from predcp.exchangeability import _arguments, _cid
-from predcp.exchangeability._arguments import Data, Seed
-from predcp.exchangeability._caller import RuleError
-from predcp.exchangeability._predictive import Rule
+from predcp.exchangeability._arguments import Data, Folder, Seed
+from predcp.exchangeability._caller import Rule, RuleError
 from predcp.exchangeability._runner import Runner, warn
 from predcp.exchangeability._simulate import Features, Path, XSampler, simulate
 
@@ -29,7 +28,7 @@ def martingale_posterior(
     draws: int = 200,
     horizon: int = 500,
     x_sampler: XSampler | None = None,
-    cache: str | PathLike[str] | None = None,
+    cache: Folder = None,
     seed: Seed = None,
     executor: Any = None,
 ) -> np.ndarray:
@@ -57,7 +56,7 @@ def martingale_posterior(
         The draws, along the first axis.
     """
     data = _arguments.data(y, X, least=1)
-    draws, horizon = _arguments.count(draws, "draws", 1), _arguments.count(horizon, "horizon", 1)
+    draws, horizon = inputs.count(draws, "draws"), inputs.count(horizon, "horizon")
     signature = "y" if X is None else "y, X"
     _arguments.function(statistic, "statistic", signature)
     try:
@@ -67,7 +66,9 @@ def martingale_posterior(
             f"statistic({signature}) must return a number or an array, but failed on these data: {error}"
         ) from error
     features = Features.following(data, x_sampler)
-    with Runner(rule, about=data, seed=seed, cache=cache, executor=executor) as runner:
+    runner = Runner(rule, cache, seed, executor)
+
+    def work() -> list[Any]:
         # The whole data come first, so that a rule that cannot run fails at once. Drift is easier to see
         # after fewer rows, but here a rule need not be able to predict from so few.
         bet = partial(_cid.bet, runner, features, paths=_cid.PATHS, horizon=_cid.HORIZON)
@@ -81,7 +82,9 @@ def martingale_posterior(
                 "Use a rule that passes check_cid."
             )
         walk = partial(_continue, data, horizon, statistic)
-        values = simulate(runner, features, walk, draws, horizon, (_cid.POSTERIOR,))
+        return simulate(runner, features, walk, draws, horizon, (_cid.POSTERIOR,))
+
+    values = runner.complete(work, data)
     if len(shapes := {np.shape(value) for value in values}) > 1:
         raise ValueError(
             f"statistic returned the shapes {sorted(shapes)}. It must always return the same shape."

@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from predcp.exchangeability._arguments import Data
-from predcp.exchangeability._caller import Caller
-from predcp.exchangeability._predictive import rule_seeds
+from predcp.exchangeability._caller import Caller, rule_seeds
 from predcp.exchangeability._runner import Runner
 
 ORDERS, SHARED_SEEDS, OWN_SEEDS, SHUFFLES = range(4)
@@ -26,12 +25,12 @@ class Ordering:
     dataset: int
     number: int
 
-    def __len__(self) -> int:
-        return len(self.order) - self.first
+    def strata(self) -> list[tuple[int, int]]:
+        return [(self.dataset, past) for past in range(self.first, len(self.order))]
 
-    def items(self, caller: Caller, start: int) -> Iterator[float]:
+    def items(self, caller: Caller, wanted: Sequence[int]) -> Iterator[float]:
         rows = self.data[self.order]
-        for past in range(self.first + start, len(rows)):
+        for past in (self.first + item for item in wanted):
             yield caller.score(rows[:past], rows[past : past + 1], self.seed, partial(self._where, past))[0]
 
     def _where(self, past: int) -> str:

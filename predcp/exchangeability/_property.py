@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from predcp._storage import Stored
+
 
 @dataclass(frozen=True, repr=False)
-class PropertyResult:
+class PropertyResult(Stored):
     """A test that can reject a property, but not prove it.
 
     Attributes

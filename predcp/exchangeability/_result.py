@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from predcp._storage import Stored
 from predcp.exchangeability._estimate import Estimate, Findings, Zero, mean_of, pooled
 from predcp.exchangeability._runner import describe
 
@@ -20,7 +21,7 @@ _FIGURES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Stored):
     """What `check` found. Print it for a summary. Means are in nats, and variances in nats².
 
     Each `_se` is a standard error. With several data sets it includes the variation between them.

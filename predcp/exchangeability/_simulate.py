@@ -1,6 +1,6 @@
 """Let a rule generate data of its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,8 +9,7 @@ import numpy as np
 
 from predcp.exchangeability import _arguments
 from predcp.exchangeability._arguments import Data
-from predcp.exchangeability._caller import Caller
-from predcp.exchangeability._predictive import rule_seeds
+from predcp.exchangeability._caller import Caller, rule_seeds
 from predcp.exchangeability._runner import Runner
 
 type XSampler = Callable[[np.random.Generator, int], Any]
@@ -87,11 +86,11 @@ class _Paths:
     stream: tuple[int, ...]
     numbers: range
 
-    def __len__(self) -> int:
-        return len(self.numbers)
+    def strata(self) -> list[tuple[int, ...]]:
+        return [self.stream] * len(self.numbers)
 
-    def items(self, caller: Caller, start: int) -> Iterator[Any]:
-        for number in self.numbers[start:]:
+    def items(self, caller: Caller, wanted: Sequence[int]) -> Iterator[Any]:
+        for number in (self.numbers[item] for item in wanted):
             seeds = np.random.SeedSequence(self.entropy, spawn_key=(*self.stream, number))
             yield self.walk(Path(caller, self.features, np.random.default_rng(seeds), number))
 

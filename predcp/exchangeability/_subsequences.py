@@ -3,19 +3,19 @@
 Each subsequence is taken from paths of its own, so a permutation test between the two samples is exact.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
-from os import PathLike
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from predcp._backend import inputs
 from predcp.exchangeability import _arguments
-from predcp.exchangeability._arguments import Seed
+from predcp.exchangeability._arguments import Folder, Seed
+from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._permutation import permutation_p_value
-from predcp.exchangeability._predictive import Rule
 from predcp.exchangeability._property import PropertyResult
 from predcp.exchangeability._runner import Runner
 from predcp.exchangeability._simulate import Features, Path, XSampler, simulate
@@ -32,7 +32,7 @@ def check_stationary(
     gap: int = 8,
     level: float = 0.05,
     x_sampler: XSampler | None = None,
-    cache: str | PathLike[str] | None = None,
+    cache: Folder = None,
     seed: Seed = None,
     executor: Any = None,
 ) -> PropertyResult:
@@ -51,9 +51,8 @@ def check_stationary(
 
     The rule's distribution needs `rvs`. The other arguments are those of `check`.
     """
-    return _compare(
-        "stationary", _shifted, rule, X, paths, length, gap, level, x_sampler, cache, seed, executor
-    )
+    runner = Runner(rule, cache, seed, executor)
+    return _compare("stationary", runner, X, x_sampler, paths, length, gap, level)
 
 
 def check_spreadable(
@@ -65,7 +64,7 @@ def check_spreadable(
     gap: int = 8,
     level: float = 0.05,
     x_sampler: XSampler | None = None,
-    cache: str | PathLike[str] | None = None,
+    cache: Folder = None,
     seed: Seed = None,
     executor: Any = None,
 ) -> PropertyResult:
@@ -75,43 +74,23 @@ def check_spreadable(
     shifted blocks of `check_stationary`, with every other observation, and with a block whose last
     observation comes `gap` steps late. The arguments are those of `check_stationary`.
     """
-    return _compare(
-        "spreadable", _spread, rule, X, paths, length, gap, level, x_sampler, cache, seed, executor
-    )
-
-
-def _shifted(start: np.ndarray, gap: int) -> list[np.ndarray]:
-    return [start + 1, start + gap]
-
-
-def _spread(start: np.ndarray, gap: int) -> list[np.ndarray]:
-    return [*_shifted(start, gap), 2 * start, start + gap * (start == start[-1])]
+    runner = Runner(rule, cache, seed, executor)
+    return _compare("spreadable", runner, X, x_sampler, paths, length, gap, level)
 
 
 def _compare(
-    name: str,
-    positions: Callable[[np.ndarray, int], list[np.ndarray]],
-    rule: Rule,
-    X: Any,
-    paths: int,
-    length: int,
-    gap: int,
-    level: float,
-    x_sampler: XSampler | None,
-    cache: Any,
-    seed: Seed,
-    executor: Any,
+    name: str, runner: Runner, X: Any, sampler: Any, paths: int, length: int, gap: int, level: float
 ) -> PropertyResult:
-    paths, level = _arguments.count(paths, "paths", 10), _arguments.level(level)
-    start = np.arange(_arguments.count(length, "length", 2))
-    others = positions(start, _arguments.count(gap, "gap", 1))
-    blocks = list(dict.fromkeys(tuple(block.tolist()) for block in (start, *others)))
-    features = Features(None if X is None else _arguments.features(X, "X"), x_sampler)
-    with Runner(rule, about=features, seed=seed, cache=cache, executor=executor) as runner:
-        samples = [
-            simulate(runner, features, partial(_block, block), paths, block[-1] + length, (_PATHS, *block))
-            for block in blocks
-        ]
+    paths, level = inputs.count(paths, "paths", 10), _arguments.level(level)
+    start, gap = np.arange(inputs.count(length, "length", 2)), inputs.count(gap, "gap")
+    thinned = [2 * start, start + gap * (start == start[-1])] if name == "spreadable" else []
+    blocks = list(dict.fromkeys(tuple(block.tolist()) for block in (start, start + 1, start + gap, *thinned)))
+    features = Features(None if X is None else _arguments.features(X, "X"), sampler)
+
+    def sample(block: tuple[int, ...]) -> list[Any]:
+        return simulate(runner, features, partial(_block, block), paths, block[-1] + length, (_PATHS, *block))
+
+    samples = runner.complete(lambda: list(map(sample, blocks)), features)
     labels, summaries = _summaries(*np.concatenate(samples).transpose(1, 0, 2))
 
     def differences(group: np.ndarray) -> np.ndarray:

@@ -1,5 +1,10 @@
 """Rules whose properties are known. Their distributions are far quicker to build than SciPy's."""
 
+import logging
+import os
+import pickle
+import random
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -96,6 +101,19 @@ def jittered(rule, sd):
     return noisy
 
 
+class Counted:
+    """Its count is no part of what it predicts, so it names itself. With a `key`, it hides its rule too."""
+
+    def __init__(self, rule, stop_at=None, key=None):
+        self.rule, self.cache_key, self.stop_at, self.calls = rule, key or rule, stop_at, 0
+
+    def __call__(self, *arguments):
+        if self.calls == self.stop_at:
+            raise KeyboardInterrupt
+        self.calls += 1
+        return self.rule(*arguments)
+
+
 def step_scores(rule, y, X, order, seed=0):
     """Straight from the definition."""
     order, scores = list(order), []
@@ -105,6 +123,11 @@ def step_scores(rule, y, X, order, seed=0):
         density = getattr(answer, "logpdf", None) or answer.logpmf
         scores.append(np.ravel(density(y[row]))[0])
     return np.array(scores)
+
+
+def process_state():
+    generators = pickle.dumps(np.random.get_state()), random.getstate()  # noqa: NPY002
+    return generators, list(warnings.filters), dict(os.environ), logging.getLogger("cmdstanpy").disabled
 
 
 def figures(result):

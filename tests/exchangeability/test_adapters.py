@@ -1,20 +1,26 @@
-"""Rules from scikit-learn, from Stan, and from other rules."""
+"""Rules from scikit-learn and from other rules."""
 
+import random
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import LinearSVC
 
 from predcp.exchangeability import RuleError, check, ensemble, from_sklearn, from_stan
-from predcp.exchangeability._fingerprint import fingerprint
 from tests.exchangeability import rules
 
 RNG = np.random.default_rng(0)
@@ -74,6 +80,61 @@ def test_the_seed_reaches_an_estimator_that_has_none(random_state, distinct):
     assert len({rule(X, LABELS, X, seed).logpmf(LABELS).sum() for seed in (1, 1, 2)}) == distinct
 
 
+class Halves:
+    """A splitter that never reads a global generator."""
+
+    random_state = None
+
+    def get_n_splits(self, *_, **__):
+        return 1
+
+    def split(self, X, *_, **__):
+        yield np.split(np.random.default_rng(self.random_state).permutation(len(X)), 2)
+
+
+def with_noise(draw):
+    return make_pipeline(FunctionTransformer(lambda X: X + draw()), LogisticRegression())
+
+
+def calibrated(cv, **options):
+    return CalibratedClassifierCV(GaussianNB(), cv=cv, **options)
+
+
+RANDOM_ESTIMATORS = {
+    "splitter": calibrated(StratifiedKFold(2, shuffle=True)),
+    "own splitter": calibrated(Halves()),
+    "candidate": GridSearchCV(calibrated(2), {"cv": [Halves()]}, cv=Halves()),
+    "numpy": with_noise(lambda: np.random.random()),  # noqa: NPY002
+    "python": with_noise(lambda: random.random()),
+    "jobs": CalibratedClassifierCV(with_noise(lambda: np.random.random()), cv=2, n_jobs=2),  # noqa: NPY002
+    "liblinear": CalibratedClassifierCV(LinearSVC(dual=True, C=0.1), cv=2),
+}
+MANY, TWO_CLASSES = RNG.normal(size=(40, 2)), np.arange(40) % 2
+
+
+def joint_score(rule, seed):
+    return rule(MANY, TWO_CLASSES, MANY, seed).logpmf(TWO_CLASSES).sum()
+
+
+@pytest.mark.parametrize("name", RANDOM_ESTIMATORS)
+def test_one_seed_gives_one_result(name):
+    score = partial(joint_score, from_sklearn(RANDOM_ESTIMATORS[name], classes=[0, 1]))
+    before, serial = rules.process_state(), [score(1), score(2)]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(score, [1, 2] * 2)) == serial * 2
+    assert serial[0] != serial[1]
+    assert rules.process_state() == before
+
+
+def test_generators_and_frozen_estimators_stay_as_the_user_set_them():
+    fitted = LogisticRegression().fit(MANY, TWO_CLASSES)
+    splitter = StratifiedKFold(2, shuffle=True, random_state=np.random.RandomState(0))
+    for estimator in (calibrated(splitter), FrozenEstimator(fitted)):
+        rule = from_sklearn(estimator, classes=[0, 1])
+        assert joint_score(rule, 1) == joint_score(rule, 1) == joint_score(rule, 2)
+    assert fitted.random_state is None
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -106,55 +167,3 @@ def test_members_have_their_own_seeds():
     member = partial(rules.sampled_mean, draws=200)
     one, nine = (check(ensemble([member] * size), Y[:3], permutations=30, seed=0) for size in (1, 9))
     assert 6 < one.noise_floor / nine.noise_floor < 14
-
-
-PROGRAM = """
-data { int N; matrix[N, 2] X; vector[N] y; }
-parameters { vector[2] beta; }
-model { target += -0.5 * (dot_self(beta) + dot_self(y - X[:, 1] * beta[1] - X[:, 2] * beta[2])); }
-"""
-
-
-@pytest.fixture(scope="module")
-def stan(tmp_path_factory):
-    cmdstanpy = pytest.importorskip("cmdstanpy")
-    path = tmp_path_factory.mktemp("stan") / "regression.stan"
-    path.write_text(PROGRAM)
-
-    def data(X_past, y_past, X_next):
-        return {"N": len(y_past), "X": np.ones((len(y_past), 2)) if X_past is None else X_past, "y": y_past}
-
-    return partial(from_stan, cmdstanpy.CmdStanModel(stan_file=path), data)
-
-
-def likelihood(draws, X_next):
-    return stats.norm(draws["beta"] @ X_next.T)
-
-
-@pytest.mark.parametrize("n", [0, 4])
-def test_stan_matches_the_closed_form(stan, n):
-    found, exact = (
-        stan(likelihood, draws=8000)(X[:n], Y[:n], X[4:], 1),
-        rules.regression(X[:n], Y[:n], X[4:], 1),
-    )
-    np.testing.assert_allclose(found.logpdf(Y[4:]), exact.logpdf(Y[4:]), atol=0.05)
-    draws = found.rvs((200, 3), random_state=0)
-    assert stats.kstest(((draws - exact.mean) / np.sqrt(exact.variance)).ravel(), "norm").pvalue > 0.01
-
-
-def test_stan_without_features(stan):
-    rule = stan(lambda draws, X_next: stats.norm(draws["beta"].sum(axis=1)))
-    result = check(rule, Y[:3], permutations=2, replicates=2, seed=0)
-    evidence = stats.multivariate_normal(cov=np.eye(3) + 2).logpdf(Y[:3])
-    assert result.log_joint_mean == pytest.approx(evidence, abs=0.1)
-    assert result.diagnostics == {"divergences": 0}
-
-
-def test_stan_reports_divergences_and_bad_shapes(stan):
-    reckless = stan(likelihood, draws=200, target_accept=0.1)
-    assert reckless(X, Y, X, 1).diagnostics["divergences"] > 0
-    assert fingerprint(reckless) != fingerprint(stan(likelihood)) == fingerprint(stan(likelihood))
-    with pytest.raises(RuleError, match=r"(?s)step 2.*Stan.*variable name=X"):
-        check(stan(lambda *_: stats.norm(np.zeros(1000))), Y, X[:, :1])
-    with pytest.raises(RuleError, match="draws by rows"):
-        check(stan(lambda draws, X_next: stats.norm(X_next @ draws["beta"].T)), Y, X)

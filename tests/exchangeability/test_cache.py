@@ -9,35 +9,24 @@ import pytest
 from predcp.exchangeability import check, check_cid, dutch_book
 from predcp.exchangeability._fingerprint import fingerprint
 from tests.exchangeability import rules
+from tests.exchangeability.rules import Counted
 
 Y = np.random.default_rng(0).normal(size=5)
 
 
-class Counted:
-    """Its count is no part of what it predicts, so it names itself."""
-
-    def __init__(self, rule, stop_at=None):
-        self.rule, self.cache_key, self.stop_at, self.calls = rule, rule, stop_at, 0
-
-    def __call__(self, *arguments):
-        if self.calls == self.stop_at:
-            raise KeyboardInterrupt
-        self.calls += 1
-        return self.rule(*arguments)
-
-
 @pytest.mark.parametrize("exact", [False, True])
-def test_an_interrupted_run_resumes_without_refitting(tmp_path, exact):
+def test_an_interrupted_run_resumes_and_repeats_few_fits(tmp_path, exact):
     run = functools.partial(check, y=Y, permutations=4, exact=exact, seed=0)
     whole, first, rest, again = (Counted(rules.sampled_mean, stop) for stop in (None, 33, None, None))
     expected = run(whole)
     with pytest.raises(KeyboardInterrupt):
         run(first, cache=tmp_path)
     assert rules.figures(run(rest, cache=tmp_path)) == rules.figures(expected)
-    assert first.calls + rest.calls <= whole.calls
-    assert exact or rest.calls == whole.calls - 33
+    audited = 5  # One of the orderings that were begun.
+    assert rest.calls <= whole.calls - 33 + audited
+    assert exact or rest.calls == whole.calls - 33 + audited
     assert rules.figures(run(again, cache=str(tmp_path))) == rules.figures(expected)
-    assert again.calls == 0
+    assert again.calls <= whole.calls / 5
 
 
 def test_an_executor_keeps_the_orderings_that_finished(tmp_path):
@@ -46,7 +35,7 @@ def test_an_executor_keeps_the_orderings_that_finished(tmp_path):
         run(Counted(rules.sampled_mean, 33), cache=tmp_path, executor=executor)
     rest = Counted(rules.sampled_mean)
     assert rules.figures(run(rest, cache=tmp_path)) == rules.figures(run(rules.sampled_mean))
-    assert rest.calls == 4 * 5 * 5 - 30
+    assert rest.calls == 4 * 5 * 5 - 30 + 5
 
 
 @pytest.mark.parametrize(
@@ -54,20 +43,20 @@ def test_an_executor_keeps_the_orderings_that_finished(tmp_path):
     [
         functools.partial(check, y=[0, 1, 1, 0], permutations=3),
         functools.partial(check_cid, y=[0, 1], paths=10, horizon=1),
-        functools.partial(dutch_book, outcomes=[0, 1], n=3),
+        functools.partial(dutch_book, outcomes=[0, 1], n=6),
     ],
 )
 def test_a_run_without_a_seed_resumes_too(tmp_path, run):
     first, second = Counted(rules.markov_coin), Counted(rules.markov_coin)
     assert str(run(first, cache=tmp_path)) == str(run(second, cache=tmp_path))
-    assert first.calls > second.calls == 0
+    assert first.calls / 5 > second.calls
 
 
 def test_more_orderings_reuse_the_earlier_ones(tmp_path):
     check(Counted(rules.sampled_mean), Y, permutations=8, cache=tmp_path, seed=0)
     more = Counted(rules.sampled_mean)
     check(more, Y, permutations=10, cache=tmp_path, seed=0)
-    assert more.calls == 2 * 5 * 5
+    assert more.calls == 2 * 5 * 5 + 8 * 5 * 5 / 10
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from predcp.exchangeability import _progress, check, check_many, plot
+from predcp._backend import progress
+from predcp.exchangeability import check, check_many, plot
 from tests.exchangeability import rules
 
 RNG = np.random.default_rng(0)
@@ -229,11 +230,9 @@ def test_plot_puts_each_rule_at_its_figures():
 def test_only_a_long_run_shows_progress(monkeypatch, terminal, shown):
     screen = io.StringIO()
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(
-        _progress, "Console", partial(_progress.Console, file=screen, force_terminal=terminal)
-    )
+    monkeypatch.setattr(progress, "Console", partial(progress.Console, file=screen, force_terminal=terminal))
     for seconds, expected in [(1e9, False), (0.0, True)]:
-        monkeypatch.setattr(_progress, "_BAR_SECONDS", seconds)
-        monkeypatch.setattr(_progress, "_LOG_SECONDS", seconds)
+        monkeypatch.setattr(progress, "_BAR_SECONDS", seconds)
+        monkeypatch.setattr(progress, "_LOG_SECONDS", seconds)
         check(rules.plug_in, Y, permutations=2, replicates=2)
         assert (shown in screen.getvalue()) == expected

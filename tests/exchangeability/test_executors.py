@@ -1,6 +1,7 @@
 import multiprocessing
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pymc as pm
@@ -15,17 +16,13 @@ from tests.exchangeability import rules
 Y = np.random.default_rng(0).normal(size=5)
 
 
-@pytest.fixture(scope="module")
-def executors(tmp_path_factory):
-    """The workers share a compile cache that starts empty. They fork from a fresh server, to import once."""
+@contextmanager
+def started(method):
     distributed, dask = pytest.importorskip("distributed"), pytest.importorskip("dask")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["predcp.exchangeability", "distributed", "pytest", "sklearn.base"])
-    with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(2, context) as processes:
-        patch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path_factory.mktemp('compiled')}")
+    with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as processes:
         processes.submit(int).result()
         with (
-            dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),
+            dask.config.set({"distributed.worker.multiprocessing-method": method}),
             distributed.LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
             distributed.Client(cluster) as client,
             ThreadPoolExecutor(2) as threads,
@@ -38,23 +35,33 @@ def executors(tmp_path_factory):
             }
 
 
+@pytest.fixture(scope="module")
+def executors():
+    """The workers fork from a fresh server, to import once."""
+    multiprocessing.set_forkserver_preload(
+        ["predcp.exchangeability", "distributed", "pytest", "sklearn.base", "pytensor.link.numba.dispatch"]
+    )
+    with started("forkserver") as running:
+        yield running
+
+
 @pytest.fixture(params=["dask", "client", "processes", "threads"])
 def executor(request, executors):
     return executors[request.param]
 
 
-def test_every_check_gives_the_serial_result(executor):
+def every_check(**options):
     rule = rules.jittered(rules.plug_in, 0.1)  # A closure, which plain pickle refuses.
+    return (
+        rules.figures(ex.check(rule, Y, permutations=4, replicates=2, exact=True, **options)),
+        vars(ex.check_cid(rule, Y[:1], paths=30, horizon=1, **options)),
+        vars(ex.check_spreadable(rule, paths=20, **options)),
+        ex.dutch_book(rules.markov_coin, [0, 1], 3, **options).table["bet"].tolist(),
+    )
 
-    def everything(**options):
-        return (
-            rules.figures(ex.check(rule, Y, permutations=4, replicates=2, exact=True, **options)),
-            vars(ex.check_cid(rule, Y[:1], paths=30, horizon=1, **options)),
-            vars(ex.check_spreadable(rule, paths=20, **options)),
-            ex.dutch_book(rules.markov_coin, [0, 1], 3, **options).table["bet"].tolist(),
-        )
 
-    assert everything(seed=5, executor=executor) == everything(seed=5)
+def test_every_check_gives_the_serial_result(executor):
+    assert every_check(seed=5, executor=executor) == every_check(seed=5)
 
 
 def test_martingale_posterior_gives_the_serial_result(executors):
@@ -67,36 +74,65 @@ def test_martingale_posterior_gives_the_serial_result(executors):
 COINS = [True, False, False]
 
 
-def coin(method):
+def coin(method, draws):
     with pm.Model() as model:
         pm.Bernoulli("y", pm.Beta("p", 2, 3), observed=COINS)
-    return ex.from_pymc(model, method=method, draws=4000)
+    return ex.from_pymc(model, method=method, draws=draws)
 
 
 def check_coin(rule, executor=None):
     return ex.check(rule, COINS, permutations=2, replicates=2, seed=0, executor=executor)
 
 
+@pytest.mark.slow
 def test_nuts_on_a_past_of_one_class_and_in_threads():
-    rule = coin("nuts")
+    rule = coin("nuts", 4000)
     found = rule(None, np.ones(7, dtype=int), None, 1)
     np.testing.assert_allclose(np.exp(found.logpdf([0, 1])), [3 / 12, 9 / 12], atol=0.015)
     with ThreadPoolExecutor(2) as threads:
         assert rules.figures(check_coin(rule, threads)) == rules.figures(check_coin(rule))
-    with pytest.raises(ex.RuleError, match=r"discrete likelihood, but met y = 0\.5"):
-        ex.check(rule, [0.5, 0.5])
 
 
 @pytest.fixture(scope="module")
 def advi():
     """It compiles several times faster than NUTS, and every worker compiles."""
-    return coin("advi")
+    return coin("advi", 200)
 
 
-def test_a_pymc_rule_gives_the_serial_result(executor, advi):
-    serial = check_coin(advi)
+def test_a_discrete_likelihood_takes_a_past_of_one_class_and_no_fraction(advi):
+    """At the best normal the gradient of the log posterior has mean zero, so the mean of p is exact."""
+    found = ex.ensemble([advi] * 20)(None, np.ones(7, dtype=int), None, 1)
+    np.testing.assert_allclose(np.exp(found.logpdf([0, 1])), [3 / 12, 9 / 12], atol=0.015)
+    with pytest.raises(ex.RuleError, match=r"discrete likelihood, but met y = 0\.5"):
+        ex.check(advi, [0.5, 0.5])
+
+
+def test_a_stale_cache_is_noticed_by_the_workers(executor, tmp_path):
+    def run(rule, **options):
+        return ex.check(rules.Counted(rule, key="same"), Y, permutations=3, seed=0, **options)
+
+    run(rules.normal_mean, cache=tmp_path, executor=executor)
+    with pytest.warns(UserWarning, match="no longer gives"):
+        found = run(rules.recency, cache=tmp_path, executor=executor)
+    assert rules.figures(found) == rules.figures(run(rules.recency))
+
+
+@pytest.fixture(scope="module")
+def serial(advi):
+    return check_coin(advi)
+
+
+def test_a_pymc_rule_gives_the_serial_result(executor, advi, serial):
     assert serial.noise_floor > 0
     assert rules.figures(check_coin(advi, executor)) == rules.figures(serial)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dask", "processes"])
+def test_workers_share_a_compile_cache_that_starts_empty(name, advi, serial, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")
+    with started("spawn") as running:
+        assert rules.figures(check_coin(advi, running[name])) == rules.figures(serial)
 
 
 def test_a_failure_in_a_worker_names_its_place(executor):

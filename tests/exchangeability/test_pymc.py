@@ -1,7 +1,10 @@
 import functools
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from scipy import integrate, optimize, stats
 
@@ -52,6 +55,25 @@ def test_each_method_matches_its_closed_form(method, error, past):
     assert not any(found.diagnostics.values())
 
 
+def test_nuts_gives_the_serial_result_in_threads(monkeypatch):
+    quick = from_pymc(linear(), X, draws=100, tune=100)
+    monkeypatch.setattr(quick, "_graphs", rule("nuts").graphs)
+    run = functools.partial(check, quick, Y[:3], X[:3], permutations=2, replicates=2, seed=0)
+    with ThreadPoolExecutor(2) as threads:
+        assert rules.figures(run(executor=threads)) == rules.figures(run())
+
+
+def test_rules_built_on_threads_leave_the_process_as_it_was():
+    def state():
+        return rules.process_state(), pytensor.config.mode, pytensor.config.optimizer
+
+    rule("map")(X, Y, X, 1).logpdf(Y)
+    before = state()
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(lambda model: from_pymc(model, X).graphs, [linear() for _ in range(3)]))
+    assert state() == before
+
+
 def test_draws_follow_the_posterior_predictive():
     found, exact = rule("nuts")(X[:3], Y[:3], X[2:4], 1), rules.regression(X[:3], Y[:3], X[2:4], 1)
     draws = found.rvs((500, 2), random_state=0)
@@ -68,6 +90,7 @@ def test_a_check_measures_the_inference_and_compiles_nothing(monkeypatch):
     assert found.verdict == "not exchangeable"
 
 
+@pytest.mark.slow
 def test_the_mode_has_no_jacobian():
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 3, 1), observed=[4, 0, 1])
@@ -107,6 +130,7 @@ def by_quadrature(read, past, row):
     return np.log(evidence([*past, row]) / evidence(past))
 
 
+@pytest.mark.slow
 def test_a_rebuilt_prior_reads_only_the_past():
     made = from_pymc(with_predcp, WIDE, prior="rebuilt", draws=40_000, target_accept=0.95)
     for past, row in [([], 0), ([0, 1], 2), ([1], 0)]:
@@ -116,13 +140,14 @@ def test_a_rebuilt_prior_reads_only_the_past():
         assert found == pytest.approx(rebuilt, abs=0.05)
 
 
-def test_a_prior_built_once_reads_every_row():
-    made, past = from_pymc(with_predcp, WIDE, method="map"), [0, 3]
+@pytest.mark.parametrize(("prior", "read"), [("once", [0, 1, 2, 3]), ("rebuilt", [0, 3])])
+def test_the_mode_is_that_of_a_prior_built_on_every_row_or_on_the_past(prior, read):
+    made, past = from_pymc(with_predcp, WIDE, method="map", prior=prior), [0, 3]
 
     def loss(point):
         sd, z = np.exp(point[0]), point[1]
         fit = stats.norm(WIDE[past, 0] * sd * z).logpdf(WIDE_Y[past]).sum()
-        return -(prior_on_sd([0, 1, 2, 3]).logpdf(sd) + stats.norm.logpdf(z) + fit)
+        return -(prior_on_sd(read).logpdf(sd) + stats.norm.logpdf(z) + fit)
 
     log_sd, z = optimize.minimize(loss, [-1.0, 1.0], method="Nelder-Mead", tol=1e-12).x
     expected = stats.norm(WIDE[:, 0] * np.exp(log_sd) * z).logpdf(WIDE_Y)
@@ -133,13 +158,14 @@ def test_a_prior_built_once_reads_every_row():
 def test_divergences_are_reported_and_cached(tmp_path, monkeypatch):
     reckless = from_pymc(linear(), X, draws=50, tune=50, target_accept=0.01)
     monkeypatch.setattr(reckless, "_graphs", rule("nuts").graphs)  # Saves compiling the same model again.
-    counts = []
+    counts, refit = [], mock.Mock(wraps=inference.nuts)
     for _ in range(2):
         with pytest.warns(UserWarning, match=r"reported \d+ divergences"):
             result = check(reckless, Y, X, permutations=2, replicates=1, seed=0, cache=tmp_path)
         counts.append(result.diagnostics["divergences"])
-        monkeypatch.setattr(inference, "nuts", None)
+        monkeypatch.setattr(inference, "nuts", refit)
     assert counts[0] == counts[1] > 0
+    assert refit.call_count == len(Y)
     assert f"{counts[0]} divergences" in result.summary()
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from predcp.exchangeability import _arguments, _predictive
-from predcp.exchangeability._predictive import Rule
+from predcp.exchangeability import _arguments, _caller
+from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._rules.mixture import Mixture
 
 
@@ -33,7 +33,7 @@ class _Ensemble:
     members: tuple[Rule, ...]
 
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Mixture:
-        seeds = _predictive.rule_seeds(np.random.default_rng(seed), len(self.members))
+        seeds = _caller.rule_seeds(np.random.default_rng(seed), len(self.members))
         parts = [rule(X_past, y_past, X_next, own) for rule, own in zip(self.members, seeds, strict=True)]
         return _Average(parts, None if X_next is None else len(X_next))
 
@@ -42,18 +42,14 @@ class _Average(Mixture):
     def __init__(self, parts: list[Any], rows: int | None) -> None:
         diagnostics: Counter[str] = Counter()
         for part in parts:
-            diagnostics.update(_predictive.diagnostics(part))
+            diagnostics.update(_caller.diagnostics(part))
         super().__init__(rows, diagnostics)
         self._parts = parts
 
     def _log_densities(self, y: np.ndarray) -> np.ndarray:
-        return np.array(
-            [_predictive.log_scores(part, y, by_row=self.rows is not None) for part in self._parts]
-        )
+        return np.array([_caller.log_scores(part, y, by_row=self.rows is not None) for part in self._parts])
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
         chosen = rng.integers(len(self._parts), size=self.rows or 1)
-        draws = (
-            np.broadcast_to(_predictive.variates(self._parts[part], rng), chosen.shape) for part in chosen
-        )
+        draws = (np.broadcast_to(_caller.variates(self._parts[part], rng), chosen.shape) for part in chosen)
         return np.array([values[row] for row, values in enumerate(draws)])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from predcp.exchangeability._arguments import Chain
-from predcp.exchangeability._predictive import UnusableAnswer
+from predcp.exchangeability._caller import UnusableAnswer
 
 type LogDensity = Callable[[np.ndarray], tuple[Any, np.ndarray]]
 """Returns the value and the gradient."""

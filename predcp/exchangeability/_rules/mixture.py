@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 
+@dataclass(eq=False, repr=False)
 class Mixture(ABC):
     """`rows` is the number of rows to be predicted, or None without features."""
 
-    def __init__(self, rows: int | None, diagnostics: Mapping[str, int]) -> None:
-        self.rows, self.diagnostics = rows, diagnostics
+    rows: int | None
+    diagnostics: Mapping[str, int]
 
     @abstractmethod
     def _log_densities(self, y: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.type import RandomType
 
 from predcp._backend.graphs import evaluate, freeze
+from predcp.exchangeability._rules.process_state import one_thread_at_a_time
 
 
 def observed_values(model: pm.Model) -> np.ndarray:
@@ -42,6 +44,21 @@ def observed_values(model: pm.Model) -> np.ndarray:
             "parameters. Write a multivariate likelihood with its latent variables."
         )
     return np.asarray(evaluate(freeze(model.rvs_to_values[observed])), dtype=observed.dtype)
+
+
+@contextmanager
+def compile_lock() -> Iterator[None]:
+    """Workers share one compile cache. They take turns, so that one fills it and the others read it."""
+    with one_thread_at_a_time(), FileLock(pytensor.config.base_compiledir / "predcp-rules.lock"):
+        yield
+
+
+def _compiled_once[T](build: Callable[["Graphs"], T]) -> functools.cached_property[T]:
+    def in_turn(graphs: "Graphs") -> T:
+        with compile_lock():
+            return vars(graphs).get(build.__name__) or vars(graphs).setdefault(build.__name__, build(graphs))
+
+    return functools.cached_property(in_turn)
 
 
 class Graphs:
@@ -79,61 +96,52 @@ class Graphs:
         inputs = [self._theta, self._mask, self._y, self._weights]
         return self.start, _structure(inputs, [self._posterior, self._pointwise])
 
-    @functools.cached_property
+    @_compiled_once
     def log_posterior(self) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
         """(theta, mask, y, weights) → the value and its gradient."""
-        with compile_lock():
-            stable = rewrite_pregrad(clone_replace(self._posterior))
-            inputs = [self._theta, self._mask, self._y, self._weights]
-            return self._compile(inputs, [stable, pt.grad(stable, self._theta)]).vm.jit_fn
+        stable = rewrite_pregrad(clone_replace(self._posterior))
+        inputs = [self._theta, self._mask, self._y, self._weights]
+        return self._compile(inputs, [stable, pt.grad(stable, self._theta)]).vm.jit_fn
 
-    @functools.cached_property
+    @_compiled_once
     def sampler(self) -> Any:
         """The same posterior for nutpie, with the data `mask`, `y` and `weights`. It runs without Python."""
         import nutpie
 
-        with compile_lock():
-            with pm.Model(model=None) as model:
-                theta = pm.Flat("theta", shape=self.start.shape, initval=self.start)
-                data = {
-                    x: pt.specify_shape(pytensor.shared(value, x.name), x.type.shape)
-                    for x, value in zip((self._mask, self._y, self._weights), self._ones, strict=True)
-                }
-                pm.Potential(
-                    "posterior", graph_replace(self._posterior, {self._theta: theta, **data}, strict=False)
-                )
-            sampler = nutpie.compile_pymc_model(model)
-            sampler.initial_point_func(0)
+        with pm.Model(model=None) as model:
+            theta = pm.Flat("theta", shape=self.start.shape, initval=self.start)
+            data = {
+                x: pt.specify_shape(pytensor.shared(value, x.name), x.type.shape)
+                for x, value in zip((self._mask, self._y, self._weights), self._ones, strict=True)
+            }
+            pm.Potential(
+                "posterior", graph_replace(self._posterior, {self._theta: theta, **data}, strict=False)
+            )
+        sampler = nutpie.compile_pymc_model(model)
+        sampler.initial_point_func(0)
         return sampler
 
-    @functools.cached_property
+    @_compiled_once
     def log_likelihood(self) -> Callable[..., tuple[np.ndarray]]:
         """(theta, mask, y) → one value for each element of y."""
-        with compile_lock():
-            return self._compile([self._theta, self._mask, self._y], [self._pointwise]).vm.jit_fn
+        return self._compile([self._theta, self._mask, self._y], [self._pointwise]).vm.jit_fn
 
     def draw(self, theta: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One observation for each row."""
+        function, generators = self._simulator
         with self._drawing:
-            function, generators = self._simulator
             reseed_rngs(generators, int(rng.integers(2**63)))
             return function(theta, mask)[0]
 
-    @functools.cached_property
+    @_compiled_once
     def _simulator(self) -> tuple[Any, Any]:
-        with compile_lock():
-            function = self._compile([self._theta, self._mask], [self._draw])
+        function = self._compile([self._theta, self._mask], [self._draw])
         return function, find_rng_nodes(function.get_shared())
 
     def _compile(self, inputs: list[Variable], outputs: list[Variable]) -> Any:
         function = compile_graph(inputs, outputs, mode="NUMBA", random_seed=0, on_unused_input="ignore")
         function(*[self.start, *self._ones][: len(inputs)])  # Numba compiles now.
         return function
-
-
-def compile_lock() -> FileLock:
-    """Workers share one compile cache. They take turns, so that one fills it and the others read it."""
-    return FileLock(pytensor.config.base_compiledir / "predcp-rules.lock")
 
 
 def _is_data(variable: Variable) -> bool:

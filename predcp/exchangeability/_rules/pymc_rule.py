@@ -2,7 +2,7 @@
 
 import importlib.util
 import pickle
-import threading
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -10,16 +10,15 @@ import numpy as np
 
 from predcp._backend import inputs
 from predcp.exchangeability import _arguments
-from predcp.exchangeability._predictive import Rule
+from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._rules import inference
 from predcp.exchangeability._rules.mixture import Mixture
+from predcp.exchangeability._rules.process_state import one_thread_at_a_time
 from predcp.exchangeability._rules.slots import Slots
 from predcp.exchangeability._runner import warn
 
 if TYPE_CHECKING:
     from predcp.exchangeability._rules.pymc_graphs import Graphs
-
-_BUILDING = threading.Lock()
 
 
 def from_pymc(
@@ -67,7 +66,8 @@ def from_pymc(
     if method == "nuts" and importlib.util.find_spec("nutpie") is None:
         raise ImportError('method="nuts" needs nutpie. Run pip install nutpie, or use "advi" or "map".')
     rows = None if X is None else _arguments.features(X, "X")
-    built, mask, y = _build(model, rows, rebuilt)
+    with one_thread_at_a_time():  # PyTensor changes its settings as it builds and evaluates graphs.
+        built, mask, y = _build(model, rows, rebuilt)
     rule = _PyMCRule(cloudpickle.dumps((built, mask)), Slots(rows, y), method, chain)
     if rebuilt and not rule.graphs.reads_mask:
         raise ValueError(
@@ -122,20 +122,20 @@ class _PyMCRule:
     def graphs(self) -> "Graphs":
         from predcp.exchangeability._rules.pymc_graphs import Graphs, compile_lock
 
-        with _BUILDING:
-            if self._graphs is None:
-                with compile_lock():
-                    self._graphs = Graphs(*pickle.loads(self._pickled), jacobian=self._method != "map")
-            return self._graphs
+        if self._graphs is None:
+            with compile_lock():
+                jacobian = self._method != "map"
+                self._graphs = self._graphs or Graphs(*pickle.loads(self._pickled), jacobian=jacobian)
+        return self._graphs
 
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Mixture:
-        rows = 1 if X_next is None else len(X_next)
+        rows = None if X_next is None else len(X_next)
         if not self._checked:
             self._check_slots()
-        past, future = self.slots.lay_out(X_past, y_past), self.slots.lay_out(X_next, np.zeros(rows))
+        past, future = self.slots.lay_out(X_past, y_past), self.slots.lay_out(X_next, np.zeros(rows or 1))
         mask = (past if len(y_past) else future).weights.sum(axis=0)
         points, diagnostics = self._fit(mask, past.y, past.weights, seed)
-        return _PosteriorPredictive(self, points, mask, X_next, future.slot, diagnostics)
+        return _PosteriorPredictive(rows, diagnostics, self, points, mask, X_next, future.slot)
 
     def _fit(self, mask: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> inference.Fit:
         graphs = self.graphs
@@ -168,18 +168,13 @@ class _PyMCRule:
         self._checked = True
 
 
+@dataclass(eq=False, repr=False)
 class _PosteriorPredictive(Mixture):
-    def __init__(
-        self,
-        rule: _PyMCRule,
-        points: np.ndarray,
-        mask: np.ndarray,
-        X: Any,
-        slots: np.ndarray,
-        diagnostics: Any,
-    ) -> None:
-        super().__init__(None if X is None else len(X), diagnostics)
-        self._rule, self._points, self._mask, self._X, self._slots = rule, points, mask, X, slots
+    _rule: _PyMCRule
+    _points: np.ndarray
+    _mask: np.ndarray
+    _X: Any
+    _slots: np.ndarray
 
     def _log_densities(self, y: np.ndarray) -> np.ndarray:
         layout, log_likelihood = self._rule.slots.lay_out(self._X, y), self._rule.graphs.log_likelihood

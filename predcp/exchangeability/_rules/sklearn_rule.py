@@ -1,14 +1,20 @@
 """A rule from a scikit-learn estimator."""
 
 import inspect
+import itertools
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from predcp._backend import inputs
 from predcp.exchangeability import _arguments
-from predcp.exchangeability._predictive import Rule, UnusableAnswer
+from predcp.exchangeability._caller import Rule, UnusableAnswer
+from predcp.exchangeability._rules.process_state import one_thread_at_a_time
 
 
 def from_sklearn(estimator: Any, *, classes: Any = None, min_rows: int = 1, fallback: Any = None) -> Rule:
@@ -24,7 +30,8 @@ def from_sklearn(estimator: Any, *, classes: Any = None, min_rows: int = 1, fall
     Parameters
     ----------
     estimator : estimator or pipeline
-        Any `random_state` of None in it is set to the rule's seed.
+        The rule's seed sets any `random_state` of None in it, and the global generators. As those belong to
+        the process, threads take turns and `n_jobs` is ignored. To fit in parallel, use processes.
     classes : vector
         For a classifier, every value that y can take.
     min_rows : int
@@ -41,7 +48,7 @@ def from_sklearn(estimator: Any, *, classes: Any = None, min_rows: int = 1, fall
     """
     from sklearn.base import clone
 
-    estimator, min_rows = clone(estimator), _arguments.count(min_rows, "min_rows", 1)
+    estimator, min_rows = clone(estimator), inputs.count(min_rows, "min_rows")
     if fallback is not None and not (hasattr(fallback, "logpdf") or hasattr(fallback, "logpmf")):
         raise TypeError("fallback must be a distribution, such as scipy.stats.norm(0, 10).")
     if hasattr(estimator, "predict_proba"):
@@ -75,7 +82,8 @@ class _Refitted:
             raise UnusableAnswer("is a scikit-learn estimator, which needs features. Pass X")
         if self.fallback is not None and len(y_past) < self.min_rows:
             return self.fallback
-        return self._predict(np.array(X_past), np.array(y_past), np.array(X_next), seed)
+        with _global_seed(seed):
+            return self._predict(np.array(X_past), np.array(y_past), np.array(X_next), seed)
 
     def _predict(self, X_past: np.ndarray, y_past: np.ndarray, X_next: np.ndarray, seed: int) -> Any:
         raise NotImplementedError
@@ -88,7 +96,39 @@ class _Refitted:
         unset = [
             name for name in settings if name.split("__")[-1] == "random_state" and settings[name] is None
         ]
-        return estimator.set_params(**{name: seed + index for index, name in enumerate(unset)})
+        seeds = itertools.count(seed)
+        estimator.set_params(**dict(zip(unset, seeds, strict=False)))
+        # Splitters and a search's candidates are not among the settings. A frozen estimator is not a copy.
+        originals = {id(part) for part in _parts(self.estimator)}
+        for part in _parts(estimator):
+            if getattr(part, "random_state", 0) is None and id(part) not in originals:
+                part.random_state = next(seeds)
+        return estimator
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    yield value
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        value = value.get_params(deep=False)
+    if isinstance(value, dict | list | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _parts(part)
+
+
+@contextmanager
+def _global_seed(seed: int) -> Iterator[None]:
+    """Some randomness has no setting, and libsvm and liblinear each have one generator for all threads."""
+    from joblib import parallel_config  # type: ignore[import-untyped]
+
+    with one_thread_at_a_time(), parallel_config(backend="sequential"):
+        of_numpy, of_python = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+        try:
+            np.random.seed(seed)  # noqa: NPY002
+            random.seed(int(seed))
+            yield
+        finally:
+            np.random.set_state(of_numpy)  # noqa: NPY002
+            random.setstate(of_python)
 
 
 class _Regressor(_Refitted):

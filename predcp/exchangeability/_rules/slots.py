@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from predcp.exchangeability._predictive import UnusableAnswer
+from predcp.exchangeability._caller import UnusableAnswer
 
 
 class Layout(NamedTuple):

@@ -1,17 +1,20 @@
 """A rule from a Stan program."""
 
 import hashlib
+import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from predcp.exchangeability import _arguments, _predictive
-from predcp.exchangeability._predictive import Rule, UnusableAnswer
+from predcp.exchangeability import _arguments, _caller
+from predcp.exchangeability._caller import Rule, UnusableAnswer
 from predcp.exchangeability._rules.mixture import Mixture
+from predcp.exchangeability._rules.process_state import KEEP_WARNING_FILTERS, Overlapping
 
 
 def from_stan(
@@ -47,6 +50,22 @@ def from_stan(
     return _StanRule(model, data, likelihood, _arguments.chain(draws, tune, target_accept))
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Sampling also sets a variable in the environment."""
+    from cmdstanpy import disable_logging
+
+    threads = os.environ.get("STAN_NUM_THREADS")
+    with disable_logging():
+        yield
+    os.environ.pop("STAN_NUM_THREADS", None)
+    if threads is not None:
+        os.environ["STAN_NUM_THREADS"] = threads
+
+
+_QUIETLY = Overlapping(_quietly)
+
+
 @dataclass(frozen=True, eq=False)
 class _StanRule:
     model: Any
@@ -63,7 +82,7 @@ class _StanRule:
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Mixture:
         import cmdstanpy
 
-        with tempfile.TemporaryDirectory() as folder, cmdstanpy.disable_logging():
+        with tempfile.TemporaryDirectory() as folder, _QUIETLY, KEEP_WARNING_FILTERS:
             inputs = str(Path(folder) / "data.json")
             cmdstanpy.write_stan_json(inputs, self.data(X_past, y_past, X_next))
             fit = self._sample(inputs, seed, folder)
@@ -98,13 +117,11 @@ class _OverDraws(Mixture):
 
     def _log_densities(self, y: np.ndarray) -> np.ndarray:
         values = y if self.rows is None else [y]
-        return np.hstack(
-            [self._checked(_predictive.log_density(self._given_draws, value)) for value in values]
-        )
+        return np.hstack([self._checked(_caller.log_density(self._given_draws, value)) for value in values])
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
         draws, rows = self._shape
-        return self._checked(_predictive.variates(self._given_draws, rng))[
+        return self._checked(_caller.variates(self._given_draws, rng))[
             rng.integers(draws, size=rows), range(rows)
         ]
 
