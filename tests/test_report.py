@@ -1,5 +1,6 @@
 """Reports on exact posterior draws, from a grid, so that nothing here depends on a sampler."""
 
+import pickle
 import re
 from html.parser import HTMLParser
 
@@ -7,6 +8,7 @@ import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
@@ -70,6 +72,13 @@ def test_a_correct_model_is_quiet_and_its_figures_are_right(correct):
     assert row["prior_sensitivity"] == pytest.approx(float(az.psense(az.from_dict(by_hand))["t"]), rel=1e-3)
 
 
+def test_a_pickle_names_no_module_of_the_report(correct):
+    stored = pickle.dumps(report := correct[2])
+    assert b"_report" not in stored
+    assert pickle.loads(stored).summary.equals(report.summary)
+    np.testing.assert_array_equal(pickle.loads(stored).kappa["s"], report.kappa["s"])
+
+
 def test_the_seed_and_the_model_in_context(correct):
     idata, model, report = correct
     with model:
@@ -96,6 +105,36 @@ def test_planted_faults(arguments, warning):
     assert re.search(warning, predcp.report(*fitted(**arguments), seed=0).warnings[0])
 
 
+def report_on_means(means, kappa_prior):
+    """A report on exact draws, given the means of groups; the true median; and that under a flat prior."""
+    prior, s = predcp.Prior(UNIT, on="sd", kappa_prior=kappa_prior), np.linspace(1e-4, 12, 12_000)
+    log_likelihood = stats.norm.logpdf(np.c_[means], 0, np.sqrt(s**2 + 1 / ROWS)).sum(axis=0)
+    p, flat = special.softmax(log_likelihood + prior.logpdf(s)), special.softmax(log_likelihood)
+    at = np.random.default_rng(0).choice(len(s), (2, 1500), p=p)
+    rows = stats.norm.logpdf(means, 0, np.sqrt(s[at, None] ** 2 + 1 / ROWS))
+    idata = az.from_dict({"posterior": {"s": s[at]}, "log_likelihood": {"y": rows}})
+    return predcp.report(idata, priors={"s": prior}), *(
+        s[np.searchsorted(x.cumsum(), 0.5)] for x in (p, flat)
+    )
+
+
+@pytest.mark.parametrize(
+    ("kappa_prior", "way"), [(predcp.Tail(0.25, 0.05), "down"), (pm.LogNormal.dist(-0.3, 0.8), "up")]
+)
+def test_a_prior_that_moves_the_posterior_is_told_with_how_far(kappa_prior, way):
+    report, median, unpulled = report_on_means(0.75 * stats.norm.ppf(np.arange(0.5, 15) / 15), kappa_prior)
+    (text,) = report.warnings
+    found = re.search(rf"pulls it {way}: its median is ([\d.]+), .* gives ([\d.]+)\. ", text).groups()
+    assert list(map(float, found)) == pytest.approx([median, unpulled], rel=0.03)
+
+
+@pytest.mark.parametrize("groups", [6, 30])
+def test_a_scale_near_zero_is_sensitive_in_its_log_but_not_pulled(groups):
+    report, *_ = report_on_means(stats.norm.ppf(np.arange(0.5, groups) / groups) / np.sqrt(ROWS), None)
+    assert report.summary.loc["s", "prior_sensitivity"] > 0.05
+    assert not [text for text in report.warnings if "pulls" in text or "conflicts" in text]
+
+
 @pytest.mark.parametrize("divergence", ["evidence", "joint"])
 def test_a_wrong_design_is_caught_under_the_marginal_divergences(divergence):
     ref = predcp.GLM(2 * np.eye(J)[GROUP], "normal", sigma=1)
@@ -111,8 +150,8 @@ def prior_as_fit(model, **values):
     free = model.free_RVs
     draws = pm.draw(free, 40, random_seed=0, mode=INTERPRETED)
     posterior = {x.name: np.clip(d, -3, 3)[None] for x, d in zip(free, draws, strict=True)}
-    posterior |= {name: np.full((1, 40), value) for name, value in values.items()}
-    return az.from_dict({"posterior": posterior, "log_likelihood": {"y": RNG.normal(size=(1, 40, 2))}})
+    posterior |= {name: np.full(posterior[name].shape, value) for name, value in values.items()}
+    return az.from_dict({"posterior": posterior, "log_likelihood": {"any": RNG.normal(size=(1, 40, 2))}})
 
 
 def crossed_counts():
@@ -162,9 +201,41 @@ def test_simulation_agrees_with_correct_priors(build, names):
     assert (table["kappa_ratio_se"] < 0.12).all()
 
 
+@pytest.mark.parametrize("error", [1, 5])
+def test_a_fixed_offset_is_held_against_the_fit_and_not_against_an_intercept_that_drifts(error):
+    """The data fix a + s·z in each group, but not the intercept. A Poisson's information is its mean."""
+    rates, a = np.array([2.0, 5.0, 8.0, 25.0]), np.random.default_rng(0).normal(2, 1, 40)
+    ref = predcp.GLM.from_variance(1, "poisson", offset=np.log(rates.mean() / error))
+    with pm.Model() as model:
+        eta = pm.Normal("a") + predcp.PredCP("s", ref, on="sd") * pm.Normal("z", shape=4)
+        pm.Poisson("y", pt.exp(eta), observed=rates)
+    idata = prior_as_fit(model, a=a, s=1.0, z=np.log(rates) - a[:, None])
+    row = predcp.report(idata, model, seed=0).summary.loc["s"]
+    assert row["kappa_ratio"] == pytest.approx(error, abs=3 * row["kappa_ratio_se"])
+    assert row["kappa_ratio_se"] < 0.05 * error
+
+
+def test_the_error_of_the_ratio_includes_the_spread_of_the_posterior():
+    """The prior assumes σ = 1, as half the draws have it. At the others σ = ½, and κ is 4 times as much."""
+    with pm.Model() as model:
+        effects = predcp.PredCP("s", UNIT, on="sd") * pm.Normal("z", shape=len(Y))
+        pm.Normal("y", effects, pm.HalfNormal("sigma"), observed=Y)
+    row = predcp.report(prior_as_fit(model, sigma=[1, 0.5] * 20), model, seed=0).summary.loc["s"]
+    assert row["kappa_ratio"] == pytest.approx(2.5, abs=3 * row["kappa_ratio_se"])
+    assert row["kappa_ratio_se"] == pytest.approx(1.5 / np.sqrt(100), rel=0.1)
+
+
+def test_the_simulation_survives_single_precision():
+    with pytensor.config.change_flags(floatX="float32"), pm.Model() as model:
+        effects = predcp.PredCP("s", UNIT, on="sd") * pm.Normal("z", shape=len(Y))
+        pm.Normal("y", 500 + effects, 1, observed=500 + Y)
+        row = predcp.report(prior_as_fit(model), seed=0).summary.loc["s"]
+    assert row["kappa_ratio"] == pytest.approx(1, abs=0.02)
+
+
 def test_it_says_when_it_cannot_simulate():
     with pm.Model() as model:
-        pm.StudentT("y", 4, mu=predcp.PredCP("s", UNIT, on="sd") * pm.Normal("z"), observed=Y)
+        pm.Cauchy("y", predcp.PredCP("s", UNIT, on="sd") * pm.Normal("z"), 1, observed=Y)
     assert any(
         "could not be simulated" in text for text in predcp.report(prior_as_fit(model), model).warnings
     )

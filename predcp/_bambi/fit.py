@@ -12,27 +12,41 @@ def is_model(model: Any) -> bool:
     return "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model)
 
 
-def as_sampled(model: Any, posterior: xr.Dataset) -> tuple[pm.Model, xr.Dataset]:
-    """Return the PyMC model, and the draws as it made them, before Bambi tidied them."""
+def is_tidied(posterior: xr.Dataset) -> bool:
+    """Whether Bambi signed the draws, as it does on un-centring their intercepts. It leaves VI's alone."""
+    return posterior.attrs.get("modeling_interface") == "bambi"
+
+
+def as_sampled(model: Any, posterior: xr.Dataset, can_check: bool) -> tuple[pm.Model, list[xr.Dataset]]:
+    """Return the PyMC model, and what its draws may have been before Bambi tidied them.
+
+    If the caller can check them against the sampler's log density, it gets both readings to choose from.
+    """
     if not model.built:
         raise ValueError(
             "model has changed since it was fitted, or was never fitted. Call model.fit() first."
         )
-    inner, posterior = model.backend.model, posterior.copy()
+    inner, draws, centred = model.backend.model, posterior.copy(), {}
+    for name, dims in inner.named_vars_to_dims.items():
+        if name in draws:
+            draws[name] = draws[name].transpose("chain", "draw", *dims, ..., missing_dims="ignore")
     for built in model.backend.distributional_components.values():
         X, component = built.design_matrix_without_intercept, built.component
-        if X is not None:
-            slopes = [
-                posterior[term.alias or term.name].to_numpy() for term in component.common_terms.values()
-            ]
-            name = component.intercept_term.alias or component.intercept_term.name
-            posterior[name] = posterior[name] + np.dstack(slopes) @ X.mean(axis=0)
+        names = [term.alias or term.name for term in component.common_terms.values()]
+        if X is not None and all(name in draws for name in names):
+            name, slopes = component.intercept_term.alias or component.intercept_term.name, draws[names]
+            if name in draws and (slopes := np.dstack(list(slopes.values()))).shape[-1] == X.shape[1]:
+                centred[name] = draws[name] + slopes @ X.mean(axis=0)
         for term in component.group_specific_terms.values():
             name = term.alias or term.name
-            if f"{name}_offset" in inner and f"{name}_offset" not in posterior:
-                sd = posterior[f"{name}_{term.hyperprior_alias.get('sigma', 'sigma')}"]
-                posterior[f"{name}_offset"] = posterior[name] / sd
-    for name, dims in inner.named_vars_to_dims.items():
-        if name in posterior:
-            posterior[name] = posterior[name].transpose("chain", "draw", *dims)
-    return inner, posterior
+            sd = f"{name}_{term.hyperprior_alias.get('sigma', 'sigma')}"
+            if f"{name}_offset" in inner and f"{name}_offset" not in draws and {name, sd} <= set(draws):
+                draws[f"{name}_offset"] = draws[name] / draws[sd]
+
+    readings = [draws.assign(centred), draws][:: 1 if is_tidied(posterior) else -1]
+    if centred and not (can_check or is_tidied(posterior) or "inference_library" in posterior.attrs):
+        raise ValueError(
+            "idata has lost the attributes that say whether Bambi un-centred its intercept. Pass the fit "
+            "as Bambi returned it, or copy that fit's posterior.attrs."
+        )
+    return inner, readings if can_check and centred else readings[:1]

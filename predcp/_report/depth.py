@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from predcp._priors.layerwise.network import Network
+from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import PRIOR_CONDITIONS, PRIOR_DRAWS, Scale, element_name, flat, measure, quantiles
 
 _SURE = 0.9
@@ -29,6 +30,7 @@ def layers_of(
     network_at: Callable[[int], Network],
     given: Sequence[str],
     rng: np.random.Generator,
+    warnings: list[str],
 ) -> list[LayerScale]:
     """`network_at` gives the joint prior at one posterior draw."""
     values, shape = flat(posterior, name).astype(float), (posterior.sizes["chain"], posterior.sizes["draw"])
@@ -47,14 +49,15 @@ def layers_of(
     fitted = np.concatenate(
         [measures(net, values[at]) for net, at in batches(np.arange(len(values)))], axis=-1
     )
-    prior = []
-    for network, draws in batches(np.resize(rng.choice(len(values), PRIOR_CONDITIONS), PRIOR_DRAWS)):
-        x = network.draws(rng.random((len(draws), first.depth)))
-        prior.append([x, network.log_kappa(x)])
+    prior = np.full((2, 1, first.depth), np.nan)
+    with blank_on_failure(f"The prior of {name} could not be drawn from", warnings):
+        conditions = batches(np.resize(rng.choice(len(values), PRIOR_CONDITIONS), PRIOR_DRAWS))
+        drawn = [(net, net.draws(rng.random((len(at), first.depth)))) for net, at in conditions]
+        prior = np.concatenate([[x, net.log_kappa(x)] for net, x in drawn], axis=1)
 
     def scale(index: int, kappa_prior: object) -> LayerScale:
         fields = [x.reshape(shape) for x in (values[:, index], *fitted[index])]
-        fields += list(np.concatenate(prior, axis=1)[..., index])
+        fields += list(prior[..., index])
         labels = element_name(name, (index,)), first.on, str(kappa_prior), tuple(given)
         return LayerScale(*labels, *fields, network=name.removesuffix("_sd"), residual=first.residual)  # type: ignore[misc, arg-type]
 
@@ -72,7 +75,7 @@ def networks(scales: list[Scale]) -> dict[str, list[LayerScale]]:
 
 def above_prior_median(layer: Scale) -> float:
     """The posterior probability of an event that has prior probability ½, whatever the layers before it."""
-    return float(np.mean(layer.prior_cdf > 0.5))
+    return float(np.mean(np.heaviside(layer.prior_cdf - 0.5, 0)))  # NaN stays NaN.
 
 
 def table(scales: list[Scale]) -> pd.DataFrame:
@@ -88,5 +91,7 @@ def table(scales: list[Scale]) -> pd.DataFrame:
 def verdict(layer: LayerScale) -> str:
     if not layer.residual or above_prior_median(layer) > _SURE:  # Nothing passes around a plain layer.
         return "used"
+    if np.isnan(layer.prior_cdf).any():
+        return "not computed"
     off = (layer.prior_cdf < 0.5) & (layer.log_kappa < np.log(_NEGLIGIBLE))
     return "off" if off.mean() > _SURE else "undecided"

@@ -1,22 +1,26 @@
 """One scale's prior and posterior, draw by draw."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from pandas.errors import InvalidIndexError
 from pytensor.tensor import TensorVariable
 
 from predcp._backend.graphs import interpreted, parents
 from predcp._backend.progress import track
 from predcp._priors.density import POWERS, Density
+from predcp._report.blanks import blank_on_failure
+from predcp._storage import Stored
 
 PRIOR_DRAWS, PRIOR_CONDITIONS = 4000, 100
 
 
 @dataclass(frozen=True)
-class Scale:
+class Scale(Stored):
     """Posterior arrays are by chain and draw. The prior is mixed over the posterior of what it is given."""
 
     name: str
@@ -29,9 +33,23 @@ class Scale:
     log_mass: np.ndarray
     log_prior: np.ndarray
     """The prior density of log κ, which no change of units or of `on` alters."""
+    log_prior_of_sd: np.ndarray
+    """Up to a constant, and whatever `on` is."""
     prior_cdf: np.ndarray
+    """NaN if the prior on κ has no CDF."""
     prior_value: np.ndarray
     prior_log_kappa: np.ndarray
+
+
+def group(idata: xr.DataTree, name: str, posterior: xr.Dataset | None = None) -> xr.Dataset:
+    """A group of the fit, at the posterior's draws if it is given. It is empty if it lacks them."""
+    found = idata[name].to_dataset() if name in idata else xr.Dataset()
+    if posterior is None:
+        return found
+    labels = {dim: posterior[dim] for dim in ("chain", "draw")}
+    with suppress(KeyError, ValueError, InvalidIndexError):
+        return found if all(found[dim].equals(labels[dim]) for dim in labels) else found.sel(labels)
+    return xr.Dataset()
 
 
 def flat(posterior: xr.Dataset, variable: str) -> np.ndarray:
@@ -59,6 +77,7 @@ def scales_of(
     density: Callable[[int], Density],
     given: Sequence[str],
     rng: np.random.Generator,
+    warnings: list[str],
 ) -> Iterator[Scale]:
     """Yield a `Scale` for each element of a variable."""
     values, shape = flat(posterior, name).astype(float), (posterior.sizes["chain"], posterior.sizes["draw"])
@@ -71,15 +90,15 @@ def scales_of(
     else:
         measures = measure(first, rows)
 
-    prior_draws = []
-    for i in rng.choice(len(rows), PRIOR_CONDITIONS if given else 1):
-        conditional = density(i)
-        x = conditional.draws(rng.random(PRIOR_DRAWS // (PRIOR_CONDITIONS if given else 1)))
-        prior_draws.append([x, conditional.log_kappa(x)])
+    prior_draws, conditions = np.full((2, 1), np.nan), PRIOR_CONDITIONS if given else 1
+    with blank_on_failure(f"The prior of {name} could not be drawn from", warnings):
+        priors = [density(i) for i in rng.choice(len(rows), conditions)]
+        drawn = [(prior, prior.draws(rng.random(PRIOR_DRAWS // conditions))) for prior in priors]
+        prior_draws = np.hstack([[x, prior.log_kappa(x)] for prior, x in drawn])
     for j, index in enumerate(np.ndindex(values.shape[1:])):
         by_draw = (x.reshape(shape) for x in (rows[:, j], *measures[..., j]))
         label = element_name(name, index)
-        yield Scale(label, first.on, str(first.prior), tuple(given), *by_draw, *np.hstack(prior_draws))
+        yield Scale(label, first.on, str(first.prior), tuple(given), *by_draw, *prior_draws)
 
 
 def quantiles(label: str, draws: np.ndarray) -> dict[str, float]:
@@ -95,6 +114,8 @@ def measure(density: Density, x: np.ndarray) -> np.ndarray:
     """The fields of a `Scale` from `log_kappa` to `prior_cdf`."""
     log_kappa, log_mass, log_ceiling = density.log_kappa(x), density.log_mass(), density.curve.log_ceiling()
     log_prior = density.prior._log_density(log_kappa) - log_mass
-    cdf = np.exp(density.logcdf(x) if POWERS[density.on] > 0 else density.logsf(x))
+    log_prior_of_sd, cdf = density.logpdf(x) + (1 - POWERS[density.on] / 2) * np.log(x), np.nan
+    with suppress(ValueError):
+        cdf = np.exp(density.logcdf(x) if POWERS[density.on] > 0 else density.logsf(x))
     ceiling = np.inf if log_ceiling is None else log_ceiling
-    return np.array(np.broadcast_arrays(log_kappa, ceiling, log_mass, log_prior, cdf))
+    return np.array(np.broadcast_arrays(log_kappa, ceiling, log_mass, log_prior, log_prior_of_sd, cdf))

@@ -11,6 +11,8 @@ from predcp._priors.plot import log_x_axis
 from predcp._report.depth import LayerScale, above_prior_median, networks, verdict
 from predcp._report.draws import Scale
 
+_COLOURS = {"prior": "C0", "posterior": "C1"}
+
 
 def draw(figure: Figure, scales: list[Scale]) -> Figure:
     rows = [
@@ -42,7 +44,7 @@ def _draw_network(layers: list[LayerScale], left: Axes, right: Axes) -> None:
         left.errorbar(numbers + shift, median, [median - low, high - median], fmt="o", label=label)
     left.set(yscale="log", ylabel="κ: median and 90% interval")
     left.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 0.97))
-    bars = right.bar(numbers, [above_prior_median(layer) for layer in layers], color="C1", width=0.6)
+    bars = right.bar(numbers, np.nan_to_num(list(map(above_prior_median, layers))), color="C1", width=0.6)
     right.bar_label(
         bars, list(map(verdict, layers)), padding=2, rotation=90 * (len(layers) > 5), fontsize="small"
     )
@@ -61,8 +63,11 @@ def _compare(axes: Axes, log_prior: np.ndarray, log_posterior: np.ndarray, label
     }
     ranges["prior"] = np.clip(ranges["prior"], *np.median(log_prior) + np.array([-15, 15]))
     for (name, ends), draws in zip(ranges.items(), (log_prior, log_posterior), strict=True):
+        if np.isnan(ends).any():
+            axes.plot([], [], " ", label=f"{name}: not computed")
+            continue
         counts, edges = np.histogram(draws, 30, tuple(np.clip(ends, -500, 500)))
         heights = counts / draws.size / np.diff(edges) * np.log(10)
-        axes.stairs(heights, np.exp(edges), fill=True, alpha=0.6, label=name)
+        axes.stairs(heights, np.exp(edges), fill=True, alpha=0.6, label=name, color=_COLOURS[name])
     log_x_axis(axes)
     axes.set_xlabel(label)

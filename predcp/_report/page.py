@@ -23,7 +23,7 @@ _NOTE = (
     "κ is in nats per row. Brackets hold 90% intervals. A conditional prior is averaged over the posterior "
     "of what it is given. Sensitivity is that of the posterior of log κ to raising one density to a power; "
     "the prior's is its density on log κ, and values above 0.05 matter. A dash is a figure that could not "
-    "be computed."
+    "be computed, or does not apply."
 )
 
 
@@ -62,7 +62,7 @@ def page(body: str) -> str:
 def _layers(layers: pd.DataFrame) -> str:
     cells = {
         "κ, posterior": [_interval(row, "kappa") for _, row in layers.iterrows()],
-        "Above its prior median": layers["above_prior_median"].map("{:.0%}".format),
+        "Above its prior median": layers["above_prior_median"].map(lambda share: _cell("{:.0%}", share)),
         "Verdict": layers["verdict"],
     }
     table = pd.DataFrame(cells, index=layers.index).reset_index(names=["Network", "Layer"])

@@ -1,6 +1,5 @@
 """Assemble a report."""
 
-import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,26 +9,26 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from pymc.variational.minibatch_rv import MinibatchRandomVariable
 
-from predcp._backend.graphs import known_shape, parents
-from predcp._backend.ops import Refusal, shape_of
+from predcp._backend.graphs import parents
 from predcp._bambi import fit as _bambi
 from predcp._priors.layerwise.network import Network
 from predcp._priors.prior import Prior
 from predcp._pymc.distribution import PredCPRV
-from predcp._report import depth
-from predcp._report.draws import Scale, conditional_density, flat, scales_of
+from predcp._report import depth, matching
+from predcp._report.blanks import blank_on_failure
+from predcp._report.draws import Scale, conditional_density, group, scales_of
+from predcp._report.pointwise import log_likelihood
 from predcp._report.simulation import kappa_ratios
+from predcp._storage import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_LOG_LIKELIHOODS = 200_000_000
 _NO_LOO = dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo", "pareto_k_max"], np.nan)
 
 
-class Report:
+class Report(Stored):
     """`summary` has a row for each PredCP variable, and `warnings` is a list of sentences."""
 
     def __init__(self, table: pd.DataFrame, warnings: list[str], scales: list[Scale]) -> None:
@@ -89,7 +88,8 @@ def report(
     idata : an ArviZ `DataTree`, or a CmdStanPy fit
         It is not changed. If it lacks the pointwise log-likelihood, that is computed from the model.
     model : a PyMC or Bambi model
-        With the data that it was fitted to. The default is the model in context.
+        The one that was fitted, which is checked against the fit. If `pm.set_data` has changed it since, a
+        copy with the fitted data is used. The default is the model in context.
     priors : {name: Prior}
         In place of a model, for a Stan fit. With no model there is no check by simulation.
     seed
@@ -101,64 +101,61 @@ def report(
     posterior = idata["posterior"].to_dataset()
     if priors is not None and model is not None:
         raise ValueError("Pass model or priors, not both: a model already holds its priors.")
-    if priors is None:
-        model, posterior = _as_model(model, posterior)
+    said, warnings = list[str](), list[str]()  # The first are about the fit, and the others about the report.
+    stored = group(idata, "log_likelihood", posterior)
+    if _bambi.is_model(model) and not _bambi.is_tidied(posterior):
+        stored = xr.Dataset()  # Bambi computes it as if it had un-centred the intercept.
     with np.errstate(all="ignore"):
-        found = _from_model(model, posterior, rng) if priors is None else _from_priors(priors, posterior, rng)
-        scales, ratios, warnings = found
-        pointwise = _log_likelihood(idata, posterior, model, warnings)
-        loo, loo_warnings = (_NO_LOO, []) if pointwise is None else summary.leave_one_out(pointwise)
-        total = None if pointwise is None else pointwise.sum(axis=-1)
-        rows = [summary.describe(scale, total) for scale in scales]
+        if priors is None:
+            model, posterior = _as_fitted(idata, model, said)
+            scales, ratios = _from_model(model, posterior, rng, warnings)
+        else:
+            scales, ratios = _from_priors(priors, posterior, rng, warnings), {}
+        total, loo = None, _NO_LOO
+        with blank_on_failure("There is no LOO, and no sensitivity to the likelihood", warnings):
+            pointwise = log_likelihood(stored, posterior, model, warnings)
+            total = pointwise.sum(axis=-1)
+        if total is not None:
+            with blank_on_failure("There is no LOO", warnings):
+                loo, unreliable = summary.leave_one_out(pointwise)
+                warnings += unreliable
+        rows = [summary.describe(scale, total, warnings) for scale in scales]
 
     table = pd.DataFrame(rows, index=pd.Index([scale.name for scale in scales], name="variable"))
-    table[["kappa_ratio", "kappa_ratio_se"]] = ratios
-    table = table.assign(divergences=(divergences := summary.divergences(idata)), **loo)
-    said = [
-        text
-        for name, row in table.iterrows()
-        for text in summary.scale_warnings(name, row, posterior.sizes["chain"])
-    ]
+    table[["kappa_ratio", "kappa_ratio_se"]] = [ratios.get(name, (np.nan, np.nan)) for name in table.index]
+    divergences = summary.divergences(group(idata, "sample_stats", posterior))
+    table = table.assign(divergences=divergences, **loo)
+    said += [text for scale in scales for text in summary.scale_warnings(scale, table.loc[scale.name])]
     if divergences > 0:
         said.append(
             f"The sampler diverged {divergences} time(s). Raise target_accept, or non-centre the effects."
         )
-    return Report(table, said + warnings + loo_warnings, scales)
+    return Report(table, said + warnings, scales)
 
 
-type _Found = tuple[list[Scale], list[tuple[float, float]], list[str]]
-
-
-def _from_model(model: pm.Model, posterior: xr.Dataset, rng: np.random.Generator) -> _Found:
-    variables = [x for x in model.free_RVs if isinstance(x.owner.op, PredCPRV)]
-    if not variables:
-        raise ValueError("model has no PredCP variable. Pass the model that replace_prior returned.")
-    for x in model.free_RVs:
-        if flat(posterior, x.name).shape[1:] != known_shape(x):
-            raise ValueError(f"{x.name!r} has another shape in idata than in model. Restore the fitted data.")
+def _from_model(
+    model: pm.Model, posterior: xr.Dataset, rng: np.random.Generator, warnings: list[str]
+) -> tuple[list[Scale], dict[str, tuple[float, float]]]:
     scales: list[Scale] = []
-    ratios, warnings = [], []
-    for variable in variables:
-        density = conditional_density(variable, posterior)
-        names = [x.name for x in parents(variable.owner.inputs[2:])]
+    ratios: dict[str, tuple[float, float]] = {}
+    for variable in (x for x in model.free_RVs if isinstance(x.owner.op, PredCPRV)):
+        name, density = variable.name, conditional_density(variable, posterior)
+        given = [x.name for x in parents(variable.owner.inputs[2:])]
         if isinstance(variable.owner.op.template, Network):
             # `resnet` builds the network and its reference together, so there is no slip to simulate.
-            scales += (layers := depth.layers_of(variable.name, posterior, density, names, rng))
-            ratios += [(np.nan, np.nan)] * len(layers)
+            scales += depth.layers_of(name, posterior, density, given, rng, warnings)
             continue
-        scales += (elements := list(scales_of(variable.name, posterior, density, names, rng)))
-        try:
-            ratios += kappa_ratios(model, variable, posterior, density, rng)
-        except Refusal as reason:
-            ratios += [(np.nan, np.nan)] * len(elements)
-            warnings.append(
-                f"The κ of {variable.name} could not be simulated, because {reason}. "
-                "Check its reference by hand."
-            )
-    return scales, ratios, warnings
+        scales += scales_of(name, posterior, density, given, rng, warnings)
+        with blank_on_failure(
+            f"The κ of {name} could not be simulated", warnings, "Check its reference by hand."
+        ):
+            ratios |= kappa_ratios(model, variable, posterior, density, rng)
+    return scales, ratios
 
 
-def _from_priors(priors: Mapping[str, Prior], posterior: xr.Dataset, rng: np.random.Generator) -> _Found:
+def _from_priors(
+    priors: Mapping[str, Prior], posterior: xr.Dataset, rng: np.random.Generator, warnings: list[str]
+) -> list[Scale]:
     if (
         not isinstance(priors, Mapping)
         or not priors
@@ -167,8 +164,8 @@ def _from_priors(priors: Mapping[str, Prior], posterior: xr.Dataset, rng: np.ran
         raise TypeError("priors must map each variable's name to a predcp.Prior, such as {'sd': prior}.")
     scales: list[Scale] = []
     for name, prior in priors.items():
-        scales += scales_of(name, posterior, lambda _, density=prior._density: density, [], rng)  # type: ignore[misc]
-    return scales, [(np.nan, np.nan)] * len(scales), []
+        scales += scales_of(name, posterior, lambda _, density=prior._density: density, [], rng, warnings)  # type: ignore[misc]
+    return scales
 
 
 def _as_idata(fit: Any) -> xr.DataTree:
@@ -185,38 +182,14 @@ def _as_idata(fit: Any) -> xr.DataTree:
     return fit
 
 
-def _as_model(model: Any, posterior: xr.Dataset) -> tuple[pm.Model, xr.Dataset]:
+def _as_fitted(idata: xr.DataTree, model: Any, warnings: list[str]) -> tuple[pm.Model, xr.Dataset]:
+    readings = [posterior := idata["posterior"].to_dataset()]
     if _bambi.is_model(model):
-        return _bambi.as_sampled(model, posterior)
+        can_check = matching.sampled_log_density(idata, posterior) is not None
+        model, readings = _bambi.as_sampled(model, posterior, can_check)
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     if not isinstance(model, pm.Model):
         raise TypeError("model must be the PyMC or Bambi model that was fitted. For a Stan fit, pass priors.")
-    return model, posterior
-
-
-def _log_likelihood(
-    idata: xr.DataTree, posterior: xr.Dataset, model: pm.Model | None, warnings: list[str]
-) -> np.ndarray | None:
-    """By chain, draw and observation, over all the observed variables."""
-    shape = posterior.sizes["chain"], posterior.sizes["draw"]
-    if "log_likelihood" in idata:
-        groups = idata["log_likelihood"].to_dataset()
-    elif model is None or not model.observed_RVs:
-        warnings.append("There is no log-likelihood, so no LOO. In Stan, generate it as log_lik.")
-        return None
-    elif _is_too_costly(model, np.prod(shape)):
-        warnings.append(
-            "LOO was skipped, as the data are in minibatches or too many. "
-            "Add a log_likelihood group to idata to get it."
-        )
-        return None
-    else:
-        fit = xr.DataTree.from_dict({"posterior": posterior})
-        groups = pm.compute_log_likelihood(fit, model=model, extend_inferencedata=False, progressbar=False)
-    return np.concatenate([flat(groups, str(name)).reshape(*shape, -1) for name in groups], axis=-1)
-
-
-def _is_too_costly(model: pm.Model, draws: int) -> bool:
-    observed = [model.rvs_to_values[y] for y in model.observed_RVs]
-    in_batches = any(isinstance(y.owner.op, MinibatchRandomVariable) for y in model.observed_RVs)
-    return in_batches or draws * sum(math.prod(shape_of(y)) for y in observed) > _MOST_LOG_LIKELIHOODS
+    if not any(isinstance(x.owner.op, PredCPRV) for x in model.free_RVs):
+        raise ValueError("model has no PredCP variable. Pass the model that replace_prior returned.")
+    return matching.as_fitted(idata, model, readings, warnings)

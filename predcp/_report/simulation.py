@@ -1,17 +1,20 @@
 """Simulate the κ that a model has, to hold against the κ that its prior assumes.
 
 This is done at a tiny scale, where any slab is idle and the KL divergence is half the Fisher information
-times the squared move of the predictor. All but the scale's own coefficients stays at a posterior draw.
-The evidence and joint divergences vanish to that order, so the Fisher limit of their reference stands in.
+times the squared move of the predictor. All but the scale's own coefficients is held at a posterior draw,
+and the result is averaged over such draws. The evidence and joint divergences vanish to that order, so the
+Fisher limit of their reference stands in.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import xarray as xr
+from numpy.typing import ArrayLike
 from pymc.distributions.distribution import support_point
 from pymc.pytensorf import reseed_rngs
 from pytensor.graph.traversal import ancestors
@@ -25,12 +28,13 @@ from predcp._families import FAMILIES
 from predcp._priors.density import POWERS, Density
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.reader.likelihood import Likelihood
-from predcp._report.draws import flat
+from predcp._report.draws import element_name, flat
 
-_KAPPA = 1e-12
 _OFF = 1e-40
 """A variance is multiplied by this to switch its component off."""
-_DRAWS = 300
+_DRAWS, _REDRAWS = 100, 4
+"""Draws of the posterior, and of the coefficients at each."""
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
 def kappa_ratios(
@@ -39,56 +43,98 @@ def kappa_ratios(
     posterior: xr.Dataset,
     density: Callable[[int], Density],
     rng: np.random.Generator,
-) -> list[tuple[float, float]]:
+) -> dict[str, tuple[float, float]]:
     """For each element of the scale, the simulated κ over the assumed κ, and its standard error."""
     likelihood = Likelihood.reached_by(scale, model)
-    nuisance = pt.constant(1.0) if likelihood.nuisance is None else likelihood.nuisance
-    outputs, draw = [likelihood.predictor, nuisance], int(rng.integers(len(flat(posterior, scale.name))))
-    given = {x for x in ancestors(scale.owner.inputs) if is_random_variable(x)}
+    predictor, eta = likelihood.predictor, pt.tensor(shape=(None, *likelihood.shape), dtype="float64")
+    weight = pt.exp(_log_information(likelihood, eta)) + pt.zeros_like(eta)
+    upstream, given = set(ancestors([predictor, weight])), set(ancestors(scale.owner.inputs))
+    fitted = {x: flat(posterior, x.name) for x in model.free_RVs if x in upstream}
+    draws = rng.integers(len(fitted[scale]), size=_DRAWS)
+    kappa = float(np.finfo(pytensor.config.floatX).eps) ** 0.75  # Tiny, yet not lost to rounding.
 
     # The reference is the model without this component, nor any other PredCP one that the prior is not given.
-    upstream = set(ancestors(outputs))
-    off = [x for x in model.free_RVs if x in upstream and x not in given and isinstance(x.owner.op, PredCPRV)]
-    point = {x: flat(posterior, x.name)[draw] * _OFF ** (1 / POWERS[x.owner.op.template.on]) for x in off}
-    others = [x for x in model.free_RVs if x in upstream and x not in off]
-    point |= {x: flat(posterior, x.name)[draw] for x in others if set(off).isdisjoint(ancestors([x]))}
-    at_mean = interpreted(list(point), [_at_mean(output, point) for output in outputs])
-    reference = at_mean(*point.values())
+    off = [x for x in fitted if x not in given and isinstance(x.owner.op, PredCPRV)]
+    held = {x: values for x, values in fitted.items() if set(off).isdisjoint(ancestors([x]))}
+    held |= {x: fitted[x] * np.power(_OFF, 1 / POWERS[x.owner.op.template.on]) for x in off}
+    at_mean = interpreted(list(held), [_at_mean(predictor, held)])
+    point = {x: values[draws[0]] for x, values in held.items()}
 
-    def matters(x: TensorVariable) -> bool:
-        changed = at_mean(*(point | {x: point[x] + (rng.random(np.shape(point[x])) + 1)}).values())
-        return not all(
-            np.allclose(a, b, rtol=1e-12, atol=1e-9) for a, b in zip(changed, reference, strict=True)
-        )
+    def effect(x: TensorVariable, step: ArrayLike, on: Collection[TensorVariable] = ()) -> np.ndarray:
+        start = point | {y: fitted[y][draws[0]] for y in on}
+        return at_mean(*(start | {x: start[x] + step}).values())[0] - at_mean(*start.values())[0]
 
-    # What has no effect while the components are off is one of their coefficients, and is drawn afresh.
-    held = [x for x in point if x in given or x in off or not x.dtype.startswith("float") or matters(x)]
-    point = {x: point[x] for x in held}
+    def matters(x: TensorVariable, on: Collection[TensorVariable] = ()) -> bool:
+        return not np.allclose(effect(x, rng.random(point[x].shape) + 1, on), 0, atol=1e-9)
 
-    family = FAMILIES[likelihood.family]
-    log_size, location = family.standardise(*reference)
-    information = np.exp(log_size + family.log_information(location))
-    simulate = interpreted(list(point), [likelihood.predictor])
+    # What has no effect while the components are off is a coefficient. All but another's are drawn afresh.
+    free = [x for x in held if x not in given and x not in off and x.dtype.startswith("float")]
+    own = {x for x in free if not matters(x) and (matters(x, [scale]) or not matters(x, off))}
+    own = own - set(ancestors([weight])) | {x for x in fitted if x not in held and scale in ancestors([x])}
+    kept = [x for x in held if x not in own]
+    has_intercept = any(np.allclose(effect(x, 1.0), 1, atol=1e-3) for x in free)
+
+    simulate = interpreted(kept, [_at_mean(predictor, {*held, *ancestors(own)})])
+    at_fit = interpreted(list(fitted), [predictor])
+    weigh = interpreted([eta, *fitted], [weight])
     generators = [x for x in simulate.get_shared() if isinstance(x.type, RandomType)]
 
-    def predictor(value: np.ndarray, seed: int) -> np.ndarray:
-        reseed_rngs(generators, seed)
-        return simulate(*(point | {scale: value}).values())[0]
+    def ratios_at(draw: int) -> Iterator[float]:
+        point, whole = {x: held[x][draw] for x in kept}, [values[draw] for values in fitted.values()]
+        reference = np.broadcast_to(at_mean(*(values[draw] for values in held.values()))[0], likelihood.shape)
+        if has_intercept:
+            reference = _refitted(reference, at_fit(*whole)[0], lambda etas: weigh(etas, *whole)[0])
+        information = weigh(reference[None], *whole)[0]
 
-    assumed = density(draw)
-    if isinstance(assumed.curve, Marginal):
-        assumed = replace(assumed, curve=assumed.curve.fisher)
-    ratios = []
-    for index in np.ndindex(np.shape(point[scale])):
-        moved = np.array(point[scale])
-        moved[index] = assumed.from_log_kappa(np.log([_KAPPA]))[0]
-        kl = [
-            np.mean(information * (predictor(moved, seed) - predictor(point[scale], seed)) ** 2)
-            / (2 * _KAPPA)
-            for seed in rng.integers(2**31, size=_DRAWS)
-        ]
-        ratios.append((float(np.mean(kl)), float(np.std(kl) / np.sqrt(_DRAWS))))
-    return ratios
+        def simulated(value: np.ndarray, seed: int) -> np.ndarray:
+            reseed_rngs(generators, seed)
+            return simulate(*(point | {scale: value}).values())[0]
+
+        tiny = _fisher_limit(density(draw)).from_log_kappa(np.log([kappa]))[0]
+        for index in np.ndindex(np.shape(point[scale])):
+            moved = np.array(point[scale])
+            moved[index] = tiny
+            seeds = rng.integers(2**31, size=_REDRAWS)
+            moves = (simulated(moved, seed) - simulated(point[scale], seed) for seed in seeds)
+            yield np.mean([np.mean(information * move**2) for move in moves]) / (2 * kappa)
+
+    ratios = np.array([list(ratios_at(draw)) for draw in draws])
+    if np.isnan(ratios).any():
+        raise ValueError("the predictor is not a number when its scale is near zero")
+    names = [element_name(scale.name, index) for index in np.ndindex(fitted[scale].shape[1:])]
+    return {
+        name: (x.mean(), x.std(ddof=1) / np.sqrt(_DRAWS)) for name, x in zip(names, ratios.T, strict=True)
+    }
+
+
+def _log_information(likelihood: Likelihood, eta: TensorVariable) -> TensorVariable:
+    family = FAMILIES[likelihood.family]
+    log_size, location = family.standardise(eta, 1.0 if likelihood.nuisance is None else likelihood.nuisance)
+    return log_size + family.log_information(location)
+
+
+def _fisher_limit(density: Density) -> Density:
+    return replace(density, curve=density.curve.fisher) if isinstance(density.curve, Marginal) else density
+
+
+def _refitted(
+    reference: np.ndarray, fitted: np.ndarray, weigh: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Shift the reference by as much as its intercept would move if it were fitted without the components.
+
+    A prior that is not given the intercept assumes a fixed offset in its place. The fitted intercept is no
+    match for that, since it trades off against the mean of the effects. Newton's method zeroes the sum over
+    rows of the information's integral from the reference to the fit: under a canonical link, the score.
+    """
+    for _ in range(20):
+        gap = fitted - reference
+        score = np.sum(
+            gap * np.tensordot(_WEIGHTS / 2, weigh(reference + np.multiply.outer((_NODES + 1) / 2, gap)), 1)
+        )
+        reference = reference + np.clip(step := score / weigh(reference[None]).sum(), -1, 1)
+        if abs(step) < 0.02:
+            break
+    return reference
 
 
 def _at_mean(output: TensorVariable, held: Collection[TensorVariable]) -> TensorVariable:
