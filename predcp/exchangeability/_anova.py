@@ -118,10 +118,7 @@ def _upper_bound(joints: Sequence[np.ndarray], level: float) -> float:
         degrees = 2 * (square.value / square.se) ** 2
         return square.value * (degrees / stats.chi2.ppf(tail, degrees) - 1)
 
-    between, within = (
-        pooled([_between(cells) for cells in joints]),
-        pooled([_within(cells) for cells in joints]),
-    )
+    between, within = (pooled([square(cells) for cells in joints]) for square in (_between, _within))
     replicates = joints[0].shape[1]
     estimate = max(between.value - within.value / replicates, 0.0)
     return float(estimate + np.hypot(margin(between, level), margin(within, 1 - level) / replicates))

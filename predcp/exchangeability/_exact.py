@@ -92,10 +92,7 @@ def refine(runner: Runner, datasets: Sequence[Data], sampled: Findings, seeds: i
         for one in (figures, *found):
             if one.zeros:
                 return one
-        mean, variance = (
-            mean_of([one.mean.value for one in found]),
-            mean_of([one.order.value for one in found]),
-        )
+        mean, variance = mean_of([x.mean.value for x in found]), mean_of([x.order.value for x in found])
         return replace(figures, mean=mean, fixed_seed=variance)
 
     found = [refined(sampled.datasets[d], data, d) for d, data in enumerate(datasets)]

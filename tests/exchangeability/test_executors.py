@@ -122,6 +122,11 @@ def serial(advi):
     return check_coin(advi)
 
 
+@pytest.mark.parametrize(
+    "executor",
+    ["processes", "threads", *(pytest.param(name, marks=pytest.mark.slow) for name in ("dask", "client"))],
+    indirect=True,
+)
 def test_a_pymc_rule_gives_the_serial_result(executor, advi, serial):
     assert serial.noise_floor > 0
     assert rules.figures(check_coin(advi, executor)) == rules.figures(serial)

@@ -56,7 +56,8 @@ def compile_lock() -> Iterator[None]:
 def _compiled_once[T](build: Callable[["Graphs"], T]) -> functools.cached_property[T]:
     def in_turn(graphs: "Graphs") -> T:
         with compile_lock():
-            return vars(graphs).get(build.__name__) or vars(graphs).setdefault(build.__name__, build(graphs))
+            built = vars(graphs)  # Another thread may have had its turn first.
+            return built.get(build.__name__) or built.setdefault(build.__name__, build(graphs))
 
     return functools.cached_property(in_turn)
 
