@@ -1,40 +1,122 @@
-"""Open the pickles of format 1, which name the private modules and attributes of commit 20a9c03."""
+"""Open the pickles of format 1, which name the private modules and attributes of commit 20a9c03.
+
+Importing this puts each of those names back. Where attributes changed, the name is of a subclass that
+converts them, and then makes itself an instance of today's class. A curve's symbolic fields keep their
+order, since that is how a PyMC op matches them to its inputs.
+"""
 
 import sys
 from importlib import import_module
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from predcp._backend import arrays as xp
+from predcp._bambi.priors import SdBuilder
+from predcp._curves import Rescaled, RowSum
+from predcp._families import FAMILIES, Family, even_odds
+from predcp._families.bernoulli import EvenOddsKL, LogisticEvidence
+from predcp._families.normal import GaussianEvidence
+from predcp._priors.kappa import as_kappa_prior
+from predcp._pymc.coordinates import LogTotalSd
+from predcp._reference.black_box import BlackBox, Simulation
+from predcp._reference.component import Component
+from predcp._reference.design import Design, matrix
+from predcp._reference.glm import GLM
 
 _MOVED = {
-    "predcp._math": "predcp._backend.arrays",
-    "predcp._glm": "predcp._reference.glm",
-    "predcp._design": "predcp._reference.design",
-    "predcp._snapshot": "predcp._reference.snapshot",
-    "predcp._likelihood": "predcp._reference.likelihood",
-    "predcp._simulated.black_box": "predcp._reference.black_box",
-    "predcp._simulated.estimate": "predcp._reference.estimate",
-    "predcp._simulated.predictor": "predcp._reference.predictor",
-    "predcp._simulated.sampler": "predcp._reference.sampler",
-    "predcp._density": "predcp._priors.density",
-    "predcp._prior": "predcp._priors.prior",
-    "predcp._transfer": "predcp._priors.transfer",
-    "predcp._networks.layer": "predcp._priors.layerwise.layer",
-    "predcp._networks.network": "predcp._priors.layerwise.network",
-    "predcp._networks.prior": "predcp._priors.layerwise.prior",
-    "predcp._kappa.base": "predcp._priors.kappa.base",
-    "predcp._kappa.from_draws": "predcp._priors.kappa.from_draws",
-    "predcp._kappa.log_cauchy": "predcp._priors.kappa.log_cauchy",
-    "predcp._kappa.pymc_dist": "predcp._priors.kappa.pymc_dist",
-    "predcp._kappa.r2": "predcp._priors.kappa.r2",
-    "predcp._kappa.tail": "predcp._priors.kappa.tail",
-    "predcp._replace.replace": "predcp._pymc.replace",
-    "predcp._bambi": "predcp._bambi.priors",
+    "_math": "_backend.arrays",
+    "_glm": "_reference.glm",
+    "_design": "_reference.design",
+    **{f"_simulated.{name}": f"_reference.{name}" for name in ("black_box", "estimate")},
+    **{f"_{name}": f"_priors.{name}" for name in ("density", "prior", "transfer")},
+    **{f"_networks.{name}": f"_priors.layerwise.{name}" for name in ("network", "prior")},
+    **{f"_kappa.{x}": f"_priors.kappa.{x}" for x in ("from_draws", "log_cauchy", "pymc_dist", "r2", "tail")},
+    "_replace.replace": "_pymc.replace",
+    "_bambi": "_bambi.priors",
 }
-FIRST_HOMES = {new: old for old, new in _MOVED.items()}
-"""The checker's cache knows a class or function by the module that it was released in."""
+FIRST_HOMES = {f"predcp.{new}": f"predcp.{old}" for old, new in _MOVED.items()}
+"""The checker's cache knows a class or a function by the module that it was first released in."""
 
+
+def _become(old: Any, attributes: dict[str, Any]) -> None:
+    object.__setattr__(old, "__class__", type(old).__base__)
+    vars(old).update(attributes)
+
+
+def _at_unit_parameters(family: Family) -> Family:
+    """A family held no parameters, so it opens without them."""
+    return type(family)(*np.ones(len(family.parameter_names())))
+
+
+class _Rows(RowSum):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        shape = state.pop("family")
+        if isinstance(shape, Family):
+            shape = _at_unit_parameters(shape).expected_kl(0.0).shape  # type: ignore[union-attr]
+        _become(self, state | {"shape": shape})
+
+
+class _FairCoin(RowSum):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        del state["family"]
+        _become(self, state | {"shape": EvenOddsKL()})
+
+
+class _GLM(GLM):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """It held each row's size and location, from which the offset and the parameter follow."""
+        kind, log_size, location = type(state["_family"]), state["_log_size"], state["_location"]
+        parameter = xp.exp(-log_size / 2 if kind.name == "normal" else log_size)
+        offset = location + (log_size if kind.name in ("poisson", "negative_binomial") else np.float64(0))
+        design = state["_design"]
+        if state.get("_columns"):
+            snapshot, scales = state["_columns"]
+            design = Design(design.squares, design.variances, matrix(snapshot._source), scales)
+        family = kind(*[parameter] * len(kind.parameter_names()))
+        weights = state["_share"] * state["_total_weight"]
+        _become(self, {"_reference": Component(family, design, offset, weights)})
+
+
+class _BlackBox(BlackBox):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        del state["_is_random"]
+        _become(self, {"_reference": Simulation(state.pop("_estimate"), state.pop("_log_factor")), **state})
+
+
+class _Builder(SdBuilder):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        sources = {state["nuisance"]: state["source"].parameter} if state["nuisance"] else {}
+        arguments = state["arguments"] | dict.fromkeys(sources, 1.0)
+        components = [GLM.from_variance(column, **arguments)._reference for column in state["v"].T]
+        options = {"kappa_prior": as_kappa_prior(state["kappa_prior"]), "divergence": state["divergence"]}
+        _become(self, {"components": components, "sources": sources, **options})
+
+
+_RENAMED: dict[str, dict[str, Any]] = {
+    "_bambi": {"_Builder": _Builder, "_Source": SimpleNamespace},
+    "_curves.fair_coin": {"FairCoin": _FairCoin, "_interpolated": even_odds.interpolated},
+    "_curves.fixed": {"_FewRows": _Rows},
+    "_curves.marginal": {"Marginal": Rescaled},
+    "_curves.rows": {"Rows": _Rows},
+    "_families.bernoulli": {"Binomial": FAMILIES["binomial"]},
+    "_families.evidence": {"BernoulliEvidence": LogisticEvidence, "NormalEvidence": GaussianEvidence},
+    "_glm": {"GLM": _GLM},
+    "_pymc.horseshoe": {"_LogTotalSd": LogTotalSd},
+    "_simulated.black_box": {"BlackBox": _BlackBox},
+    "_snapshot": {"Snapshot": SimpleNamespace},
+}
+
+
+def _put_back(module: str, names: dict[str, Any]) -> None:
+    for path in (f"predcp.{module}".rpartition(".")[0], f"predcp.{module}"):
+        sys.modules.setdefault(path, ModuleType(path))
+    vars(sys.modules[path]).update({name: x for name, x in names.items() if not name.startswith("__")})
+
+
+import_module("predcp._pymc.horseshoe")  # It still exists, and must not be shadowed.
 for _old, _new in _MOVED.items():
-    _module = import_module(_new)
-    sys.modules.setdefault(_parent := _old.rpartition(".")[0], ModuleType(_parent))
-    vars(sys.modules.setdefault(_old, _module)).update(
-        {name: value for name, value in vars(_module).items() if name in ("_Builder", "_Source")}
-    )
+    _put_back(_old, vars(import_module(f"predcp.{_new}")))
+for _old, _names in _RENAMED.items():
+    _put_back(_old, _names)

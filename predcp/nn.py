@@ -9,15 +9,16 @@ from typing import Any, Self
 import numpy as np
 
 from predcp._backend import inputs
-from predcp._backend.arrays import Array, is_symbolic
+from predcp._backend.arrays import Array
 from predcp._curves.spline import Spline
+from predcp._families import Family
 from predcp._priors.density import POWERS, Density
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
 from predcp._priors.prior import Prior
+from predcp._reference.component import say_if_information_is_used
 from predcp._reference.estimate import Estimate
-from predcp._reference.likelihood import Likelihood
 from predcp._reference.predictor import Predictor, as_predictor
-from predcp._reference.sampler import Sampler, likelihood_of, pair_count
+from predcp._reference.sampler import Sampler, family_of, pair_count
 
 try:
     import jax
@@ -35,7 +36,7 @@ class _Setting:
 
     predictor: Predictor
     structure: Any
-    likelihood: Likelihood
+    family: Family
     prior: KappaPrior
     on: str
     pairs: int
@@ -58,7 +59,7 @@ class TaskPrior:
         From weights shaped like `phi` to the linear predictor, or the logits, of some fixed training rows.
     phi : dict
         From each module's name to its weights: an array or any pytree.
-    family, draws, seed, sigma, trials, alpha
+    family, draws, seed, **parameters
         As in `BlackBox`. Every refresh uses the same draws.
     on, kappa_prior
         As in `PredCP`. The modules' κ are independent.
@@ -82,9 +83,7 @@ class TaskPrior:
         kappa_prior: Any = None,
         draws: int = 32,
         seed: Any = None,
-        sigma: Any = None,
-        trials: Any = None,
-        alpha: Any = None,
+        **parameters: Any,
     ) -> None:
         if not callable(predict):
             raise TypeError(f"predict must be a function of the weights, not a {type(predict).__name__}.")
@@ -94,9 +93,12 @@ class TaskPrior:
         leaves, structure = jax.tree.flatten(dict(phi))
         leaves = [jax.numpy.asarray(inputs.array(leaf, "phi")) for leaf in leaves]
         predictor = as_predictor(lambda parts: predict(structure.unflatten(parts)), leaves)
-        likelihood = likelihood_of(predictor(leaves), family, sigma=sigma, trials=trials, alpha=alpha)
-        if prior._symbols() or is_symbolic(likelihood.nuisance):
-            raise ValueError("kappa_prior, sigma and alpha cannot depend on a PyMC variable here. Fix them.")
+        likelihood = family_of(predictor(leaves), family, parameters)
+        say_if_information_is_used(likelihood)
+        if prior._symbols() or likelihood._symbols():
+            raise ValueError(
+                "kappa_prior and the parameters cannot depend on a PyMC variable here. Fix them."
+            )
         seed = int(np.random.default_rng(seed).integers(2**63))
         self._setting = _Setting(predictor, structure, likelihood, prior, on, pairs, seed)
         self._curves = self._estimate(phi)
@@ -159,7 +161,7 @@ class TaskPrior:
         rng = np.random.default_rng(setting.seed)
         for module in sorted(phi):
             scales = [1.0 if path[0].key == module else None for path, _ in leaves]
-            sampler = Sampler(setting.predictor, values, scales, setting.likelihood, setting.pairs, rng)
+            sampler = Sampler(setting.predictor, values, scales, setting.family, setting.pairs, rng)
             estimate = Estimate.of(sampler, subject := f"The curve of the module {module!r}")
             # BlackBox would refuse, but a long training run should not end over the far tail of a curve.
             if (defect := estimate.defect()) and defect[1]:

@@ -1,19 +1,77 @@
 """Expected values from the definitions, by high-precision quadrature. Nothing here imports predcp."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import mpmath as mp
 import numpy as np
-from scipy import stats
+import pymc as pm
+from scipy import special, stats
 
-NUISANCE = {
-    "normal": {"sigma": 0.7},
-    "bernoulli": {},
-    "binomial": {"trials": 6},
-    "poisson": {},
-    "gamma": {"alpha": 3.0},
-    "negative_binomial": {"alpha": 2.5},
+
+class Row(NamedTuple):
+    """All that the tests need of a family. A row here enrols it in tests/test_families.py."""
+
+    parameters: dict
+    scipy: Callable
+    """The distribution of one observation, given η."""
+    pymc: Callable
+    """The same, given its name, η and the parameters."""
+    bambi: dict
+    kl: Callable | None = None
+    """From d = η − η0, e^η and e^η0. With it, the family joins the tests of curves and of networks too."""
+
+
+def _logistic_kl(d, odds, odds0):
+    return d * odds / (1 + odds) - mp.log((1 + odds) / (1 + odds0))
+
+
+ROWS = {
+    "normal": Row(
+        {"sigma": 0.7},
+        lambda eta: stats.norm(eta, 0.7),
+        pm.Normal,
+        {"family": "gaussian"},
+        lambda d, mean, mean0: d**2 / (2 * 0.7**2),
+    ),
+    "bernoulli": Row(
+        {},
+        lambda eta: stats.bernoulli(special.expit(eta)),
+        lambda name, eta, **rest: pm.Bernoulli(name, logit_p=eta, **rest),
+        {"family": "bernoulli"},
+        _logistic_kl,
+    ),
+    "binomial": Row(
+        {"trials": 6},
+        lambda eta: stats.binom(6, special.expit(eta)),
+        lambda name, eta, trials, **rest: pm.Binomial(name, trials, logit_p=eta, **rest),
+        {"family": "binomial", "response": "p(y, 6)"},
+        lambda *means: 6 * _logistic_kl(*means),
+    ),
+    "poisson": Row(
+        {},
+        lambda eta: stats.poisson(np.exp(eta)),
+        lambda name, eta, **rest: pm.Poisson(name, np.exp(eta), **rest),
+        {"family": "poisson"},
+        lambda d, mean, mean0: mean * d - mean + mean0,
+    ),
+    "gamma": Row(
+        {"alpha": 3.0},
+        lambda eta: stats.gamma(3.0, scale=np.exp(eta) / 3.0),
+        lambda name, eta, alpha, **rest: pm.Gamma(name, alpha, alpha / np.exp(eta), **rest),
+        {"family": "gamma", "link": "log"},
+        lambda d, mean, mean0: 3 * (mp.expm1(d) - d),
+    ),
+    "negative_binomial": Row(
+        {"alpha": 2.5},
+        lambda eta: stats.nbinom(2.5, 2.5 / (2.5 + np.exp(eta))),
+        lambda name, eta, **rest: pm.NegativeBinomial(name, np.exp(eta), **rest),
+        {"family": "negativebinomial"},
+        lambda d, mean, mean0: mean * d - (mean + 2.5) * mp.log((mean + 2.5) / (mean0 + 2.5)),
+    ),
 }
+NUISANCE = {family: row.parameters for family, row in ROWS.items() if row.kl}
 FAMILIES = list(NUISANCE)
 COVERED = [(family, divergence) for family in FAMILIES for divergence in ("kl", "fisher", "joint")]
 COVERED += [("normal", "evidence"), ("bernoulli", "evidence")]
@@ -24,30 +82,12 @@ OFFSET = np.array([0.0, -1.2, 0.7, -2.5])
 
 
 def likelihood(family, eta):
-    """The distribution of one observation, as SciPy has it."""
-    mean, p = np.exp(eta), 1 / (1 + np.exp(-eta))
-    return {
-        "normal": stats.norm(eta, 0.7),
-        "bernoulli": stats.bernoulli(p),
-        "binomial": stats.binom(6, p),
-        "poisson": stats.poisson(mean),
-        "gamma": stats.gamma(3.0, scale=mean / 3.0),
-        "negative_binomial": stats.nbinom(2.5, 2.5 / (2.5 + mean)),
-    }[family]
+    return ROWS[family].scipy(eta)
 
 
 def kl(family, eta, eta0):
     """KL[p(y | eta) ‖ p(y | eta0)]. test_curves.py holds these to sums over `likelihood`."""
-    mean, mean0, d = mp.exp(eta), mp.exp(eta0), eta - eta0
-    if family == "normal":
-        return d**2 / (2 * 0.7**2)
-    if family == "poisson":
-        return mean * d - mean + mean0
-    if family == "gamma":
-        return 3 * (mp.expm1(d) - d)
-    if family == "negative_binomial":
-        return mean * d - (mean + 2.5) * mp.log((mean + 2.5) / (mean0 + 2.5))
-    return (6 if family == "binomial" else 1) * (d * mean / (1 + mean) - mp.log((1 + mean) / (1 + mean0)))
+    return ROWS[family].kl(eta - eta0, mp.exp(eta), mp.exp(eta0))
 
 
 @cache

@@ -1,3 +1,5 @@
+import re
+
 import bambi as bmb
 import cloudpickle
 import numpy as np
@@ -112,7 +114,7 @@ def test_fit_predict_and_report():
     [
         ("y ~ x", {}, {}, "the model has none"),
         ("y ~ (1|g)", {}, {"terms": "x|g"}, r"the model has \['1\|g'\]"),
-        ("y ~ (1|g)", {"family": "t"}, {}, "StudentT likelihood"),
+        ("y ~ (1|g)", {"family": "laplace"}, {}, "Laplace likelihood"),
         ("hit ~ (1|g)", {"family": "bernoulli", "link": "probit"}, {}, "probit link"),
         ("hit ~ (1|g)", {"family": "bernoulli"}, {"kappa_prior": predcp.Tail(5, 0.1)}, "ceiling"),
         ("y ~ (1|g)", {}, {"divergence": "joint"}, "which set_bambi_priors does not recover. Use"),
@@ -125,3 +127,85 @@ def test_refusals(formula, options, arguments, message):
     with pytest.raises(ValueError, match=message):
         predcp.set_bambi_priors(model, **arguments)
     assert "PredCP" not in str(model)
+
+
+def with_prior(formula, *prior, **arguments):
+    return bmb.Model(formula, DATA, priors={"1|g": bmb.Prior(*prior, **arguments, noncentered=False)})
+
+
+WIDE = bmb.Prior("HalfNormal", sigma=9)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "v"),
+    [
+        ("Normal", {"mu": 3, "sigma": WIDE}, 1),
+        ("Normal", {"mu": bmb.Prior("Normal", mu=1, sigma=2), "tau": WIDE}, 1),
+        ("ZeroSumNormal", {"sigma": WIDE}, 0.9),
+    ],
+)
+def test_only_the_prior_of_the_sd_changes(name, arguments, v):
+    old, new = (with_prior("y ~ 0 + (1|g)", name, **arguments) for _ in range(2))
+    predcp.set_bambi_priors(new)
+    old.build(), new.build()
+    values = {"1|g": np.linspace(-1, 1, 10), "1|g_sigma": 0.5, "1|g_tau": 4.0, "1|g_mu": 0.7, "sigma": 1.3}
+    assert logp(new.backend.model, "1|g_sigma", **values) == logpdf(v, "normal", sigma=1.3)
+    for variable in {"1|g", "1|g_mu"} & set(old.backend.model.named_vars):
+        assert logp(new.backend.model, variable, **values) == logp(old.backend.model, variable, **values)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "reason"),
+    [
+        ("StudentT", {"nu": 4, "mu": 0, "sigma": WIDE}, "StudentT variable '1|g', which is not a known"),
+        ("Laplace", {"mu": 0, "b": WIDE}, "its Laplace prior has no sigma"),
+    ],
+)
+def test_effects_that_are_not_gaussian_are_refused_and_stay(name, arguments, reason):
+    model = with_prior("y ~ (x|g)", name, **arguments)
+    before = str(model)
+    with pytest.raises(ValueError, match=f"{re.escape(reason)}.* Leave it out of terms"):
+        predcp.set_bambi_priors(model)
+    assert str(model) == before
+    predcp.set_bambi_priors(model, "x|g")
+    assert f"1|g ~ {name}" in str(model)
+
+
+def test_an_unused_level_is_named_and_the_advice_works():
+    data = DATA.assign(f=pd.Categorical(DATA.f, categories=list("uvwz"), ordered=True))
+    with pytest.raises(ValueError, match=r"Column 'f\[z\]' of 'f\|g' is zero .*remove_unused_categories"):
+        predcp.set_bambi_priors(bmb.Model("y ~ (0 + f|g)", data, auto_scale=False))
+    model = bmb.Model("y ~ (0 + f|g)", data.assign(f=data.f.cat.remove_unused_categories()))
+    predcp.set_bambi_priors(model)
+    assert "PredCP" in str(model)
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("sparse", [False, True])
+def test_rows_with_no_exposure_a_potential_and_a_second_call(sparse, monkeypatch):
+    monkeypatch.setattr(bmb.config, "SPARSE_DOT", sparse)
+    data = DATA.assign(n=DATA.n * (DATA.f != "u"), k=DATA.k * (DATA.f != "u"))
+    potentials = [("1|g_sigma", lambda sd: -sd)]
+    model = bmb.Model("k ~ offset(log(n)) + (x|g)", data, family="poisson", potentials=potentials)
+    predcp.set_bambi_priors(model, kappa_prior=predcp.R2(3, 3))
+    predcp.set_bambi_priors(model)
+    model.build()
+    offset = np.log(DATA.n * data.k.sum() / data.n.sum())
+    expected = logpdf(DATA.x**2 * (data.n > 0), "poisson", offset=offset)
+    assert logp(model.backend.model, "x|g_sigma", **{"x|g_sigma": 0.5}) == expected
+    assert len(model.backend.model.potentials) == 1
+
+
+def test_the_printed_model_gives_the_sd_that_the_prior_implies():
+    model = bmb.Model("y ~ (1|g)", DATA, priors={"sigma": 2.0})
+    predcp.set_bambi_priors(model)
+    low, high = stats.halfcauchy(scale=2).interval(0.9)
+    assert f"median 2, 90% from {low:.3g} to {high:.3g}" in " ".join(str(model).split())
+
+
+def test_the_advice_for_a_formula_for_sigma_works():
+    model = bmb.Model(bmb.Formula("y ~ (1|g)", "sigma ~ 0 + x"), DATA)
+    model.build()
+    new = predcp.replace_prior(model.backend.model, "1|g_sigma")
+    expected = logpdf(1, "normal", sigma=np.exp(0.2 * DATA.x))
+    assert logp(new, "1|g_sigma", **{"1|g_sigma": 0.5, "sigma_x": 0.2}) == expected

@@ -196,22 +196,18 @@ def test_changing_a_small_x_leaves_the_reference_alone():
 
 
 @pytest.mark.parametrize("kind", [np.array, np.float32, pd.DataFrame, sparse.csr_array])
-def test_a_large_x_is_not_copied_and_a_change_to_it_is_never_silent(kind):
+def test_a_later_change_to_a_large_x_does_not_reach_the_reference(kind):
     values = np.float64(np.random.default_rng(0).normal(size=(22_000, 50)).astype("float32"))
     X = kind(values.copy())
     tracemalloc.start()
-    used, unused = GLM(X, "normal", sigma=0.7), GLM(X, "normal", sigma=0.7)
+    ref = GLM(X, "normal", sigma=0.7)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held < values.nbytes / 5
+    assert held < 1.7 * values.nbytes  # One copy, with its indices if it is sparse.
 
-    expected = joint(values).median()
-    assert Prior(used, on="variance", divergence="joint").median() == pytest.approx(expected)
     getattr(X, "iloc", X)[5, 7] = 1000.0
-    assert Prior(used, on="variance", divergence="joint").median() == pytest.approx(expected)
-    assert Prior(unused, on="sd").median() == pytest.approx(0.7 / np.sqrt((values**2).sum(axis=1).mean()))
-    with pytest.raises(ValueError, match=r"X has changed since this reference was built.*Build the"):
-        Prior(unused, on="sd", divergence="joint")
+    assert Prior(ref, on="variance", divergence="joint").median() == pytest.approx(joint(values).median())
+    assert Prior(ref, on="sd").median() == pytest.approx(0.7 / np.sqrt((values**2).sum(axis=1).mean()))
 
 
 @pytest.mark.parametrize(

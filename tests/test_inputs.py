@@ -1,6 +1,7 @@
 """Data as people hold it gives one answer, and bad input gives an error that names the argument."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -186,3 +187,24 @@ def with_prior(kappa_prior, family="bernoulli"):
 def test_bad_input(build, message):
     with pytest.raises((ValueError, TypeError), match=message):
         build()
+
+
+@pytest.mark.parametrize("hold", [pd.Categorical, pd.CategoricalIndex, partial(pd.Series, dtype="category")])
+def test_labels_that_are_read_as_numbers_give_a_warning(hold):
+    with pytest.warns(UserWarning, match="X is categorical.*get_dummies") as caught:
+        np.testing.assert_allclose(logpdf(hold([3, 0, 5, 0])), logpdf(X[:, 2]))
+    assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="offset is categorical"):
+        logpdf(X, offset=hold(OFFSET))
+
+
+@pytest.mark.parametrize("df", [1, 4])
+def test_a_slab_df_with_no_slab_gives_a_warning(df):
+    with pytest.warns(UserWarning, match="slab_df is ignored.*slab_scale"):
+        in_model(lambda: predcp.horseshoe("b", X, "poisson", slab_df=df))
+
+
+def test_parameters_may_be_none_but_not_misspelt():
+    np.testing.assert_array_equal(logpdf(X, sigma=None, trials=None, alpha=None), logpdf(X))
+    with pytest.raises(TypeError, match="unexpected keyword argument 'ofset'"):
+        logpdf(X, ofset=None)

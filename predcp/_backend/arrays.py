@@ -43,7 +43,7 @@ def is_traced(*values: Array) -> bool:
     return any(is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer) for value in values)
 
 
-def _either(
+def either(
     numeric: Callable[..., Array], symbolic: Callable[..., Array], in_jax: str | None = None
 ) -> Callable[..., Array]:
     """`in_jax` names the function for JAX arrays, if `numeric` does not serve them too."""
@@ -57,7 +57,7 @@ def _either(
 
 
 def _same(name: str) -> Callable[..., Array]:
-    return _either(getattr(np, name), getattr(pt, name), f"jax.numpy:{name}")
+    return either(getattr(np, name), getattr(pt, name), f"jax.numpy:{name}")
 
 
 def _log1mexp(x: Array) -> Array:
@@ -66,31 +66,31 @@ def _log1mexp(x: Array) -> Array:
 
 
 arctan2 = _same("arctan2")
-betainc = _either(special.betainc, pt.betainc, "jax.scipy.special:betainc")
+betainc = either(special.betainc, pt.betainc, "jax.scipy.special:betainc")
 clip = _same("clip")
-erfc = _either(special.erfc, pt.erfc, "jax.scipy.special:erfc")
+erfc = either(special.erfc, pt.erfc, "jax.scipy.special:erfc")
 exp = _same("exp")
 expm1 = _same("expm1")
 log = _same("log")
-log1mexp = _either(_log1mexp, pt.log1mexp)
+log1mexp = either(_log1mexp, pt.log1mexp)
 log1p = _same("log1p")
-log_ndtr = _either(special.log_ndtr, partial(normal_lcdf, 0.0, 1.0), "jax.scipy.special:log_ndtr")
-logsumexp = _either(special.logsumexp, pt.logsumexp, "jax.nn:logsumexp")
+log_ndtr = either(special.log_ndtr, partial(normal_lcdf, 0.0, 1.0), "jax.scipy.special:log_ndtr")
+logsumexp = either(special.logsumexp, pt.logsumexp, "jax.nn:logsumexp")
 maximum = _same("maximum")
 minimum = _same("minimum")
 moveaxis = _same("moveaxis")
 ones_like = _same("ones_like")
 searchsorted = _same("searchsorted")
-sigmoid = _either(special.expit, pt.sigmoid, "jax.nn:sigmoid")
-softplus = _either(special.softplus, pt.softplus, "jax.nn:softplus")
+sigmoid = either(special.expit, pt.sigmoid, "jax.nn:sigmoid")
+softplus = either(special.softplus, pt.softplus, "jax.nn:softplus")
 sqrt = _same("sqrt")
-stop_gradient = _either(np.asarray, disconnected_grad, "jax.lax:stop_gradient")
-unequal = _either(np.not_equal, pt.neq, "jax.numpy:not_equal")
+stop_gradient = either(np.asarray, disconnected_grad, "jax.lax:stop_gradient")
+unequal = either(np.not_equal, pt.neq, "jax.numpy:not_equal")
 where = _same("where")
 largest = _same("max")
 total = _same("sum")
-take = _either(lambda x, i: x[i], lambda x, i: pt.as_tensor(x)[i], "predcp._backend.arrays:_take_in_jax")
-_as_array = _either(np.asarray, pt.as_tensor, "jax.numpy:asarray")
+take = either(lambda x, i: x[i], lambda x, i: pt.as_tensor(x)[i], "predcp._backend.arrays:_take_in_jax")
+_as_array = either(np.asarray, pt.as_tensor, "jax.numpy:asarray")
 
 
 def _take_in_jax(x: Array, index: Array) -> Array:
@@ -119,6 +119,20 @@ def states(step: Callable[..., tuple[Array, ...]], start: tuple[Array, ...], xs:
     for index in range(count):
         found.append(step(xs[index], *found[-1]))
     return stack([state[0] for state in found[1:]], axis=0)
+
+
+def piecewise(
+    x: Array, threshold: float, *others: Array, below: Callable[..., Any], above: Callable[..., Any]
+) -> list[Array]:
+    """The outputs of `below(x, *others)` or of `above`, element by element.
+
+    A gradient flows through both, so each is given only values of x from its own side of the threshold.
+    """
+    small = x < threshold
+    if isinstance(small, np.ndarray) and (small.all() or not small.any()):
+        return list((below if small.all() else above)(x, *others))
+    near, far = below(where(small, x, threshold), *others), above(where(small, threshold, x), *others)
+    return [where(small, *pair) for pair in zip(near, far, strict=True)]
 
 
 def excess(x: Array, limit: Array) -> Array:

@@ -1,6 +1,7 @@
 """Cut a PyTensor graph loose from the data containers that it reads."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pytensor.tensor as pt
@@ -75,7 +76,25 @@ def is_fixed(variable: Variable) -> bool:
 
 
 def evaluate(variable: Variable) -> Any:
-    return compile_graph([], variable, mode=INTERPRETED, random_seed=0)()
+    """The value of a fixed graph. Its nodes are run one by one: compiling would cost more than they do."""
+    nodes = list(toposort([variable]))
+    storage = {x: [x.data if isinstance(x, Constant) else None] for x in ancestors([variable])}
+    for node in nodes:
+        storage |= {x: [None] for x in node.outputs if x not in storage}
+        node.op.make_thunk(node, storage, {x: [False] for x in node.outputs}, [], impl="py")()
+    return storage[variable][0]
+
+
+@contextmanager
+def initial_values_aside(model: Any) -> Iterator[dict[Variable, Any]]:
+    """PyMC will not copy a model that has initial values. Its own transforms set them aside like this."""
+    starts = {x: start for x, start in model.rvs_to_initial_values.items() if start is not None}
+    try:
+        for x in starts:
+            model.set_initval(x, None)
+        yield starts
+    finally:
+        model.rvs_to_initial_values.update(starts)
 
 
 def known_shape(variable: Variable) -> tuple[int | None, ...]:

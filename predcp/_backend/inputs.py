@@ -1,7 +1,10 @@
 """Turn what users pass into float64 arrays or frozen graphs, or say what is wrong with it."""
 
 import numbers
+import os
+import warnings
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +18,11 @@ from predcp._backend.arrays import Array
 from predcp._backend.graphs import evaluate, freeze, is_fixed, known_shape
 
 type Sign = Literal["any", "non-negative", "positive"]
+
+
+def warn(message: str) -> None:
+    """Attribute the warning to the user's own line."""
+    warnings.warn(message, stacklevel=2, skip_file_prefixes=(f"{Path(__file__).parents[1]}{os.sep}",))
 
 
 def choice(value: Any, name: str, known: Collection[str]) -> str:
@@ -43,10 +51,10 @@ def count(value: Any, name: str, least: int = 1, most: float = np.inf) -> int:
     return int(value)
 
 
-def array(value: Any, name: str) -> Array:
+def array(value: Any, name: str, log_of_zero: bool = False) -> Array:
     """Return a finite float64 array, a CSR matrix, or a graph if the value is random.
 
-    An array that JAX is tracing is returned as it is.
+    An array that JAX is tracing is returned as it is. `log_of_zero` admits −∞.
     """
     if xp.is_traced(value):
         return value
@@ -58,14 +66,15 @@ def array(value: Any, name: str) -> Array:
             return _random(value, name)
         value = evaluate(value)
     values = _floats(value, name)
-    if not np.isfinite(values.data if sparse.issparse(values) else values).all():
+    entries = values.data if sparse.issparse(values) else values
+    if not np.isfinite(np.maximum(entries, 0) if log_of_zero else entries).all():
         raise ValueError(f"{name} has missing, NaN or infinite values. Drop or impute them first.")
     return values
 
 
-def vector(value: Any, name: str, sign: Sign = "any") -> Array:
+def vector(value: Any, name: str, sign: Sign = "any", log_of_zero: bool = False) -> Array:
     """Return a scalar or a vector. A random value of the wrong sign becomes NaN, and its density −∞."""
-    values = array(value, name)
+    values = array(value, name, log_of_zero)
     if values.ndim > 1:
         raise ValueError(
             f"{name} must be a number or a vector, but has {values.ndim} dimensions. Flatten it."
@@ -88,7 +97,7 @@ def vector(value: Any, name: str, sign: Sign = "any") -> Array:
 
 def length(values: Array) -> int | None:
     """The length of the first axis; None for a scalar, or if only a value could tell."""
-    shape = values.type.shape if isinstance(values, Variable) else values.shape
+    shape = values.type.shape if isinstance(values, Variable) else np.shape(values)
     return shape[0] if shape else None
 
 
@@ -116,6 +125,14 @@ def _floats(value: Any, name: str) -> Array:
         value = sparse.csr_matrix(value.reshape(-1, 1) if value.ndim == 1 else value)
         return sparse.csr_matrix(
             (_floats(value.data, name), value.indices, value.indptr), value.shape, copy=True
+        )
+    if (
+        isinstance(getattr(value, "dtype", None), pd.CategoricalDtype)
+        and value.dtype.categories.dtype.kind in "biuf"
+    ):
+        warn(
+            f"{name} is categorical, and its labels are read as numbers. If they are groups, encode them "
+            "with pd.get_dummies; if they are numbers, say so with .astype(float)."
         )
     if isinstance(value, np.ma.MaskedArray):
         return np.where(value.mask, np.nan, _floats(value.data, name))

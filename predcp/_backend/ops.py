@@ -1,15 +1,17 @@
 """What is known about PyTensor's ops. Whatever is not listed here is never assumed to be linear."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pymc.distributions.timeseries import RandomWalkRV
-from pytensor.compile.builders import OpFromGraph
+from pymc import Continuous
+from pymc.distributions.distribution import support_point
+from pymc.distributions.multivariate import ZeroSumNormalRV
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.traversal import walk
 from pytensor.sparse.math import StructuredDot
 from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
@@ -19,12 +21,36 @@ from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor, Subtensor
 
-from predcp._backend.graphs import evaluate, freeze, is_fixed, is_random_variable, known_shape, substitute
+from predcp._backend.graphs import (
+    evaluate,
+    freeze,
+    is_fixed,
+    is_random_variable,
+    known_shape,
+    parents,
+    substitute,
+)
 from predcp._backend.private_api import printed_name
 
 _SELECT = (
     *(ViewOp, DimShuffle, Reshape, SpecifyShape, Alloc, Repeat),
     *(Subtensor, AdvancedSubtensor, ScalarFromTensor, TensorFromScalar),
+)
+_EXPONENTS = {
+    **{ps.Sqrt: [0.5], ps.Sqr: [2.0], ps.Reciprocal: [-1.0], ps.Abs: [1.0], ps.Sign: [0.0]},
+    ps.TrueDiv: [1.0, -1.0],
+}
+_ANALYTIC = (
+    ps.Exp,
+    ps.Log,
+    ps.Log1p,
+    ps.Pow,
+    ps.Sqr,
+    ps.Sqrt,
+    ps.Reciprocal,
+    ps.Sigmoid,
+    ps.Softplus,
+    ps.TrueDiv,
 )
 
 
@@ -72,12 +98,38 @@ def is_matrix_product(node: Apply) -> bool:
     return isinstance(node.op.core_op if isinstance(node.op, Blockwise) else node.op, Dot | StructuredDot)
 
 
-def inner_graph(variable: Variable) -> Variable | None:
-    """The graph inside an op that only wraps one, such as an einsum or a random walk."""
-    op = variable.owner.op if variable.owner else None
-    if isinstance(op, RandomWalkRV) or (isinstance(op, OpFromGraph) and not is_random_variable(variable)):
-        return freeze_with_shapes(op.fgraph.bind(variable.owner.inputs)[variable.index])
-    return None
+def exponents(x: Variable) -> list[float] | None:
+    """If |x| is a product of powers of the sizes of its op's inputs, those powers."""
+    if is_elemwise(x, ps.Mul):
+        return [1.0] * len(x.owner.inputs)
+    if is_elemwise(x, ps.Pow) and is_fixed(x.owner.inputs[1]):
+        powers = np.unique(evaluate(x.owner.inputs[1]))
+        return [float(powers[0]), 0.0] if len(powers) == 1 else None
+    return next((powers for kind, powers in _EXPONENTS.items() if is_elemwise(x, kind)), None)
+
+
+def may_be_zero(x: Variable) -> bool:
+    """False only if x is an analytic function of continuous variables, which no set of them can make zero."""
+
+    def sources(y: Variable) -> list[Variable]:
+        if y.owner is None or is_random_variable(y) or isinstance(y.owner.op, Shape | Shape_i):
+            return []
+        if (
+            is_elemwise(y, ps.Switch)
+            and is_fixed(other := y.owner.inputs[2])
+            and np.isnan(evaluate(other)).all()
+        ):
+            return y.owner.inputs[1:2]  # Its condition only marks invalid values.
+        return y.owner.inputs
+
+    def is_smooth(y: Variable) -> bool:
+        if is_random_variable(y):
+            return y.dtype.startswith("float") and isinstance(y.owner.op, Continuous | ZeroSumNormalRV)
+        if not sources(y) or not parents([y]) or hasattr(y.tag, "part_of"):
+            return True
+        return bool(summed_inputs(y.owner) or multiplied_inputs(y.owner) or is_elemwise(y, *_ANALYTIC))
+
+    return not all(map(is_smooth, walk([x], sources)))
 
 
 def freeze_with_shapes(variable: Variable) -> Variable:
@@ -94,6 +146,16 @@ def freeze_with_shapes(variable: Variable) -> Variable:
     return substitute(freeze(variable), without_shape)
 
 
+def at_centre(output: Variable, held: Collection[Variable] = ()) -> Variable:
+    """Put each random variable that is not held where PyMC would start it."""
+
+    def centre(x: Variable) -> Variable | None:
+        free = is_random_variable(x) and x not in held
+        return at_centre(freeze_with_shapes(support_point(x)), held) if free else None
+
+    return substitute(output, centre)
+
+
 def is_zero(x: Variable | None) -> bool:
     return x is None or (is_fixed(x) and not np.any(evaluate(x)))
 
@@ -105,6 +167,10 @@ def shape_of(variable: Variable) -> tuple[int, ...]:
     return tuple(map(int, shape))  # type: ignore[arg-type]
 
 
+def broadcast(x: Variable, shape: tuple[int, ...]) -> Variable:
+    return x if shape_of(x) == shape else pt.broadcast_to(x, shape)
+
+
 def with_inputs(variable: Variable, inputs: Sequence[Any]) -> Variable:
     return variable.owner.op.make_node(*inputs).outputs[variable.index]
 
@@ -113,4 +179,4 @@ def describe(variable: Variable) -> str:
     if is_random_variable(variable):
         kind = printed_name(variable.owner.op)
         return f"the {kind} variable {variable.name!r}" if variable.name else f"a {kind} variable"
-    return f"`{str(variable.owner.op).lower()}`"
+    return f"`{str(getattr(variable.tag, 'part_of', variable.owner.op)).lower()}`"

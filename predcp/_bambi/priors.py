@@ -1,29 +1,27 @@
 """PredCP priors for the group-level terms of a Bambi model."""
 
+import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from scipy import optimize, special
 
+from predcp._backend.graphs import interpreted
+from predcp._backend.ops import Refusal
 from predcp._bambi.fit import is_model
+from predcp._families import FAMILIES
+from predcp._families.links import IDENTITY
 from predcp._priors.density import Density
-from predcp._priors.kappa import as_kappa_prior
+from predcp._priors.kappa import KappaPrior, as_kappa_prior
 from predcp._pymc.distribution import PredCP
-from predcp._reference.glm import GLM, refuse_joint
-
-# Bambi's likelihood and link, then our family and the parameter that is its nuisance.
-_FAMILIES = {
-    ("Normal", "identity"): ("normal", "sigma"),
-    ("Bernoulli", "logit"): ("bernoulli", None),
-    ("Binomial", "logit"): ("binomial", None),
-    ("Poisson", "log"): ("poisson", None),
-    ("Gamma", "log"): ("gamma", "alpha"),
-    ("NegativeBinomial", "log"): ("negative_binomial", "alpha"),
-}
+from predcp._pymc.implied import implied_sd
+from predcp._pymc.reader.scale import Reading
+from predcp._reference.component import Component, log, refuse_joint
+from predcp._reference.design import Design
+from predcp._storage import Stored
 
 
 def set_bambi_priors(
@@ -36,8 +34,8 @@ def set_bambi_priors(
 ) -> None:
     """Give the sd of each group-level term of a Bambi model a PredCP prior, in place, as `set_priors` does.
 
-    The prior is conditional on the model's `sigma` or `alpha`. A term with several columns has an sd, and
-    a prior, for each.
+    All else that was said about a term stays. The prior is conditional on the likelihood's other parameters,
+    such as `sigma`. A term with several columns has an sd, and a prior, for each. The sds implied are logged.
 
     Parameters
     ----------
@@ -57,100 +55,118 @@ def set_bambi_priors(
     import bambi
 
     refuse_joint(divergence, "set_bambi_priors")
-    family, nuisance = _family(model)
-    component = model.parameters[model.family.likelihood.parent]
-    available = component.group_specific_terms
+    _check_likelihood(model)
+    kappa_prior, parent = as_kappa_prior(kappa_prior), model.parameters[model.family.likelihood.parent]
+    available = parent.group_specific_terms
     names = list(available) if terms is None else [terms] if isinstance(terms, str) else list(terms)
     if not names or not set(names) <= set(available):
         raise ValueError(f"terms must name group-level terms, and the model has {list(available) or 'none'}.")
 
-    response = np.asarray(model.response_term.data, dtype=float)
-    trials = {"trials": response[:, 1]} if family == "binomial" else {}
-    shown = {"kappa": str(as_kappa_prior(kappa_prior))}
-    if family == "normal":
-        offset = 0.0
-    else:
-        offset = _matching_offset(family, response, component) if offset is None else offset
-        shown["offset"] = f"{float(offset):.4g}" if np.ndim(offset) == 0 else "by row"
-
-    priors = {}
+    known, priors = sum(np.squeeze(term.data) for term in parent.offset_terms.values()), {}
     for name in names:
-        term = available[name]
-        v = np.asarray(term.predictor, dtype=float).reshape(len(response), -1) ** 2
-        arguments = {"family": family, "offset": offset, **trials}
-        builder = _Builder(
-            v, arguments, nuisance, _Source(model.parameters.get(nuisance)), kappa_prior, divergence
-        )
-        for ref in builder.references(1.0):
-            Density.of(ref, "sd", kappa_prior, divergence)
-        sd = bambi.Prior("PredCP", dist=builder, **shown)
-        priors[name] = bambi.Prior("Normal", mu=0, sigma=sd, noncentered=term.prior.noncentered)
+        try:
+            reading, designs = _read(model, available[name])
+        except Refusal as reason:
+            raise ValueError(
+                f"Cannot replace the prior on the sd of {name!r}, because {reason}. Leave it out of terms."
+            ) from None
+        y, family = reading.observed(), reading.component(designs[0], 0.0).family
+        shown, used = {"kappa": str(kappa_prior)}, 0.0
+        if family.link is not IDENTITY:
+            used = family.matching_offset(y, known) if offset is None else offset
+            shown["offset"] = f"{float(used):.4g}" if np.ndim(used) == 0 else "by row"
+
+        components = [reading.component(design, used) for design in designs]
+        for component in components:
+            Density.of(component, "sd", kappa_prior, divergence)
+        if implied := "; ".join(implied_sd(x, kappa_prior, divergence, y) for x in components).strip("; "):
+            shown["implies"] = implied
+            log.info("%s: PredCP on the sd, with %s", name, implied)
+        sources = {key: model.parameters[key] for key in family.parameters if key in model.parameters}
+        # The trial model's variables must not outlive it.
+        family = replace(family, **dict.fromkeys(sources, np.float64(1)))
+        components = [replace(x, family=family) if sources else x for x in components]
+        sd = bambi.Prior("PredCP", dist=SdBuilder(components, sources, kappa_prior, divergence), **shown)
+        priors[name] = _with_sd(available[name].prior, sd)
     model.set_priors(priors)
 
 
-class _Source:
-    """A parameter of the Bambi model. Bambi copies priors deeply, but later changes to this must be seen."""
+@dataclass(frozen=True, eq=False)
+class SdBuilder(Stored):
+    """What Bambi calls, inside its PyMC model, at every `build()`."""
 
-    def __init__(self, parameter: Any) -> None:
-        self.parameter = parameter
+    components: list[Component]
+    sources: dict[str, Any]
+    """Bambi's own objects for the family's parameters, whose priors and aliases may yet change."""
+    kappa_prior: KappaPrior
+    divergence: str
 
-    def value(self) -> Any:
-        if isinstance(self.parameter.prior, int | float):
-            return self.parameter.prior
-        return pm.modelcontext(None)[self.parameter.alias or self.parameter.name]
+    def __call__(self, name: str, dims: Any = None, **shown: Any) -> TensorVariable:
+        model, components = pm.modelcontext(None), self.components
+        if values := {
+            key: x.prior if isinstance(x.prior, int | float) else model[x.alias or x.name]
+            for key, x in self.sources.items()
+        }:
+            components = [replace(x, family=x.family.of(x.family.parameters | values)) for x in components]
+        options = {"on": "sd", "kappa_prior": self.kappa_prior, "divergence": self.divergence}
+        if len(components) == 1:
+            return PredCP(name, components[0], dims=dims or None, **options)
+        sds = [PredCP(f"{name}_{i}", component, **options) for i, component in enumerate(components)]
+        return pm.Deterministic(name, pm.math.stack(sds), dims=dims)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "_Source":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "SdBuilder":
+        """Bambi copies priors deeply, which would cut `sources` off from the model."""
         return self
 
 
-@dataclass(frozen=True, eq=False)
-class _Builder:
-    """What Bambi calls, inside its PyMC model, at every `build()`."""
-
-    v: np.ndarray
-    arguments: dict[str, Any]
-    nuisance: str | None
-    source: _Source
-    kappa_prior: Any
-    divergence: str
-
-    def references(self, nuisance: Any) -> list[GLM]:
-        extra = {self.nuisance: nuisance} if self.nuisance else {}
-        return [GLM.from_variance(column, **self.arguments, **extra) for column in self.v.T]
-
-    def __call__(self, name: str, dims: Any = None, **shown: Any) -> TensorVariable:
-        references = self.references(self.source.value() if self.nuisance else None)
-        options = {"on": "sd", "kappa_prior": self.kappa_prior, "divergence": self.divergence}
-        if len(references) == 1:
-            return PredCP(name, references[0], dims=dims or None, **options)
-        sds = [PredCP(f"{name}_{i}", ref, **options) for i, ref in enumerate(references)]
-        return pm.Deterministic(name, pm.math.stack(sds), dims=dims)
-
-
-def _family(model: Any) -> tuple[str, str | None]:
+def _check_likelihood(model: Any) -> None:
     likelihood, response = model.family.likelihood, model.response_term
+    known = {(family.bambi, family.link.name): family for family in FAMILIES.values() if family.bambi}
     key = likelihood.name, model.family.link[likelihood.parent].name
-    if key not in _FAMILIES or likelihood.dist is not None:
-        known = ", ".join(f"{name} ({link})" for name, link in _FAMILIES)
-        raise ValueError(f"model has a {key[0]} likelihood with the {key[1]} link. PredCP covers {known}.")
+    if key not in known or likelihood.dist is not None:
+        covered = ", ".join(f"{name} ({link})" for name, link in known)
+        raise ValueError(f"model has a {key[0]} likelihood with the {key[1]} link. PredCP covers {covered}.")
     if response.is_censored or response.is_truncated or response.is_constrained or response.is_weighted:
         raise ValueError(
             "model has a censored, truncated or weighted response, whose κ PredCP does not know."
         )
-    family, nuisance = _FAMILIES[key]
-    if nuisance in model.conditional_parameters:
-        raise ValueError(
-            f"model has a formula for {nuisance}. Build it, and use replace_prior on backend.model."
-        )
-    return family, nuisance
+    for name in model.conditional_parameters.keys() & known[key].parameter_names():
+        raise ValueError(f"model has a formula for {name}. Build it, and use replace_prior on backend.model.")
 
 
-def _matching_offset(family: str, response: np.ndarray, component: Any) -> Any:
-    """Half a count keeps the intercept finite when no event, or every event, was seen."""
-    known = sum(np.squeeze(term.data) for term in component.offset_terms.values())
-    rows = np.broadcast_to(known, len(response))
-    if family not in ("bernoulli", "binomial"):
-        return known + np.log(response.sum() or 0.5) - special.logsumexp(rows)
-    successes, trials = response.T if family == "binomial" else (response, np.ones(len(response)))
-    seen, reach = np.clip(successes.sum(), 0.5, trials.sum() - 0.5), 50 + np.abs(rows).max()
-    return known + optimize.brentq(lambda a: trials @ special.expit(a + rows) - seen, -reach, reach)
+def _with_sd(prior: Any, sd: Any) -> Any:
+    if prior.name != "Normal" and "sigma" not in prior.args:
+        raise Refusal(f"its {prior.name} prior has no sigma")
+    new = copy.copy(prior)
+    new.args = {key: value for key, value in prior.args.items() if key != "tau"} | {"sigma": sd}
+    return new
+
+
+def _read(model: Any, term: Any) -> tuple[Reading, list[Design]]:
+    """Read a trial build, in which the term's sds are one scale times a factor for each column."""
+    import bambi
+
+    made: list[TensorVariable] = []
+
+    def stand_in(name: str, dims: Any = None) -> TensorVariable:
+        made.extend([pm.HalfNormal(name), pm.HalfNormal(f"{name}_by_column", dims=dims or None)])
+        return made[0] * made[1]
+
+    trial, prior = copy.copy(model), term.prior
+    term.prior, trial.potentials = _with_sd(prior, bambi.Prior("StandIn", dist=stand_in)), None
+    try:
+        trial.build()
+    except NotImplementedError as error:
+        raise Refusal(f"Bambi cannot build it ({error})") from None
+    finally:
+        term.prior = prior
+    reading = Reading.of(trial.backend.model, made[0])
+    v, shape = interpreted(made[1:], [reading.design().v()]), made[1].shape.eval(mode="FAST_COMPILE")
+    columns = [v(unit.reshape(shape))[0] for unit in np.eye(np.prod(shape, dtype=int))]
+    for i, column in enumerate(columns):
+        if not column.any():
+            raise ValueError(
+                f"Column {term.term.expr.labels[i]!r} of {term.name!r} is zero in every row, so its sd has "
+                "no effect. If it is a level that no row has, drop it with .cat.remove_unused_categories()."
+            )
+    return reading, list(map(Design, columns))

@@ -1,1 +1,7 @@
-"""Distributions of effects."""
+"""Distributions of effects. Each file registers its own op: nothing else lists them."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

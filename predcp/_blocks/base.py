@@ -1,68 +1,90 @@
-"""Zero-mean Gaussian vectors, and the variances of linear maps of them, with no dense covariance."""
+"""What a distribution of effects must supply, and how it is found."""
 
-import itertools
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import singledispatch
+from types import NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+import pytensor.tensor as pt
+from pymc.logprob.abstract import MeasurableOp
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.tensor import TensorVariable
 from scipy import sparse
 
+from predcp._backend.arrays import Array
+from predcp._backend.graphs import is_random_variable
+from predcp._backend.ops import freeze_with_shapes
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Independent standard normals. `origin` is the model variable that the randomness comes from."""
-
-    origin: object
-    size: int
-
-    def variances(self, A: sparse.csr_array) -> np.ndarray:
-        """Return diag(AΣAᵀ)."""
-        return A.multiply(A).sum(axis=1)
+ZERO, ONE = pt.constant(np.float64(0)), pt.constant(np.float64(1))
 
 
 @dataclass(frozen=True, eq=False)
-class ZeroSum(Block):
-    """Standard normals less their mean along each of the last few axes."""
+class Block(ABC):
+    """A zero-mean Gaussian array with covariance Σ, which is never made dense."""
 
     shape: tuple[int, ...]
-    axes: int
 
-    def variances(self, A: sparse.csr_array) -> np.ndarray:
-        # Σ is a product of (I − mean) over the axes. Expand the product.
-        last, total = range(len(self.shape) - self.axes, len(self.shape)), np.zeros(A.shape[0])
-        for count in range(self.axes + 1):
-            for axes in itertools.combinations(last, count):
-                add_up = summation(self.shape, axes)
-                total += (-1) ** count * super().variances(A @ add_up.T) * add_up.shape[0] / add_up.shape[1]
-        return np.where(total > 1e-13 * super().variances(A), total, 0.0)
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
 
+    @property
+    def parameters(self) -> list[TensorVariable]:
+        """The graphs that Σ depends on, such as a correlation. The prior is conditional on them."""
+        return [value for value in vars(self).values() if isinstance(value, TensorVariable)]
 
-@dataclass(frozen=True, eq=False)
-class Walk(Block):
-    """Independent random walks, one to each row of `spread`, which holds their variance at each time."""
-
-    spread: np.ndarray
-
-    def variances(self, A: sparse.csr_array) -> np.ndarray:
-        # The steps between two times that a row reads count with the sum of its weights from then on.
-        A = A.sorted_indices()
-        row = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
-        first = (np.diff(row, prepend=-1) != 0) | (
-            np.diff(A.indices // self.spread.shape[1], prepend=-1) != 0
-        )
-        spread = self.spread.ravel()[A.indices]
-        steps = np.where(first, spread, np.diff(spread, prepend=0))
-        onward = pd.Series(A.data[::-1]).groupby(np.cumsum(first)[::-1]).cumsum().to_numpy()[::-1]
-        return np.bincount(row, onward**2 * steps, minlength=A.shape[0])
+    @abstractmethod
+    def variances(self, A: sparse.csr_array) -> Array:
+        """Return diag(AΣAᵀ): numbers, or a graph in the `parameters`."""
 
 
-def summation(shape: tuple[int, ...], axes: tuple[int, ...]) -> sparse.csr_array:
-    """The matrix that sums a flattened array over some axes."""
-    kept = tuple(1 if axis in axes else length for axis, length in enumerate(shape))
-    target = np.broadcast_to(positions(kept), shape).ravel()
-    entries = np.ones(target.size), (target, np.arange(target.size))
-    return sparse.csr_array(entries, shape=(int(np.prod(kept)), target.size))
+class Effects(NamedTuple):
+    """A random variable as mean + sd · block."""
+
+    mean: TensorVariable
+    sd: TensorVariable
+    block: Block
+    transform: type = NoneType
+    """The kind of transform that, like having none, leaves its distribution as it is."""
 
 
-def positions(shape: tuple[int, ...]) -> np.ndarray:
-    return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+@singledispatch
+def effects_of(op: Any, x: TensorVariable) -> Effects | None:
+    """Read the variable that this op made. None if it is not a known Gaussian."""
+    return None
+
+
+@singledispatch
+def definition_of(op: Any, x: TensorVariable) -> TensorVariable | None:
+    """The graph inside an op that only wraps one, such as an einsum."""
+    return inner_graph(x) if isinstance(op, OpFromGraph) and not is_random_variable(x) else None
+
+
+def inner_graph(x: TensorVariable) -> TensorVariable:
+    return freeze_with_shapes(x.owner.op.fgraph.bind(x.owner.inputs)[x.index])
+
+
+def dist_params(x: TensorVariable) -> list[TensorVariable]:
+    return [freeze_with_shapes(param) for param in x.owner.op.dist_params(x.owner)]
+
+
+class Noise(MeasurableOp, Op):
+    """A fresh draw of a block, which stands in a proof and is never computed."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+    def make_node(self) -> Apply:
+        return Apply(self, [], [pt.tensor(shape=self.block.shape, dtype="float64")])
+
+    def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
+        raise NotImplementedError
+
+
+@effects_of.register
+def _noise(op: Noise, x: TensorVariable) -> Effects:
+    return Effects(ZERO, ONE, op.block)

@@ -1,10 +1,8 @@
 """Curves κ(τ): how far predictions move from the reference at each variance."""
 
 from predcp._curves.base import Curve
-from predcp._curves.fair_coin import FairCoin
-from predcp._curves.fixed import fix
 from predcp._curves.linear import Linear
-from predcp._curves.marginal import Marginal
-from predcp._curves.rows import Rows
+from predcp._curves.rescaled import Rescaled
+from predcp._curves.row_sum import RowSum
 
-__all__ = ["Curve", "FairCoin", "Linear", "Marginal", "Rows", "fix"]
+__all__ = ["Curve", "Linear", "Rescaled", "RowSum"]

@@ -9,26 +9,26 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from predcp._curves.rows import Rows
+from predcp._backend.arrays import Array
+from predcp._families.row_kl import Exponential, RowKL
 
 _LOCATION_WIDTH = 2.0
 _BLOCK = 1 << 14
 
 
-def condense(rows: Rows) -> Rows:
-    weight, log_size, location, v = map(
-        np.ravel, np.broadcast_arrays(rows.weight, rows.log_size, rows.location, rows.v)
-    )
+def condense(shape: RowKL, *rows: Array) -> tuple[Array, Array, Array, Array]:
+    """Takes and returns the weight, log size, location and v of the rows."""
+    weight, log_size, location, v = map(np.ravel, np.broadcast_arrays(*rows))
     counts = (weight != 0) & (v != 0) & (log_size > -np.inf)
     log_weight, location, v = np.log(weight[counts]) + log_size[counts], location[counts], v[counts]
     one_location = np.ptp(location) == 0
 
     # Under exponential growth the rows nearest the largest v take over, so cells narrow towards it.
-    exponential, top = rows.family.exponential, np.nextafter(v.max(), np.inf)
+    exponential, top = isinstance(shape.ending, Exponential), np.nextafter(v.max(), np.inf)
     position = np.log(v) - np.log(top - v) if exponential else np.log(v)
     # Where events are rare a bounded G grows exponentially for a while, too.
     gentle = not exponential and np.abs(location).max() < 8
-    cells = _cells(position / (1.0 if gentle else 0.5), location * rows.family.order / _LOCATION_WIDTH)
+    cells = _cells(position / (1.0 if gentle else 0.5), location * shape.order / _LOCATION_WIDTH)
 
     parts = []
     for members in cells:
@@ -38,7 +38,7 @@ def condense(rows: Rows) -> Rows:
         new_v = top * special.expit(new_position) if exponential else np.exp(new_position)
         parts.append(np.broadcast_arrays(new_weight, shift, new_location, new_v))
     weight, log_size, locations, v = np.concatenate(parts, axis=1)
-    return Rows(rows.family, weight, log_size, location[0] if one_location else locations, v)
+    return weight, log_size, location[0] if one_location else locations, v
 
 
 def _cells(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:

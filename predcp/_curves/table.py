@@ -1,5 +1,6 @@
 """A fixed curve as piecewise polynomials in log τ, whose cost does not depend on the number of rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,7 @@ from numpy.polynomial import chebyshev
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
 from predcp._curves.base import Curve, flatten, unflatten
-from predcp._curves.rows import Rows
-from predcp._families import Family
+from predcp._families.row_kl import Ceiling, Exponential, Power, RowKL
 
 _DEGREE = 13
 _TOLERANCE = 1e-9
@@ -38,26 +38,40 @@ class Table(Curve):
     """Whether the polynomials are for `flatten(log κ)`, as they must be if κ grows exponentially."""
 
     @classmethod
-    def of(cls, rows: Rows) -> "Table":
+    def of(cls, curve: Curve, shape: RowKL, log_size: np.ndarray, location: Array, v: np.ndarray) -> "Table":
+        """Fit a sum over rows that have these sizes, locations and v."""
+        flattened, log_extreme = isinstance(shape.ending, Exponential), np.abs(log_size).max()
+
+        def quantities(log_tau: np.ndarray) -> np.ndarray:
+            log_kappa, log_elasticity = curve.evaluate(log_tau)
+            return np.stack([flatten(log_kappa) if flattened else log_kappa, log_elasticity], axis=1)
+
         # Outside this range of τ every row is on its asymptote to within rounding.
-        low = -np.log(rows.v.max()) - 32
-        high = low + 72 + np.log1p(np.abs(rows.log_size).max())
-        low -= max(rows.evaluate(np.array(low))[0] + 32, 0)  # `flatten` is straight only where κ is tiny.
-        if not rows.family.exponential:
-            high = -np.log(rows.v.min()) + 2 * np.log1p(np.abs(rows.location).max()) + 64
-        centres, radii, coefficients = _fit(rows, np.arange(low, high + _WIDEST, _WIDEST) + _WIDEST / 2)
+        low, high = -np.log(v.max()) - 32, -np.log(v.min()) + 2 * np.log1p(np.abs(location).max())
+        match shape.ending:
+            case Exponential(rate):
+                high, final_slopes = low + 72 + np.log1p(log_extreme) - np.log(2 * rate), [1.0, 1.0]
+                low -= max(np.log(2 * rate), 0)
+            case Ceiling(power):
+                high, final_slopes = high + 32 / power, [0, -power]
+            case Power(power):
+                high, final_slopes = high + 64, [power, 0]
+        low -= max(curve.evaluate(np.array(low))[0] + 32, 0)  # `flatten` is straight only where κ is tiny.
+        # The rarer the events, the sharper the turn from κ ≪ 1 to κ ≫ 1. Anything finer is rounding.
+        widest = np.arange(low, high + _WIDEST, _WIDEST) + _WIDEST / 2
+        centres, radii, coefficients = _fit(quantities, widest, narrowest=1 / (8 + log_extreme))
 
         ends = np.array([centres[0] - radii[0], centres[-1] + radii[-1]])
         asymptotes = np.zeros((2, 2, _DEGREE + 1))
-        asymptotes[:, :, 0] = _quantities(rows, ends)
-        asymptotes[:, :, 1] = np.array([[rows.family.order, 0], _final_slopes(rows.family)])
+        asymptotes[:, :, 0] = quantities(ends)
+        asymptotes[:, :, 1] = np.array([[shape.order, 0], final_slopes])
         return cls(
             breaks=np.append(centres - radii, ends[1]),
             centres=np.concatenate([ends[:1], centres, ends[1:]]),
             radii=np.pad(radii, 1, constant_values=1),
             coefficients=np.concatenate([asymptotes[:1], coefficients @ _TO_POWERS, asymptotes[1:]]),
-            ceiling=rows.log_ceiling(),
-            flattened=rows.family.exponential,
+            ceiling=curve.log_ceiling(),
+            flattened=flattened,
         )
 
     def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
@@ -73,22 +87,13 @@ class Table(Curve):
         return self.ceiling
 
 
-def _final_slopes(family: Family) -> list[float]:
-    return [0, -0.5] if family.bounded else [1, 1] if family.exponential else [1, 0]
-
-
-def _quantities(rows: Rows, log_tau: np.ndarray) -> np.ndarray:
-    log_kappa, log_elasticity = rows.evaluate(log_tau)
-    return np.stack([flatten(log_kappa) if rows.family.exponential else log_kappa, log_elasticity], axis=1)
-
-
-def _fit(rows: Rows, centres: np.ndarray) -> tuple[np.ndarray, ...]:
+def _fit(
+    quantities: Callable[[np.ndarray], np.ndarray], centres: np.ndarray, narrowest: float
+) -> tuple[np.ndarray, ...]:
     """Halve each piece until its last Chebyshev coefficients are negligible. Return the pieces in order."""
     radius, finished = _WIDEST / 2, []
-    # The rarer the events, the sharper the turn from κ ≪ 1 to κ ≫ 1. Anything finer is rounding.
-    narrowest = 1 / (8 + np.abs(rows.log_size).max())
     while len(centres):
-        coefficients = _quantities(rows, centres[:, None] + radius * _POINTS) @ _TO_CHEBYSHEV
+        coefficients = quantities(centres[:, None] + radius * _POINTS) @ _TO_CHEBYSHEV
         done = (np.abs(coefficients[..., -2:]).max(axis=(1, 2)) < _TOLERANCE) | (2 * radius <= narrowest)
         finished.append((centres[done], np.full(done.sum(), radius), coefficients[done]))
         radius /= 2

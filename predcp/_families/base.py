@@ -1,46 +1,114 @@
-"""What a family must supply."""
+"""What a family must supply, and what it may."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any, ClassVar, Self
 
+import numpy as np
+
+from predcp._backend import inputs
 from predcp._backend.arrays import Array
+from predcp._backend.tree import SymbolicTree
+from predcp._families.links import Link
+from predcp._families.row_kl import Ceiling, ScaledKL
 
-SMALL_VARIANCE = 1e-3
-"""Below this variance a closed form that cancels gives way to an expansion about zero."""
+FAMILIES: dict[str, type["Family"]] = {}
+
+_positive = partial(inputs.vector, sign="positive")
 
 
-class Family(ABC):
-    """The expected KL of one row, whose linear predictor is N(offset, s), from the row at its offset.
+def parameter(meaning: str, check: Callable[[Any, str], Array] = _positive) -> dict[str, Any]:
+    """Describe a field of a family. Users pass it as a keyword, which goes through `check` with its name."""
+    return {"meaning": meaning, "check": check}
 
-    It is factored as g = size · G(location, s), so that G knows nothing of the nuisance parameter.
-    """
+
+class NoCurve(Exception):
+    """Why a family has no curve of some kind. The message continues "divergence='evidence' "."""
+
+
+@dataclass(frozen=True, eq=False)
+class Family(SymbolicTree, ABC):
+    """The distribution of a row given its predictor η. Each field is a number or one per row, or random."""
 
     name: ClassVar[str]
-    nuisance: ClassVar[str | None] = None
-    linear: ClassVar[bool] = False
-    """Whether g equals its Fisher limit."""
-    bounded: ClassVar[bool] = False
-    """Whether g has a ceiling."""
-    order: ClassVar[int] = 1
-    """The power of s that g starts with."""
+    link: ClassVar[Link]
+    pymc: ClassVar[tuple[type, ...]] = ()
+    """The ops that `read` takes."""
+    bambi: ClassVar[str | None] = None
+    """Bambi's name for the likelihood, whose parameters it must call as the fields are called."""
+    stan: ClassVar[str | None] = None
+    """The part of the Stan functions' names that follows `predcp_`."""
+    quadratic: ClassVar[bool] = False
+    """Whether the KL divergence is exactly information · (η − η0)² / 2."""
+    separable: ClassVar[bool] = False
+    """Whether the parameters only multiply the KL divergence by a factor."""
+    by_class: ClassVar[bool] = False
+    """Whether η has a value for each class, along a last axis."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        FAMILIES[cls.name] = cls
+
+    @abstractmethod
+    def log_information(self, eta: Array) -> Array:
+        """Return the log of a row's Fisher information about η."""
+
+    def expected_kl(self, offset: Array) -> ScaledKL | None:
+        """Return a row's expected KL divergence when η is N(offset, s). With None, the information serves."""
+        return None
+
+    def evidence(self, offset: Array) -> ScaledKL:
+        """Return the KL divergence of a row's marginal distribution when η is N(offset, s)."""
+        covered = sorted(name for name, family in FAMILIES.items() if "evidence" in vars(family))
+        raise NoCurve(f"covers the {' and '.join(covered[::-1])} families, not the {self.name}")
+
+    def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
+        """Return KL[p(y | η) ‖ p(y | η0)], for numbers only. A family with an `expected_kl` overrides it."""
+        return np.exp(self.log_information(eta0)) * (eta - eta0) ** 2 / 2
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self]:
+        """Return η and the family, from the parameters of one of the `pymc` ops."""
+        raise NotImplementedError
+
+    def matching_offset(self, y: np.ndarray, known: Array) -> Array:
+        """Return `known` plus the intercept at which the mean of y is matched."""
+        return known + self.link.intercept(y, np.broadcast_to(known, y.shape), np.ones(y.shape))
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """Check the parameters. A keyword that is None counts as left out."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        for name in given.keys() - cls.parameter_names():
+            raise ValueError(f"The {cls.name} family has no {name}. Leave it out, or change the family.")
+        for x in fields(cls):
+            if x.name not in given:
+                raise ValueError(
+                    f"The {cls.name} family needs {x.name}, {x.metadata['meaning']}. Pass {x.name}=…."
+                )
+        return cls(**{x.name: x.metadata["check"](given[x.name], x.name) for x in fields(cls)})
+
+    @classmethod
+    def parameter_names(cls) -> list[str]:
+        return [x.name for x in fields(cls)]
 
     @property
-    def exponential(self) -> bool:
-        """Whether g grows like exp(s/2). If not, and it has no ceiling, it grows like s."""
-        return not (self.bounded or self.linear)
+    def parameters(self) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in self.parameter_names()}
 
-    @abstractmethod
-    def standardise(self, offset: Array, nuisance: Array) -> tuple[Array, Array]:
-        """Return log size and the location."""
+    @property
+    def bounded(self) -> bool:
+        """Whether the KL divergence has a ceiling."""
+        curve = self.expected_kl(0.0)
+        return curve is not None and isinstance(curve.shape.ending, Ceiling)
 
-    @abstractmethod
-    def divergence(self, location: Array, log_s: Array) -> tuple[Array, Array]:
-        """Return log G and its elasticity, d log G / d log s."""
+    @property
+    def uses_information(self) -> bool:
+        """Whether the Fisher limit stands in for a KL divergence that it does not equal."""
+        return not self.quadratic and type(self).kl is Family.kl
 
-    def log_information(self, location: Array) -> Array:
-        """Return the log of the Fisher information about the predictor, at size 1."""
-        return 0.0
-
-    def ceiling(self, location: Array) -> Array:
-        """Return the limit of G as s grows."""
-        return float("inf")
+    def check_rows(self, rows: int | None) -> None:
+        for name, values in self.parameters.items():
+            inputs.check_length(values, name, rows, "row")

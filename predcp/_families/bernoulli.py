@@ -1,31 +1,71 @@
-"""The Bernoulli and binomial families with the logit link.
+"""The Bernoulli family with the logit link."""
 
-With x = −|offset|, and p, a and b from the probit mixture,
-
-    G     = Σ p·[H(a) − H(b)],    H(b) = x·Φ(x/b) + (a²/b)·φ(x/b)
-    dG/ds = Σ p·φ(x/b)/(2b³) · [a² + s·x²/b²]
-"""
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from pytensor.tensor.random.basic import BernoulliRV
+from scipy import special
 
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
 from predcp._backend.inverse_root import inverse_root
-from predcp._families.base import SMALL_VARIANCE, Family
+from predcp._families import even_odds
+from predcp._families.base import Family, NoCurve
+from predcp._families.links import LOGIT, logit_of
 from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
+from predcp._families.row_kl import SMALL_VARIANCE, Ceiling, RowKL, ScaledKL
+from predcp._families.series import SMALL, log_remainder, mass_kl
 
+_REACH = 30.0
+"""Of the probit mixture."""
 _FLOOR = np.float64(1e-100)
 """G has _FLOOR · s/(1 + s) added, so that its log exists where an extreme offset underflows it."""
 
 
+@dataclass(frozen=True, eq=False)
 class Bernoulli(Family):
-    name = "bernoulli"
-    bounded = True
+    name, link, pymc, bambi, stan = "bernoulli", LOGIT, (BernoulliRV,), "Bernoulli", "bernoulli_logit"
 
-    def standardise(self, offset: Array, nuisance: Array) -> tuple[Array, Array]:
-        return 0.0, _negative(offset)
+    def log_information(self, eta: Array) -> Array:
+        return (x := _negative(eta)) - 2 * xp.softplus(x)
 
-    def divergence(self, location: Array, log_s: Array) -> tuple[Array, Array]:
+    def expected_kl(self, offset: Array) -> ScaledKL:
+        return ScaledKL(LogisticKL(), location=_negative(offset))
+
+    def evidence(self, offset: Array) -> ScaledKL:
+        if xp.is_symbolic(offset):
+            raise NoCurve(
+                "needs a fixed offset in the bernoulli family, because κ vanishes as the offset crosses 0"
+            )
+        if np.abs(offset).max() > _REACH:
+            raise NoCurve(f"is accurate only where the offset is between −{_REACH:g} and {_REACH:g}")
+        return ScaledKL(LogisticEvidence(), np.log(offset**2), -np.abs(offset))
+
+    def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
+        success = mass_kl(special.log_expit(eta), special.log_expit(eta0))
+        return success + mass_kl(special.log_expit(-eta), special.log_expit(-eta0))
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self]:
+        return logit_of(*params), cls()
+
+
+def _negative(offset: Array) -> Array:
+    """G is even in the offset, and the lower tail of Φ is the accurate one."""
+    return xp.where(offset > 0, -offset, offset)
+
+
+class LogisticKL(RowKL):
+    """With x = −|offset|, and p, a and b from the probit mixture,
+
+    G     = Σ p·[H(a) − H(b)],    H(b) = x·Φ(x/b) + (a²/b)·φ(x/b)
+    dG/ds = Σ p·φ(x/b)/(2b³) · [a² + s·x²/b²]
+    """
+
+    ending = Ceiling(0.5)
+
+    def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
         x, variance, a = xp.trailing(location), xp.trailing(s), SCALES
         inverse_b = inverse_root(a**2 + variance)
@@ -39,25 +79,64 @@ class Bernoulli(Family):
         mean_slope = xp.where(s < SMALL_VARIANCE, (2 * slope0 + slope) / 3 + s * curvature0 / 6, closed / s)
 
         mean_slope, slope = mean_slope + _FLOOR / (1 + s), slope + _FLOOR / (1 + s) ** 2
-        beyond = xp.excess(log_s, xp.LOG_HUGE)  # There G is flat and its elasticity falls like 1/√s.
-        log_g = xp.minimum(log_s, xp.LOG_HUGE) + xp.log(mean_slope)
-        return log_g, slope * xp.exp(-xp.log(mean_slope) - beyond / 2)
-
-    def log_information(self, location: Array) -> Array:
-        return location - 2 * xp.softplus(location)
+        return xp.minimum(log_s, xp.LOG_HUGE) + xp.log(mean_slope), _elasticity(slope, mean_slope, log_s)
 
     def ceiling(self, location: Array) -> Array:
         return softplus(xp.trailing(location), SCALES) - location / 2
 
-
-class Binomial(Bernoulli):
-    name = "binomial"
-    nuisance = "trials"
-
-    def standardise(self, offset: Array, nuisance: Array) -> tuple[Array, Array]:
-        return xp.log(nuisance), _negative(offset)
+    def for_graphs(self, location: Array) -> RowKL:
+        return self if xp.is_symbolic(location) or np.any(location) else EvenOddsKL()
 
 
-def _negative(offset: Array) -> Array:
-    """G is even in the offset, and the lower tail of Φ is the accurate one."""
-    return xp.where(offset > 0, -offset, offset)
+class EvenOddsKL(LogisticKL):
+    without_logs = staticmethod(even_odds.value_and_slope)
+
+
+class LogisticEvidence(RowKL):
+    """With x = −|offset|, the probability of the rarer outcome rises from p = 1 − q towards ½, by
+
+        δ = Σ p_i·[Φ(x/b_i) − Φ(x/a_i)],    dδ/ds = |x|·Σ p_i·φ(x/b_i)/(2b_i³) > 0
+
+    so g = KL[Bernoulli(p + δ) ‖ Bernoulli(p)] increases, to log cosh(x/2). Its size is x², so that G is
+    smooth and positive at an offset of zero.
+    """
+
+    order, ending = 2, Ceiling(0.5)
+
+    def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
+        s = xp.bounded_exp(log_s)
+        mean_slope, slope = _rise(xp.trailing(location), xp.trailing(s))
+        delta, p, q = -location * s * mean_slope, xp.sigmoid(location), xp.sigmoid(-location)
+        (rare, rare_slope), (common, common_slope) = _outcome(delta / p), _outcome(-delta / q)
+        curvature = rare / p + common / q  # g/δ²
+        log_g = 2 * (xp.log(s * mean_slope) - xp.excess(-log_s, xp.LOG_HUGE)) + xp.log(curvature)
+        return log_g, _elasticity(slope, mean_slope, log_s) * (rare_slope / p + common_slope / q) / curvature
+
+    def ceiling(self, location: Array) -> Array:
+        return np.exp(self.evaluate(location, xp.LOG_HUGE)[0])
+
+
+def _elasticity(slope: Array, mean_slope: Array, log_s: Array) -> Array:
+    """Past the bound on s the function is flat, and its elasticity falls like 1/√s."""
+    return slope * xp.exp(-xp.log(mean_slope) - xp.excess(log_s, xp.LOG_HUGE) / 2)
+
+
+def _rise(x: Array, s: Array) -> tuple[Array, Array]:
+    """Return δ/s and dδ/ds, both over |x|."""
+    a, inverse_b = SCALES, inverse_root(SCALES**2 + s)
+    rate = inverse_b**2 / (a * (1 + a * inverse_b))  # (1/a − 1/b)/s
+    width, middle = -x * s * rate, x * (1 / a + inverse_b) / 2
+    narrow = width * (1 - middle) < 5 * SMALL
+    w2, m2 = width**2, middle**2
+    series = rate * normal_pdf(middle) * (1 + w2 * (m2 - 1) / 24 + w2**2 * (m2**2 - 6 * m2 + 3) / 1920)
+    closed = (normal_cdf(x * inverse_b) - normal_cdf(x / a)) / xp.where(narrow, 1.0, -x * s)
+    return mix(xp.where(narrow, series, closed)), mix(normal_pdf(x * inverse_b) * inverse_b**3) / 2
+
+
+def _outcome(u: Array) -> tuple[Array, Array]:
+    """Return f/u² and f′/u, where f = (1 + u)·log(1 + u) − u is the KL of a probability that grows by u."""
+    small = u * u < SMALL**2
+    near, far = xp.where(small, u, SMALL), xp.where(small, SMALL, u)
+    remainder, log_ratio = log_remainder(near), xp.log1p(far) / far
+    value = xp.where(small, 1 - (1 + near) * remainder, ((1 + far) * log_ratio - 1) / far)
+    return value, xp.where(small, 1 - near * remainder, log_ratio)

@@ -1,18 +1,45 @@
 """The gamma family with the log link and shape α: g = α·(exp(s/2) − 1)."""
 
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from pytensor.tensor.random.basic import GammaRV
+
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
-from predcp._families.base import Family
+from predcp._families.base import Family, parameter
+from predcp._families.links import LOG, log_of
+from predcp._families.row_kl import Exponential, RowKL, ScaledKL
+from predcp._families.series import mass_kl
 
 
+@dataclass(frozen=True, eq=False)
 class Gamma(Family):
-    name = "gamma"
-    nuisance = "alpha"
+    name, link, pymc, bambi, stan = "gamma", LOG, (GammaRV,), "Gamma", "gamma_log"
+    separable = True
 
-    def standardise(self, offset: Array, nuisance: Array) -> tuple[Array, Array]:
-        return xp.log(nuisance), 0.0
+    alpha: Array = field(metadata=parameter("the shape"))
 
-    def divergence(self, location: Array, log_s: Array) -> tuple[Array, Array]:
+    def log_information(self, eta: Array) -> Array:
+        return xp.log(self.alpha)
+
+    def expected_kl(self, offset: Array) -> ScaledKL:
+        return ScaledKL(GammaKL(), log_size=xp.log(self.alpha))
+
+    def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
+        return self.alpha * mass_kl(np.zeros(()), eta - eta0)
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self]:
+        shape, scale = params  # Given a mean and an sd, PyMC writes both of these in terms of the mean.
+        return log_of(shape * scale), cls(xp.exp(log_of(shape)))
+
+
+class GammaKL(RowKL):
+    ending = Exponential(0.5)
+
+    def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
         factor = -xp.expm1(-s / 2) / s  # G / (s·exp(s/2))
         return log_s + s / 2 + xp.log(factor), 0.5 / factor

@@ -6,48 +6,77 @@ With x = offset − log α, and S(m, s) the mean of softplus over N(m, s), tilti
     dG/ds = ½·[exp(x + s/2)·B + E logistic(N(x, s))]
 """
 
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pytensor.scalar as ps
+from pytensor.tensor.random.basic import NegBinomialRV
+
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
-from predcp._families.base import SMALL_VARIANCE, Family
-from predcp._families.probit_mixture import SCALES, mix, normal_cdf, softplus
+from predcp._backend.ops import is_elemwise
+from predcp._families.base import Family, parameter
+from predcp._families.bernoulli import Bernoulli
+from predcp._families.links import LOG, log_of, logit_of
+from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
+from predcp._families.row_kl import SMALL_VARIANCE, Exponential, RowKL, ScaledKL
 
 _REACH = 22.0
 """Up to this |x| the mixture gives G and its slope to 1e-6."""
 
 
+@dataclass(frozen=True, eq=False)
 class NegativeBinomial(Family):
-    name = "negative_binomial"
-    nuisance = "alpha"
+    name, link, pymc = "negative_binomial", LOG, (NegBinomialRV,)
+    bambi, stan = "NegativeBinomial", "neg_binomial_2_log"
 
-    def standardise(self, offset: Array, nuisance: Array) -> tuple[Array, Array]:
+    alpha: Array = field(metadata=parameter("the shape"))
+
+    def log_information(self, eta: Array) -> Array:
+        return xp.log(self.alpha) - xp.softplus(xp.log(self.alpha) - eta)
+
+    def expected_kl(self, offset: Array) -> ScaledKL:
         # Past that reach the family is a Poisson, whose g is proportional to μ, or a gamma.
-        log_alpha = xp.log(nuisance)
-        x = offset - log_alpha
-        return log_alpha - xp.excess(-x, _REACH), xp.clip(x, -_REACH, _REACH)
+        x = offset - (log_alpha := xp.log(self.alpha))
+        return ScaledKL(NegativeBinomialKL(), log_alpha - xp.excess(-x, _REACH), xp.clip(x, -_REACH, _REACH))
 
-    def divergence(self, location: Array, log_s: Array) -> tuple[Array, Array]:
+    def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
+        log_alpha = np.log(self.alpha)
+        return (self.alpha + np.exp(eta)) * Bernoulli().kl(eta - log_alpha, eta0 - log_alpha)
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self]:
+        alpha, log_odds = params[0], logit_of(params[1])
+        logs = log_odds.owner.inputs if is_elemwise(log_odds, ps.Sub) else []
+        if logs and is_elemwise(logs[1], ps.Log):  # Given a mean, PyMC writes log(alpha) − log(mu).
+            return log_of(logs[1].owner.inputs[0]) + (log_of(alpha) - logs[0]), cls(alpha)
+        return log_of(alpha) - log_odds, cls(alpha)
+
+
+class NegativeBinomialKL(RowKL):
+    ending = Exponential(0.5)
+
+    def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
-        small = s < SMALL_VARIANCE
-        # Each branch sees only variances that it is finite at, or its gradient would be NaN.
-        near_log, near_elasticity = _near_zero(location, xp.where(small, s, SMALL_VARIANCE))
-        far_log, far_elasticity = _closed(location, xp.where(small, SMALL_VARIANCE, s))
-        return xp.where(small, log_s + near_log, far_log), xp.where(small, near_elasticity, far_elasticity)
-
-    def log_information(self, location: Array) -> Array:
-        return -xp.softplus(-location)
+        log_ratio, elasticity = xp.piecewise(s, SMALL_VARIANCE, location, below=_near_zero, above=_closed)
+        return log_s + log_ratio, elasticity
 
 
-def _closed(location: Array, s: Array) -> tuple[Array, Array]:
+def _closed(s: Array, location: Array) -> tuple[Array, Array]:
+    """Return log(G/s) and the elasticity."""
     x, variance = xp.trailing(location), xp.trailing(s)
     b = xp.sqrt(SCALES**2 + variance)
     leading = xp.exp(location) * (softplus(-x, SCALES) - softplus(-x - variance, b))
     decay = xp.exp(-s / 2)
-    scaled = leading - decay * (softplus(x, b) - softplus(x, SCALES))  # G / exp(s/2)
-    return s / 2 + xp.log(scaled), s * (leading + decay * mix(normal_cdf(x / b))) / (2 * scaled)
+    logistic = mix(normal_cdf(z := x / b))
+    rise = location * logistic + mix(b * normal_pdf(z)) - softplus(x, SCALES)
+    scaled = leading - decay * rise  # G / exp(s/2)
+    return s / 2 + xp.log(scaled / s), s * (leading + decay * logistic) / (2 * scaled)
 
 
-def _near_zero(location: Array, s: Array) -> tuple[Array, Array]:
-    """Return log(G/s) and the elasticity, from the Taylor series of G to third order."""
+def _near_zero(s: Array, location: Array) -> tuple[Array, Array]:
+    """The same, from the Taylor series of G to third order."""
     p, q = xp.sigmoid(location), xp.sigmoid(-location)
     second = 1 + q + q * (q - p)
     third = second + q * (1 - 6 * p * q) + q * (q - p) * (1 - 12 * p * q)

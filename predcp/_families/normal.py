@@ -1,19 +1,50 @@
 """The normal family with the identity link: g = s / 2σ²."""
 
-import math
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pytensor.tensor.random.basic import LogNormalRV, NormalRV
 
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
-from predcp._families.base import Family
+from predcp._families.base import Family, parameter
+from predcp._families.links import IDENTITY
+from predcp._families.row_kl import Power, RowKL, ScaledKL
+from predcp._families.series import SMALL, log_remainder
 
 
+@dataclass(frozen=True, eq=False)
 class Normal(Family):
-    name = "normal"
-    nuisance = "sigma"
-    linear = True
+    name, link, bambi, stan = "normal", IDENTITY, "Normal", "normal"
+    pymc = NormalRV, LogNormalRV  # A KL divergence is the same for y and for log y.
+    quadratic = separable = True
 
-    def standardise(self, offset: Array, nuisance: Array) -> tuple[Array, Array]:
-        return -2 * xp.log(nuisance), 0.0
+    sigma: Array = field(metadata=parameter("the residual sd"))
 
-    def divergence(self, location: Array, log_s: Array) -> tuple[Array, Array]:
-        return log_s - math.log(2), 1.0
+    def log_information(self, eta: Array) -> Array:
+        return -2 * xp.log(self.sigma)
+
+    def evidence(self, offset: Array) -> ScaledKL:
+        return ScaledKL(GaussianEvidence(), log_stretch=self.log_information(offset))
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self]:
+        mu, sigma = params
+        return mu, cls(sigma)
+
+
+class GaussianEvidence(RowKL):
+    """G = KL[N(0, 1 + s) ‖ N(0, 1)] = ½[s − log(1 + s)]."""
+
+    order, ending = 2, Power(1)
+
+    def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
+        s = xp.bounded_exp(log_s)
+        # G = ½·factor·s²/(1 + s), with the factor between ½ and 1.
+        (factor,) = xp.piecewise(
+            s,
+            SMALL,
+            below=lambda s: [(1 + s) * log_remainder(s)],
+            above=lambda s: [(1 + 1 / s) * (1 - xp.log1p(s) / s)],
+        )
+        return log_s - xp.softplus(-log_s) + xp.log(factor / 2), 1 / factor

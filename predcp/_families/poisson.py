@@ -1,17 +1,41 @@
 """The Poisson family with the log link: g = exp(offset) · [(s − 1)·exp(s/2) + 1]."""
 
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from pytensor.tensor.random.basic import PoissonRV
+
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
 from predcp._families.base import Family
+from predcp._families.links import LOG, log_of
+from predcp._families.row_kl import Exponential, RowKL, ScaledKL
+from predcp._families.series import mass_kl
 
 
+@dataclass(frozen=True, eq=False)
 class Poisson(Family):
-    name = "poisson"
+    name, link, pymc, bambi, stan = "poisson", LOG, (PoissonRV,), "Poisson", "poisson_log"
 
-    def standardise(self, offset: Array, nuisance: Array) -> tuple[Array, Array]:
-        return offset, 0.0
+    def log_information(self, eta: Array) -> Array:
+        return eta
 
-    def divergence(self, location: Array, log_s: Array) -> tuple[Array, Array]:
+    def expected_kl(self, offset: Array) -> ScaledKL:
+        return ScaledKL(PoissonKL(), log_size=offset)
+
+    def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
+        return mass_kl(eta, eta0)
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self]:
+        return log_of(*params), cls()
+
+
+class PoissonKL(RowKL):
+    ending = Exponential(0.5)
+
+    def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
         factor = 1 + xp.expm1(-s / 2) / s  # G / (s·exp(s/2)), between ½ and 1
         return log_s + s / 2 + xp.log(factor), (s + 1) / (2 * factor)

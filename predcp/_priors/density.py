@@ -11,7 +11,8 @@ from predcp._backend.arrays import Array
 from predcp._backend.tree import SymbolicTree
 from predcp._curves import Curve
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
-from predcp._reference.black_box import BlackBox
+from predcp._reference.black_box import BlackBox, Simulation
+from predcp._reference.component import Component
 from predcp._reference.glm import GLM
 
 type Reference = GLM | BlackBox
@@ -32,16 +33,13 @@ class Density(SymbolicTree):
     on: str
 
     @classmethod
-    def of(cls, reference: Reference, on: str, kappa_prior: Any, divergence: str) -> "Density":
-        if not isinstance(reference, GLM | BlackBox):
-            raise TypeError(
-                f"ref must be a reference such as predcp.GLM(X, family), not a {type(reference).__name__}."
-            )
+    def of(cls, ref: Reference | Component, on: str, kappa_prior: Any, divergence: str) -> "Density":
+        reference = reference_of(ref)
         on = inputs.choice(on, "on", POWERS)
         with np.errstate(all="ignore"):
             prior = as_kappa_prior(kappa_prior)
-            density = cls(reference._curve(divergence), prior, on)
-            ceiling = reference._known_ceiling(divergence)
+            density = cls(reference.curve(divergence), prior, on)
+            ceiling = reference.known_ceiling(divergence)
             prior._check_ceiling(ceiling)
             density.log_mass()  # Raises now, rather than when sampling, if truncation lacks a CDF.
             if ceiling < np.inf and not prior._symbols() and prior._log_cdf(np.log(ceiling)) == -np.inf:
@@ -99,6 +97,15 @@ class Density(SymbolicTree):
             x = self.ppf(np.array([0.5]))
         return np.full_like(like, representable(x)[0])
 
+    def implied_sd(self) -> str:
+        """In words; empty if the prior on κ has no quantiles."""
+        try:
+            with np.errstate(all="ignore"):
+                low, median, high = np.sort(self.ppf(np.array([0.05, 0.5, 0.95])) ** (POWERS[self.on] / 2))
+        except ValueError:
+            return ""
+        return f"median {median:.3g}, 90% from {low:.3g} to {high:.3g}" if median > 0 else ""
+
     def _log_tail(self, x: Array, lower: bool) -> Array:
         inside = (x > 0) & (x < np.inf)
         log_below, log_above = self._log_tails(self.log_kappa(xp.where(inside, x, 1.0)))
@@ -109,6 +116,12 @@ class Density(SymbolicTree):
     def _log_tails(self, log_kappa: Array) -> tuple[Array, Array]:
         log_below = xp.minimum(self.prior._log_cdf(log_kappa) - self.log_mass(), 0.0)
         return log_below, xp.log1mexp(log_below)
+
+
+def reference_of(ref: Reference | Component) -> Component | Simulation:
+    if not isinstance(ref, GLM | BlackBox | Component):
+        raise TypeError(f"ref must be a reference such as predcp.GLM(X, family), not a {type(ref).__name__}.")
+    return ref if isinstance(ref, Component) else ref._reference
 
 
 def representable(x: np.ndarray) -> np.ndarray:

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from predcp._backend.arrays import Array
-from predcp._priors.density import POWERS, Density, Reference
+from predcp._priors.density import POWERS, Density, Reference, reference_of
+from predcp._storage import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Prior:
+class Prior(Stored):
     """p(τ) = π(κ(τ))·κ′(τ), with π truncated to the curve's range, for a reference with nothing random in it.
 
     The arguments are those of `PredCP`. Every x is on the scale that `on` names, and every κ is in nats
@@ -30,8 +31,8 @@ class Prior:
 
     def __init__(self, ref: Reference, *, on: str, kappa_prior: Any = None, divergence: str = "kl") -> None:
         self._density = Density.of(ref, on, kappa_prior, divergence)
-        if ref._is_random or self._density._symbols():
-            name = "ref" if ref._is_random else "kappa_prior"
+        if (is_random := reference_of(ref).is_random) or self._density._symbols():
+            name = "ref" if is_random else "kappa_prior"
             raise ValueError(
                 f"{name} depends on a random variable, so there is no single prior to describe. "
                 "Fix that variable at a number, or use predcp.PredCP inside the model."
@@ -44,7 +45,8 @@ class Prior:
         return prior
 
     def __repr__(self) -> str:
-        return f"<Prior on the {self._density.on}: κ ~ {self._density.prior}, up to {self.kappa_max:.4g}>"
+        text = f"Prior on the {self._density.on}: κ ~ {self._density.prior}, up to {self.kappa_max:.4g}"
+        return f"<{text}; the sd has {sd}>" if (sd := self._density.implied_sd()) else f"<{text}>"
 
     @property
     def kappa_min(self) -> float:

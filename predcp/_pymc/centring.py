@@ -6,7 +6,7 @@ from scipy import sparse
 
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
-from predcp._reference.glm import GLM
+from predcp._reference.component import Component
 
 _TRUST = 0.5
 """The share of the reference's information that the posterior is expected to have."""
@@ -16,7 +16,7 @@ _MOST_COLUMNS = 2000
 
 
 def posterior_precision(
-    X: Array, ref: GLM, variance: TensorVariable, slab_scale: float | None
+    X: Array, component: Component, variance: TensorVariable, slab_scale: float | None
 ) -> TensorVariable | None:
     """Guess each z's precision, 1 + prior variance × information. None stands for 1 throughout.
 
@@ -27,7 +27,7 @@ def posterior_precision(
     if xp.is_symbolic(X) or X.shape[1] >= min(X.shape[0], _MOST_COLUMNS):
         return None
     moments = (X.T @ X).toarray() / X.shape[0] if sparse.issparse(X) else X.T @ X / X.shape[0]
-    rows, by_row = ref._rows_and_information()
+    rows, by_row = xp.total(component.weights), component.mean_information()
     information = by_row * np.diag(moments)
     gain, limit = _TRUST * rows * _unexplained(moments), information
     if slab_scale is not None:

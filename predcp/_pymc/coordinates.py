@@ -13,10 +13,14 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from predcp._backend import private_api
 from predcp._backend.inverse_root import inverse_root
+from predcp._backend.ops import shape_of
+from predcp._blocks.base import ONE, ZERO, Effects, effects_of
+from predcp._blocks.independent import Independent
 from predcp._priors.density import Density
+from predcp._storage import Stored
 
 
-class LogTotalSd(Transform):
+class LogTotalSd(Stored, Transform):
     """Sample the log sd of the whole linear predictor, which the data pin down whatever λ does."""
 
     name = "total"
@@ -39,7 +43,7 @@ class LogTotalSd(Transform):
         return self.template._bind(params).curve.log_unit() / 2
 
 
-class StandardNormalRV(SymbolicRandomVariable):
+class StandardNormalRV(Stored, SymbolicRandomVariable):
     """N(0, 1), whatever its parameter is. A transform can read nothing but the inputs of its variable."""
 
     name = "StandardNormal"
@@ -71,7 +75,7 @@ class StandardNormal(Continuous):
         return super().dist([floatX(precision)], **kwargs)
 
 
-class Stretch(Transform):
+class Stretch(Stored, Transform):
     name = "stretched"
     ndim_supp = 0
 
@@ -88,6 +92,11 @@ class Stretch(Transform):
 @private_api.transform_of.register(StandardNormalRV)
 def _transform(op: StandardNormalRV, rv: TensorVariable) -> Transform:
     return Stretch()
+
+
+@effects_of.register
+def _effects(op: StandardNormalRV, x: TensorVariable) -> Effects:
+    return Effects(ZERO, ONE, Independent(shape_of(x)), Stretch)
 
 
 @private_api.logp_of.register(StandardNormalRV)

@@ -16,10 +16,11 @@ from predcp._backend import private_api
 from predcp._priors.density import Density, Reference
 from predcp._priors.layerwise.network import Network
 from predcp._pymc.inverse import Inverse
-from predcp._reference import one_pass  # noqa: F401  Importing it registers the rewrite.
+from predcp._reference.component import Component
+from predcp._storage import Stored
 
 
-class PredCPRV(SymbolicRandomVariable):
+class PredCPRV(Stored, SymbolicRandomVariable):
     """Its inputs are the random parts of the density. The fixed parts stay in `template`."""
 
     name = "PredCP"
@@ -86,7 +87,13 @@ class PredCP(PositiveContinuous):
 
     @classmethod
     def dist(
-        cls, ref: Reference, *, on: str, kappa_prior: Any = None, divergence: str = "kl", **kwargs: Any
+        cls,
+        ref: Reference | Component,
+        *,
+        on: str,
+        kappa_prior: Any = None,
+        divergence: str = "kl",
+        **kwargs: Any,
     ) -> TensorVariable:
         """The same distribution, outside any model."""
         return super().dist([Density.of(ref, on, kappa_prior, divergence)], **kwargs)
@@ -101,7 +108,7 @@ def _log_probability(op: PredCPRV, method: str, value: TensorVariable, inputs: A
     """Work in float64 whatever floatX is. An invalid reference shows as NaN, and is reported as PyMC does."""
     with np.errstate(all="ignore"):
         result = getattr(op.density(inputs), method)(pt.as_tensor(value).astype("float64"))
-    message = "v, scales, weights >= 0 and not all 0; sigma, alpha > 0"
+    message = "v, scales, weights >= 0 and not all 0; the family's parameters > 0"
     return check_parameters(result.astype(pytensor.config.floatX), ~pt.isnan(result), msg=message)
 
 

@@ -10,9 +10,10 @@ from pymc.pytensorf import floatX
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import private_api
+from predcp._storage import Stored
 
 
-class _StandardHalfCauchyRV(HalfCauchyRV):
+class _StandardHalfCauchyRV(Stored, HalfCauchyRV):
     """Its scale is always 1."""
 
 

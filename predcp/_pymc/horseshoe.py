@@ -1,6 +1,5 @@
 """Horseshoe regression coefficients with a PredCP global scale."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,15 @@ from predcp._backend import arrays as xp
 from predcp._backend import inputs
 from predcp._backend.arrays import Array
 from predcp._backend.inverse_root import inverse_root
+from predcp._families import named
 from predcp._priors.density import Density
 from predcp._pymc.centring import posterior_precision
 from predcp._pymc.coordinates import LogTotalSd, StandardNormal
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.half_cauchy import standard_half_cauchy
 from predcp._pymc.names import check_free, register
-from predcp._reference.design import matrix, shape
-from predcp._reference.glm import GLM
-
-_LogTotalSd = LogTotalSd  # Pickled models look for it under this name.
+from predcp._reference.component import Component
+from predcp._reference.design import Design, matrix, shape
 
 _OFF_CENTRE = 1.5
 """A column whose mean is this many sds from zero has its share of v more than tripled."""
@@ -38,11 +36,9 @@ def horseshoe(
     kappa_prior: Any = None,
     divergence: str = "kl",
     slab_scale: float | None = None,
-    slab_df: float = 4,
+    slab_df: float | None = None,
     dims: Any = None,
-    sigma: Any = None,
-    trials: Any = None,
-    alpha: Any = None,
+    **parameters: Any,
 ) -> TensorVariable:
     """Add coefficients β_d = z_d·λ_d·sd to the model: z normal, λ half-Cauchy, and sd ~ PredCP given λ.
 
@@ -54,7 +50,7 @@ def horseshoe(
     ----------
     slab_scale, slab_df : positive numbers
         With a `slab_scale`, large coefficients are shrunk as if by a Student-t of that scale and
-        `slab_df` degrees of freedom (Piironen and Vehtari 2017). κ is computed before the slab.
+        `slab_df` degrees of freedom, 4 by default (Piironen and Vehtari 2017). κ is computed before the slab.
     dims : str
         The name of the coefficients' dimension. If the model lacks it, it is added, labelled by the
         columns of X.
@@ -70,15 +66,19 @@ def horseshoe(
     model = pm.modelcontext(None)
     labels = X.columns if isinstance(X, pd.DataFrame) else None
     X = matrix(X)
-    columns = shape(X)[1]
-    slab_df = inputs.number(slab_df, "slab_df", above=0)
+    rows, columns = shape(X)
+    df = inputs.number(4 if slab_df is None else slab_df, "slab_df", above=0)
     if slab_scale is not None:
         slab_scale = inputs.number(slab_scale, "slab_scale", above=0)
+    elif slab_df is not None:
+        inputs.warn("slab_df is ignored, because there is no slab. Pass a slab_scale too, or leave it out.")
 
     # Every check comes before the model gains a variable, so that a refused call leaves it as it was.
     local = standard_half_cauchy(X.shape[1])
-    ref = GLM(X, family, offset=offset, scales=local, sigma=sigma, trials=trials, alpha=alpha)
-    density = Density.of(ref, "sd", kappa_prior, divergence)
+    component = Component.of(
+        named(family, parameters), Design.of(X, inputs.vector(local, "scales", "non-negative")), rows, offset
+    )
+    density = Density.of(component, "sd", kappa_prior, divergence)
     check_free(model, name, ("", "_local", "_sd", "_z", "_kappa", "_slab_variance"))
     dims = _coefficient_dims(model, dims, columns, labels)
     _warn_if_off_centre(X, labels)
@@ -89,12 +89,12 @@ def horseshoe(
     log_kappa = density.log_kappa(sd.astype("float64"))
     pm.Deterministic(f"{name}_kappa", pt.exp(log_kappa).astype(sd.dtype))
     scale = sd * local
-    if (precision := posterior_precision(X, ref, scale**2, slab_scale)) is None:
+    if (precision := posterior_precision(X, component, scale**2, slab_scale)) is None:
         z = pm.Normal(f"{name}_z", shape=X.shape[1], dims=dims)
     else:
         z = StandardNormal(f"{name}_z", precision, shape=columns, dims=dims)
     if slab_scale is not None:
-        slab = pm.InverseGamma(f"{name}_slab_variance", slab_df / 2, slab_df * slab_scale**2 / 2)
+        slab = pm.InverseGamma(f"{name}_slab_variance", df / 2, df * slab_scale**2 / 2)
         scale = scale * inverse_root(1 + scale**2 / slab)
     return pm.Deterministic(name, z * scale, dims=dims)
 
@@ -120,9 +120,8 @@ def _warn_if_off_centre(X: Array, labels: Any) -> None:
     off = np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))
     if len(off):
         names = ", ".join(repr(int(i) if labels is None else labels[i]) for i in off[:5])
-        warnings.warn(
+        inputs.warn(
             f"X has {len(off)} column(s) far from centred ({names}{', …' if len(off) > 5 else ''}). "
             "Their means count towards κ, so every coefficient is shrunk harder. "
-            "Centre them, and pass the intercept as offset.",
-            stacklevel=3,
+            "Centre them, and pass the intercept as offset."
         )

@@ -10,17 +10,18 @@ from typing import Any, Literal
 import numba
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile import optdb
 from pytensor.gradient import grad
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.link.numba.dispatch.basic import get_numba_type, numba_funcify, numba_njit
 from pytensor.tensor import TensorVariable
 
+from predcp._backend.jax_bridge import run_on_host
+from predcp._storage import Stored
 
-class Inverse(Op):
+
+class Inverse(Stored, Op):
     """Apply a method elementwise to the first input. The others are the density's random inputs."""
 
     __props__ = ("template", "method")
@@ -75,26 +76,4 @@ def _to_numba(op: Inverse, node: Apply, **kwargs: Any) -> Callable[..., np.ndarr
     return call
 
 
-@node_rewriter([Inverse])
-def _register_with_jax(fgraph: Any, node: Apply) -> None:
-    """Changes no graph. It runs only when compiling for JAX, so JAX stays optional and is imported late."""
-    import jax
-    from pytensor.link.jax.dispatch import jax_funcify
-
-    @jax_funcify.register(Inverse)
-    def to_jax(op: Inverse, **kwargs: Any) -> Callable[..., Any]:
-        def call(values: Any, *params: Any) -> Any:
-            like = jax.numpy.asarray(values)
-            result = jax.ShapeDtypeStruct(like.shape, like.dtype)
-            return jax.pure_callback(
-                lambda *inputs: op.compute(*(np.asarray(x, float) for x in inputs)).astype(like.dtype),
-                result,
-                like,
-                *params,
-                vmap_method="sequential",
-            )
-
-        return call
-
-
-optdb.register("predcp_jax", dfs_rewriter(_register_with_jax), "jax", position=100, overwrite_existing=True)
+run_on_host(Inverse)

@@ -11,13 +11,14 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from predcp._backend.graphs import is_random_variable, parents, substitute
+from predcp._backend.graphs import initial_values_aside, is_random_variable, parents, substitute
 from predcp._backend.ops import Refusal, shape_of
+from predcp._families.links import IDENTITY
+from predcp._priors.kappa import KappaPrior, as_kappa_prior
 from predcp._pymc.distribution import PredCP
-from predcp._pymc.reader.scale import Component
-from predcp._reference.glm import refuse_joint
-
-_log = logging.getLogger("pymc.predcp")  # Under PyMC's logger, so it is shown, and silenced, with PyMC's.
+from predcp._pymc.implied import implied_sd
+from predcp._pymc.reader.scale import Reading
+from predcp._reference.component import log, refuse_joint
 
 
 def replace_prior(
@@ -30,9 +31,9 @@ def replace_prior(
 ) -> pm.Model:
     """Return a copy of the model in which the named scales have PredCP priors.
 
-    The family, its nuisance parameter, v, the offset, and whether each variable is an sd, a variance or a
-    precision are read from the graph, and logged. A variable that cannot be proved to scale a Gaussian
-    block that enters the predictor linearly is refused with a `ValueError`.
+    The family, its parameters, v, the offset, and whether each variable is an sd, a variance or a precision
+    are read from the graph, and logged with the sd that the prior implies. A variable that cannot be proved
+    to scale a Gaussian block that enters the predictor linearly is refused with a `ValueError`.
 
     Parameters
     ----------
@@ -54,42 +55,40 @@ def replace_prior(
     scales = _scales(model, var_names)
     refuse_joint(divergence, "replace_prior")
     offsets = _offsets(offset, scales, model)
-    components = []
+    kappa_prior, readings, priors = as_kappa_prior(kappa_prior), [], {}
     for scale in scales:
         with _explained(scale):
-            components.append(Component.find(model, scale))
-    priors = {}
-    for i, component in enumerate(components):
-        with _explained(component.scale):
-            given = offsets.get(component.scale)
-            prior = _prior(component, components[i + 1 :], given, kappa_prior, divergence)
-        priors[component.scale] = prior
+            readings.append(Reading.of(model, scale))
+    for i, (scale, reading) in enumerate(zip(scales, readings, strict=True)):
+        with _explained(scale):
+            priors[scale] = _prior(reading, scales[i + 1 :], offsets.get(scale), kappa_prior, divergence)
     return _with_priors(model, priors)
 
 
 def _prior(
-    component: Component, later: list[Component], offset: Any, kappa_prior: Any, divergence: str
+    reading: Reading, later: list[TensorVariable], offset: Any, kappa_prior: KappaPrior, divergence: str
 ) -> TensorVariable:
-    family, used = component.likelihood.family, "the offset given"
-    if family == "normal":
+    scale, family, used = reading.scale, reading.likelihood.family, "the offset given"
+    if family.link is IDENTITY:
         offset, used = 0.0, "no offset needed"
     elif offset is None:
-        offset = component.offset([other.scale for other in later])
-        names = ", ".join(x.name for x in parents([offset])) if isinstance(offset, Variable) else ""
+        offset = reading.offset(later)
+        names = ", ".join(map(str, parents([offset]))) if isinstance(offset, Variable) else ""
         used = f"the offset from {names}" if names else "a fixed offset from the model"
     try:
-        arguments = {"on": component.on, "kappa_prior": kappa_prior, "divergence": divergence}
-        prior = PredCP.dist(component.reference(offset), shape=shape_of(component.scale), **arguments)
+        component = reading.component(reading.design(), offset)
+        arguments: dict[str, Any] = {"on": reading.on, "kappa_prior": kappa_prior, "divergence": divergence}
+        prior = PredCP.dist(component, shape=shape_of(scale), **arguments)
     except ValueError as error:
-        raise ValueError(f"Cannot give {component.scale.name!r} a PredCP prior: {error}") from error
-    if component.reads_own_block(prior):
+        raise ValueError(f"Cannot give {scale.name!r} a PredCP prior: {error}") from error
+    if reading.reads_own_block(prior):
         raise Refusal("the offset or kappa_prior that was given depends on it or on its coefficients")
-    for other in later:
-        if other.scale in ancestors([prior]):
-            raise Refusal(
-                f"its prior would be conditional on {other.scale.name!r}, which is replaced after it"
-            )
-    _log.info("%s: PredCP on the %s, %s family, with %s", component.scale.name, component.on, family, used)
+    for other in set(later) & set(ancestors([prior])):
+        raise Refusal(f"its prior would be conditional on {other.name!r}, which is replaced after it")
+    if log.isEnabledFor(logging.INFO):
+        sd = implied_sd(component, kappa_prior, divergence, reading.observed())
+        found = f"{scale.name}: PredCP on the {reading.on}, {family.name} family, with {used}"
+        log.info("%s", f"{found}; the sd has {sd}" if sd else found)
     return prior
 
 
@@ -134,11 +133,8 @@ def _offsets(offset: Any, scales: list[TensorVariable], model: pm.Model) -> dict
 
 
 def _with_priors(model: pm.Model, priors: dict[TensorVariable, TensorVariable]) -> pm.Model:
-    # PyMC will not copy a model that has initial values, so copy a view without them, and put them back.
-    starts = {x.name: start for x, start in model.rvs_to_initial_values.items() if start is not None}
-    view = object.__new__(type(model))
-    view.__dict__.update(model.__dict__, rvs_to_initial_values={})
-    fgraph, memo = fgraph_from_model(view)
+    with initial_values_aside(model) as starts:
+        fgraph, memo = fgraph_from_model(model)
 
     # A later prior may read an earlier scale, so it goes in first, and the next replacement reaches it.
     for scale, prior in reversed(priors.items()):
@@ -159,10 +155,10 @@ def _with_priors(model: pm.Model, priors: dict[TensorVariable, TensorVariable]) 
     result = model_from_fgraph(fgraph, mutate_fgraph=True)
     result.free_RVs.sort(key=_parents_first([result[x.name] for x in model.free_RVs]).index)
     result.name, result.check_bounds = model.name, model.check_bounds
-    for name, start in starts.items():
+    for old, start in starts.items():
         if isinstance(start, Variable):
             start = substitute(start, lambda x: result[x.name] if x in model.free_RVs else None)
-        result.set_initval(result[name], start)
+        result.set_initval(result[old.name], start)
     return result
 
 

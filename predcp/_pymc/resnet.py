@@ -13,11 +13,11 @@ from pytensor.tensor import TensorVariable
 from scipy import sparse
 
 from predcp._backend import arrays as xp
+from predcp._families import named
 from predcp._priors.layerwise.network import Network
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.names import check_free, register
 from predcp._reference.design import matrix
-from predcp._reference.likelihood import Likelihood
 
 
 def resnet(
@@ -28,11 +28,8 @@ def resnet(
     width: int,
     depth: int,
     residual: bool = True,
-    classes: int | None = None,
     kappa_prior: Any = None,
-    sigma: Any = None,
-    trials: Any = None,
-    alpha: Any = None,
+    **parameters: Any,
 ) -> TensorVariable:
     """Add a ReLU network to the model, and return its linear predictor: by row, and by class if any.
 
@@ -54,12 +51,10 @@ def resnet(
         The units in each layer, and the number of layers after h_0, at most 200.
     residual : bool
         If False, h_l = relu(h_(l−1)·W_l). Each κ then has a floor, at which `kappa_prior` is truncated.
-    classes : int
-        For the categorical family.
     kappa_prior
         As in `PredCP`, or a list with one for each layer.
-    sigma, trials, alpha
-        As in `GLM`.
+    **parameters
+        As in `GLM`. The categorical family needs `classes`, their number.
 
     Examples
     --------
@@ -70,7 +65,7 @@ def resnet(
     ['net_sd', 'net_z_in', 'net_z', 'net_z_out']
     """
     model, fixed = pm.modelcontext(None), matrix(X)
-    likelihood = Likelihood.of(family, classes, sigma=sigma, trials=trials, alpha=alpha)
+    likelihood = named(family, parameters, by_class=True)
     network = Network.of(fixed, likelihood, width, depth, residual, kappa_prior, "sd")
     # Every check comes before the first variable, so that a refused call leaves the model as it was.
     check_free(model, name, ("", "_X", "_sd", "_kappa", "_z_in", "_z", "_z_out"))
@@ -95,7 +90,8 @@ def resnet(
         return (h + change if residual else change,)
 
     h = xp.states(layer, (h,), weights, network.depth)[-1]
-    eta = h @ (pm.Normal(f"{name}_z_out", shape=(width, classes) if classes else width) * width**-0.5)
+    classes = likelihood.parameters.values() if likelihood.by_class else ()
+    eta = h @ (pm.Normal(f"{name}_z_out", shape=(width, *classes)) * width**-0.5)
     in_batches = any(x.owner and isinstance(x.owner.op, MinibatchOp) for x in ancestors([rows]))
     # PyMC would reuse stored values when predicting from a second model, which sparse rows need.
     return eta if in_batches or sparse.issparse(fixed) else pm.Deterministic(name, eta)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,18 @@ from predcp._backend import arrays as xp
 from predcp._backend import inputs
 from predcp._backend.arrays import Array
 from predcp._curves import Curve, Linear
+from predcp._families import Family
+from predcp._families.links import LOG
+from predcp._reference.component import say_if_information_is_used
 from predcp._reference.estimate import Estimate
-from predcp._reference.likelihood import Likelihood
 from predcp._reference.predictor import as_predictor
-from predcp._reference.sampler import Sampler, likelihood_of, pair_count
+from predcp._reference.sampler import Sampler, family_of, pair_count
+from predcp._storage import Stored
 
 _NOISY = 0.25
 
 
-class BlackBox:
+class BlackBox(Stored):
     """The reference η = predict(φ), for the model η = predict(θ) with θ ~ N(φ, τ·scales²).
 
     κ(τ) is estimated here, once, from fixed antithetic draws, and a smooth increasing curve is laid through
@@ -41,8 +44,8 @@ class BlackBox:
         Each is one call of `predict` at each of about 40 values of τ.
     seed
         Pass one to get the same prior every time.
-    sigma, trials, alpha : number or one per row
-        As in `GLM`. A single `sigma`, or a single `alpha` of the gamma family, may be random.
+    **parameters
+        As in `GLM`. One that is a single number may be random if it only multiplies κ, as `sigma` does.
 
     Examples
     --------
@@ -60,9 +63,7 @@ class BlackBox:
         scales: Any = 1.0,
         draws: int = 256,
         seed: Any = None,
-        sigma: Any = None,
-        trials: Any = None,
-        alpha: Any = None,
+        **parameters: Any,
     ) -> None:
         if not callable(predict):
             raise TypeError(f"predict must be a function of the weights, not a {type(predict).__name__}.")
@@ -71,13 +72,12 @@ class BlackBox:
             raise ValueError("scales is all zero or phi is empty, so predictions cannot move. Free a weight.")
         native, values, sds = zip(*given, strict=True)
         predictor = as_predictor(lambda parts: predict(_rebuild(phi, iter(parts))), native)
-        likelihood = likelihood_of(predictor(values), family, sigma=sigma, trials=trials, alpha=alpha)
-        likelihood, self._log_factor = _split_off_random(likelihood)
-        self._is_random = xp.is_symbolic(self._log_factor)
+        likelihood, log_factor = _split_off_random(family_of(predictor(values), family, parameters))
+        say_if_information_is_used(likelihood)
 
         sampler = Sampler(predictor, values, sds, likelihood, pairs, np.random.default_rng(seed))
-        self._estimate = Estimate.of(sampler, "The curve of predict")
-        self._log_link = not likelihood.bounded and likelihood.name != "normal"
+        self._reference = Simulation(Estimate.of(sampler, "The curve of predict"), log_factor)
+        self._log_link = likelihood.link is LOG
         self._label = f"{likelihood.name}, {len(sampler.reference)} rows"
         if self._relative_error() > _NOISY:
             warnings.warn(
@@ -90,11 +90,12 @@ class BlackBox:
 
     @property
     def curve(self) -> pd.DataFrame:
-        """`sd`, the estimate `kappa`, and its standard error `kappa_se`. A random sigma or alpha is 1.
+        """`sd`, the estimate `kappa`, and its standard error `kappa_se`. A random parameter is 1.
 
         Under a log link, a large κ comes from draws too rare to be seen. The error is then infinite.
         """
-        estimate, error = self._estimate, self._estimate.error
+        estimate = self._reference.estimate
+        error = estimate.error
         if self._log_link and not estimate.bounded:
             error[np.logical_or.accumulate(error > _NOISY * estimate.mean) & (estimate.mean > 1)] = np.inf
         sd = np.exp((estimate.start + np.arange(len(estimate.mean))) / 2)
@@ -102,18 +103,31 @@ class BlackBox:
 
     def _relative_error(self) -> float:
         """The largest, up to κ = 1."""
-        estimate = self._estimate
+        estimate = self._reference.estimate
         count = np.searchsorted(estimate.mean[: estimate.rising], 1.0)
         return (estimate.error / estimate.mean)[: max(count, 1)].max()
 
-    def _curve(self, divergence: str) -> Curve:
+
+@dataclass(frozen=True, eq=False)
+class Simulation(Stored):
+    """What a prior reads of a `BlackBox`: the same three things as of a `Component`."""
+
+    estimate: Estimate
+    log_factor: Array
+    """On the whole curve, from the family's random parameters."""
+
+    @property
+    def is_random(self) -> bool:
+        return xp.is_symbolic(self.log_factor)
+
+    def curve(self, divergence: str) -> Curve:
         if isinstance(divergence, str) and divergence.lower() in ("joint", "evidence"):
             raise ValueError(
                 f"divergence={divergence!r} needs a predcp.GLM. With a BlackBox use 'kl' or 'fisher'."
             )
         if inputs.choice(divergence, "divergence", ("kl", "fisher")) == "fisher":
             return self._fisher_limit()
-        if defect := self._estimate.defect():
+        if defect := self.estimate.defect():
             clause, real = defect
             if real:
                 raise ValueError(
@@ -125,25 +139,22 @@ class BlackBox:
                 "taken as its ceiling. More draws would show whether that is right.",
                 stacklevel=4,
             )
-        return self._spline()
+        return self.estimate.spline(self.log_factor)
 
-    def _known_ceiling(self, divergence: str) -> float:
-        if divergence.lower() == "fisher" or self._is_random or not self._estimate.bounded:
+    def known_ceiling(self, divergence: str) -> float:
+        if divergence.lower() == "fisher" or self.is_random or not self.estimate.bounded:
             return np.inf
-        return float(xp.exp(self._spline().log_ceiling()))
-
-    def _spline(self) -> Curve:
-        return self._estimate.spline(self._log_factor)
+        return float(xp.exp(self.estimate.spline(self.log_factor).log_ceiling()))
 
     def _fisher_limit(self) -> Linear:
-        first, second = np.log(self._estimate.mean[:2])
+        first, second = np.log(self.estimate.mean[:2])
         if abs(second - first - 1) > 0.1:
             raise ValueError(
                 "divergence='fisher' needs κ to start in proportion to τ, but it starts like "
                 f"τ^{second - first:.1f}, as a network's does when its weights are all zero. "
                 "Use 'kl', or another phi."
             )
-        return Linear(first - self._estimate.start + self._log_factor)
+        return Linear(first - self.estimate.start + self.log_factor)
 
 
 def _leaves(phi: Any, scales: Any, path: str = "") -> Iterator[tuple[Array, np.ndarray, np.ndarray]]:
@@ -177,14 +188,16 @@ def _rebuild(like: Any, parts: Iterator[Array]) -> Any:
     )
 
 
-def _split_off_random(likelihood: Likelihood) -> tuple[Likelihood, Array]:
-    """A random nuisance parameter can stay random only if it is a factor on the whole curve."""
-    family, nuisance = likelihood.family, likelihood.nuisance
-    if family is None or not xp.is_symbolic(nuisance):
-        return likelihood, 0.0
-    if nuisance.ndim or family.name == "negative_binomial":
+def _split_off_random(family: Family) -> tuple[Family, Array]:
+    """A random parameter can stay random only if it is a factor on the whole curve."""
+    random = [name for name, value in family.parameters.items() if xp.is_symbolic(value)]
+    if not random:
+        return family, 0.0
+    fixed = replace(family, **dict.fromkeys(random, np.float64(1)))
+    log_factor = family.log_information(0.0) - fixed.log_information(0.0)
+    if log_factor.ndim or not family.separable:
         raise ValueError(
-            f"{family.nuisance} is random and changes the shape of the curve, which is estimated once. "
+            f"{random[0]} is random and changes the shape of the curve, which is estimated once. "
             "Fix it at a typical value."
         )
-    return replace(likelihood, nuisance=np.float64(1)), family.standardise(0.0, nuisance)[0]
+    return fixed, log_factor

@@ -11,6 +11,8 @@ from scipy import sparse
 from predcp._backend import arrays as xp
 from predcp._backend import inputs
 from predcp._backend.arrays import Array
+from predcp._backend.tree import SymbolicTree
+from predcp._reference.one_pass import Squares
 
 
 def matrix(X: Any) -> Array:
@@ -30,29 +32,37 @@ def shape(X: Array) -> tuple[int | None, ...]:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Design(SymbolicTree):
     """v = squares @ variances. With random scales it stays a product, which a sum over rows can reorder."""
 
     squares: Array
     """X squared elementwise; or v itself, if there are no variances."""
     variances: Array | None = None
+    X: Array | None = None
+    scales: Array | None = None
+    """These two are what it was made from, if they are known. The joint divergence needs them."""
 
     @classmethod
     def of(cls, X: Array, scales: Array) -> "Design":
         """X comes from `matrix`, and scales is a scalar or has one value per column."""
         with np.errstate(over="ignore", invalid="ignore"):
-            squares = X.multiply(X) if sparse.issparse(X) else X**2
+            squares, variances = sparse.csr_matrix(X.multiply(X)) if sparse.issparse(X) else X**2, scales**2
             if scales.ndim == 0:
-                row_sums = _product(
-                    squares, pt.ones(X.shape[1]) if xp.is_symbolic(X) else np.ones(X.shape[1])
-                )
-                design = cls(row_sums[:, None], scales[None] ** 2)
-            else:
-                design = cls(squares, scales**2)
-            return design if xp.is_symbolic(X, scales) else cls(design.v())
+                ones = (pt if xp.is_symbolic(X) else np).ones(X.shape[1])
+                squares, variances = cls(squares, ones).v()[:, None], variances[None]
+            if not xp.is_symbolic(X, scales):
+                squares, variances = squares @ variances, None
+        return cls(squares, variances, X.copy(order="K") if isinstance(X, np.ndarray) else X, scales)
 
     def v(self) -> Array:
-        return self.squares if self.variances is None else _product(self.squares, self.variances)
+        if self.variances is None:
+            return self.squares
+        if not xp.is_symbolic(self.squares, self.variances):
+            return self.squares @ self.variances
+        if sparse.issparse(self.squares):
+            return pytensor.sparse.structured_dot(self.squares, self.variances[:, None])[:, 0]
+        shares_x = isinstance(self.X, np.ndarray) and self.X.shape == self.squares.shape
+        return pt.dot(Squares()(self.X) if shares_x else self.squares, self.variances)
 
     def total(self, weights: Array) -> Array:
         """Return Σ weights · v. With fixed X and weights, its graph costs one pass over the columns."""
@@ -73,11 +83,3 @@ class Design:
         nonzero = self.squares != 0
         rows, columns = (np.ravel(nonzero.sum(axis=axis)) > 0 for axis in (1, 0))
         return rows if nonzero.sum() == rows.sum() * columns.sum() else None
-
-
-def _product(squares: Array, variances: Array) -> Array:
-    if not xp.is_symbolic(squares, variances):
-        return squares @ variances
-    if sparse.issparse(squares):
-        return pytensor.sparse.structured_dot(squares, variances[:, None])[:, 0]
-    return pt.dot(squares, variances)

@@ -9,6 +9,7 @@ from predcp._backend.arrays import Array
 from predcp._backend.progress import Meter
 from predcp._curves.spline import MOST_KNOTS, Spline
 from predcp._reference.sampler import Sampler
+from predcp._storage import Stored
 
 _HUGE_KAPPA = 1e12
 _LEAST_RISE = 1e-3
@@ -20,7 +21,7 @@ _SEARCH_FROM, _SEARCH_STEP, _SEARCH_LIMIT = -16, 4, 140
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Estimate(Stored):
     start: int
     kappas: np.ndarray
     """By knot and pair of draws."""
@@ -55,7 +56,7 @@ class Estimate:
                 f"{subject} is flat or jumps near an sd of {_sd(start)}, so no density follows from it. "
                 "Use a predictor that responds smoothly to small changes of the weights at phi."
             )
-        bounded = rising is not None or sampler.likelihood.bounded
+        bounded = rising is not None or sampler.family.bounded
         return cls(start, np.array(rows), rising or len(rows), bounded)
 
     def spline(self, log_factor: Array = 0.0) -> Spline:

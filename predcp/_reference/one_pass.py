@@ -1,10 +1,9 @@
 """A rewrite that makes Numba read X once for both the likelihood's X·β and the prior's X²·λ².
 
 These products are bound by memory, or by the cost of a call, so the second is then almost free. The same
-goes for their gradients. Only the order of the sums changes, and other backends are left as they are.
+goes for their gradients. Only the order of the sums changes, and only in a graph that holds our `Squares`.
 """
 
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,34 @@ from pytensor.compile.mode import optdb
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
-from pytensor.graph.rewriting.basic import graph_rewriter
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 
+from predcp._storage import Stored
+
 _KERNEL_VERSION = 1
 """Part of the key under which PyTensor caches the compiled kernel. Raise it whenever the kernel changes."""
 
 
-class BothProducts(Op):
+class Squares(Stored, Op):
+    """A fixed X, squared elementwise. It marks where the rewrite may act, which then removes it."""
+
+    __props__ = ()
+
+    def make_node(self, X: Any) -> Apply:
+        return Apply(self, [X := pt.as_tensor(X)], [X.type()])
+
+    def do_constant_folding(self, fgraph: FunctionGraph, node: Apply) -> bool:
+        return False
+
+    def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
+        outputs[0][0] = inputs[0] ** 2
+
+
+class BothProducts(Stored, Op):
     """A·a and A²·b, where A is squared elementwise. It enters a graph after its gradient has been taken."""
 
     __props__ = ()
@@ -84,15 +100,27 @@ def _kernel(op: BothProducts, **kwargs: Any) -> tuple[Any, int]:
     return both_products, _KERNEL_VERSION
 
 
-@graph_rewriter
-def _join_products(graph: FunctionGraph) -> None:
-    for plain, squared in permutations(filter(_is_matrix_times_vector, graph.toposort()), 2):
-        if not {plain, squared} <= graph.apply_nodes:
+@node_rewriter([Squares])
+def _join_products(graph: FunctionGraph, node: Apply) -> dict[Variable, Variable]:
+    X, squares, new = node.inputs[0].data, node.outputs[0], dict[Variable, Variable]()
+    products = list(filter(_is_matrix_times_vector, graph.toposort()))
+    for ours in products:
+        matrix, b = ours.inputs
+        transposed = isinstance(matrix.owner and matrix.owner.op, DimShuffle) and matrix.owner.op.is_transpose
+        if (matrix.owner.inputs[0] if transposed else matrix) is not squares:
             continue
-        (A, a), (squares, b), old = plain.inputs, squared.inputs, plain.outputs + squared.outputs
-        if _is_square(squares, A) and not set(old) & set(ancestors([a, b])):
-            new = [x[:, None] for x in BothProducts()(A, a.squeeze(1), b.squeeze(1), return_list=True)]
-            graph.replace_all(zip(old, new, strict=True), reason="predcp_one_pass")
+        for theirs in products:
+            (A, a), old = theirs.inputs, theirs.outputs + ours.outputs
+            same = isinstance(A, Constant) and np.array_equal(A.data, X.T if transposed else X)
+            if same and set(old).isdisjoint([*new, *ancestors([a, b])]):
+                both = BothProducts()(A, a.squeeze(1), b.squeeze(1), return_list=True)
+                new |= {x: product[:, None] for x, product in zip(old, both, strict=True)}
+    return new
+
+
+@node_rewriter([Squares])
+def _square_now(graph: FunctionGraph, node: Apply) -> list[Variable]:
+    return [pt.constant(node.inputs[0].data ** 2)]
 
 
 def _is_matrix_times_vector(node: Apply) -> bool:
@@ -101,14 +129,15 @@ def _is_matrix_times_vector(node: Apply) -> bool:
     return node.inputs[1].type.shape[1] == 1 and all(x.type.dtype == "float64" for x in node.inputs)
 
 
-def _is_square(squares: Variable, A: Variable) -> bool:
-    if isinstance(squares, Constant) and isinstance(A, Constant):
-        with np.errstate(over="ignore"):
-            return squares.type.shape == A.type.shape and np.array_equal(squares.data, A.data**2)
-    if squares.owner and A.owner and isinstance(A.owner.op, DimShuffle) and squares.owner.op == A.owner.op:
-        return _is_square(squares.owner.inputs[0], A.owner.inputs[0])
-    return squares.owner is not None and squares.owner.op == pt.sqr and squares.owner.inputs[0] is A
-
-
-# Just before `specialize`, which then removes the reshaping that this leaves.
-optdb.register("predcp_one_pass", _join_products, "numba", position=1.9, overwrite_existing=True)
+# Just before `specialize`, which then removes the reshaping that the first leaves.
+optdb.register(
+    "predcp_one_pass", dfs_rewriter(_join_products), "numba", position=1.9, overwrite_existing=True
+)
+optdb.register(
+    "predcp_squares",
+    dfs_rewriter(_square_now),
+    "fast_run",
+    "fast_compile",
+    position=1.91,
+    overwrite_existing=True,
+)

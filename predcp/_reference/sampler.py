@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from predcp._backend import inputs
-from predcp._families.pointwise import POINTWISE
-from predcp._reference.likelihood import Likelihood
+from predcp._families import Family, family_class, named
+from predcp._families.links import IDENTITY
 from predcp._reference.predictor import Predictor
 
 _BLOCK = 1 << 16
@@ -22,20 +22,22 @@ def pair_count(draws: Any) -> int:
     return draws // 2
 
 
-def likelihood_of(prediction: Any, family: str, **nuisances: Any) -> Likelihood:
+def family_of(prediction: Any, name: str, parameters: dict[str, Any]) -> Family:
     """Check the prediction at the reference against the family."""
-    shape = inputs.array(prediction, "predict(phi)").shape
-    categorical = isinstance(family, str) and family.lower() == "categorical"
-    if categorical and (len(shape) != 2 or shape[1] < 2):
+    shape, by_class = (
+        inputs.array(prediction, "predict(phi)").shape,
+        family_class(name, by_class=True).by_class,
+    )
+    if by_class and (len(shape) != 2 or shape[1] < 2):
         raise ValueError(f"predict must return logits of shape (rows, classes), not {shape}.")
-    likelihood = Likelihood.of(family, shape[1] if categorical else None, **nuisances)
-    if 0 in shape or (not categorical and shape[1:] not in [(), (1,)]):
+    family = named(name, ({"classes": shape[1]} if by_class else {}) | parameters, by_class=True)
+    if 0 in shape or (not by_class and shape[1:] not in [(), (1,)]):
         raise ValueError(
             f"predict must return one value per row, not shape {shape}. Flatten it to count each as a row, "
             "or use the categorical family if they are logits."
         )
-    likelihood.check_rows(shape[0] if shape else 1)
-    return likelihood
+    family.check_rows(shape[0] if shape else 1)
+    return family
 
 
 class Sampler:
@@ -46,19 +48,19 @@ class Sampler:
         predictor: Predictor,
         phi: Sequence[np.ndarray],
         scales: Sequence[Any],
-        likelihood: Likelihood,
+        family: Family,
         pairs: int,
         rng: np.random.Generator,
     ) -> None:
-        self.predictor, self.phi, self.likelihood, self.pairs = predictor, phi, likelihood, pairs
+        self.predictor, self.phi, self.family, self.pairs = predictor, phi, family, pairs
         self.noise = {
             index: scale * rng.standard_normal((pairs, *part.shape))
             for index, (part, scale) in enumerate(zip(phi, scales, strict=True))
             if scale is not None
         }
         prediction = np.asarray(predictor(phi))
-        self.reference = prediction.astype(float).reshape(-1, *[likelihood.classes] * (not likelihood.family))
-        unit = np.min(likelihood.nuisance) if likelihood.name == "normal" else 1.0
+        self.reference = prediction.astype(float).reshape(prediction.shape if family.by_class else -1)
+        unit = np.exp(-np.max(family.log_information(0.0)) / 2) if family.link is IDENTITY else 1.0
         rounding = np.finfo(np.result_type(prediction, np.float32)).eps * np.abs(self.reference).max()
         self._near = max(_NEAR * unit, 300 * rounding)
 
@@ -66,14 +68,13 @@ class Sampler:
         def mean_square(predictions: np.ndarray) -> float:
             moves = predictions - self.reference
             # Logits that move together change nothing.
-            return np.mean(moves**2) if self.likelihood.family else moves.var(axis=-1).mean()
+            return moves.var(axis=-1).mean() if self.family.by_class else np.mean(moves**2)
 
         return bool(np.mean([*map(mean_square, self._blocks(log_tau, pairs))]) < self._near**2)
 
     def kappas(self, log_tau: float) -> np.ndarray:
         """The mean KL over the rows, for each pair."""
-        kl, nuisance = POINTWISE[self.likelihood.name], self.likelihood.nuisance
-        by_block = (kl(block, self.reference, nuisance) for block in self._blocks(log_tau, self.pairs))
+        by_block = (self.family.kl(block, self.reference) for block in self._blocks(log_tau, self.pairs))
         return np.concatenate([values.mean(axis=(1, 2)) for values in by_block])
 
     def _blocks(self, log_tau: float, pairs: int) -> Iterator[np.ndarray]:

@@ -9,27 +9,27 @@ from scipy import sparse
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
 from predcp._reference.design import shape
+from predcp._storage import Stored
 
 _LARGEST = 10_000
 """A Gram matrix with this many rows takes 800 MB, and minutes to decompose."""
 
-_is_finite = xp._either(np.isfinite, lambda x: ~(pt.isnan(x) | pt.isinf(x)))
+_is_finite = xp.either(np.isfinite, lambda x: ~(pt.isnan(x) | pt.isinf(x)))
 
 
-def _symbolic_eigenvalues(gram: Array) -> Array:
+class _Eigenvalues(Stored, OpFromGraph):
     """One decomposition serves the values and their gradient, where `eigvalsh` would take two."""
 
-    def pullback(inputs: list[Array], outputs: list[Array], cotangents: list[Array]) -> list[Array]:
+    @classmethod
+    def of(cls, gram: Array) -> Array:
+        return cls([inner := gram.type()], [pt.linalg.eigh(inner, driver="evd")[0]], inline=True)(gram)
+
+    def pullback(self, inputs: list[Array], outputs: list[Array], cotangents: list[Array]) -> list[Array]:
         vectors = pt.linalg.eigh(inputs[0], driver="evd")[1]
         return [(vectors * cotangents[0]) @ vectors.T]
 
-    inner = gram.type()
-    return OpFromGraph([inner], [pt.linalg.eigh(inner, driver="evd")[0]], inline=True, pullback=pullback)(
-        gram
-    )
 
-
-_eigenvalues = xp._either(np.linalg.eigvalsh, _symbolic_eigenvalues)
+_eigenvalues = xp.either(np.linalg.eigvalsh, _Eigenvalues.of)
 
 
 def spectrum(X: Array, by_row: Array, by_column: Array) -> Array:
@@ -58,11 +58,10 @@ def spectrum(X: Array, by_row: Array, by_column: Array) -> Array:
 
 
 def _gram(wide: Array, weights: Array) -> Array:
-    """wide·diag(weights)·wideᵀ, dense. It shares no memory with `wide`."""
+    """wide·diag(weights)·wideᵀ, dense."""
     if not sparse.issparse(wide):
         if np.ndim(weights) == 0:
             return (wide @ wide.T) * weights
-        wide = wide.copy() if xp.is_symbolic(weights) and not xp.is_symbolic(wide) else wide
         return (wide * weights) @ wide.T
     if np.ndim(weights) == 0:
         return (wide @ wide.T).toarray() * weights

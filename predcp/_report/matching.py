@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 import pymc as pm
 import pytensor
@@ -12,7 +11,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
-from predcp._backend.graphs import interpreted, known_shape, substitute
+from predcp._backend.graphs import initial_values_aside, interpreted, known_shape, substitute
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import flat, group
 
@@ -63,14 +62,6 @@ def as_fitted(
     return model, posterior
 
 
-def copy_of(model: pm.Model) -> pm.Model:
-    """`Model.copy` refuses a model that has initial values. This leaves them out."""
-    copy = cloudpickle.loads(cloudpickle.dumps(model))
-    for x in copy.free_RVs:
-        copy.set_initval(x, None)
-    return copy
-
-
 def _changed_data(idata: xr.DataTree, model: pm.Model) -> dict[str, xr.DataArray]:
     """The fit's values of the observed variables and data containers that have others in the model."""
     stored = {**group(idata, "constant_data"), **group(idata, "observed_data")}
@@ -82,7 +73,8 @@ def _with_fitted_data(idata: xr.DataTree, model: pm.Model) -> pm.Model:
     if not (changed := _changed_data(idata, model)):
         return model
     try:
-        copy = copy_of(model)
+        with initial_values_aside(model):
+            copy = model.copy()
         for name, values in changed.items():
             coords = {dim: list(index) for dim, index in values.indexes.items()}
             (data,) = set(ancestors([copy.rvs_to_values.get(copy[name], copy[name])])) & set(copy.data_vars)

@@ -8,11 +8,10 @@ import pymc as pm
 import xarray as xr
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 
-from predcp._backend.graphs import INTERPRETED
+from predcp._backend.graphs import INTERPRETED, initial_values_aside
 from predcp._backend.ops import shape_of
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import flat
-from predcp._report.matching import copy_of
 
 _MOST_VALUES = 200_000_000
 
@@ -42,9 +41,8 @@ def log_likelihood(
 
 
 def _compute(model: pm.Model, posterior: xr.Dataset, **options: Any) -> xr.Dataset:
-    if any(start is not None for start in model.rvs_to_initial_values.values()):
-        model = copy_of(model)
     fit = xr.DataTree.from_dict({"posterior": posterior})
-    return pm.compute_log_likelihood(
-        fit, model=model, extend_inferencedata=False, progressbar=False, compile_kwargs=options
-    )
+    with initial_values_aside(model):
+        return pm.compute_log_likelihood(
+            fit, model=model, extend_inferencedata=False, progressbar=False, compile_kwargs=options
+        )

@@ -15,16 +15,14 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
-from pymc.distributions.distribution import support_point
 from pymc.pytensorf import reseed_rngs
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
-from predcp._backend.graphs import interpreted, is_random_variable, substitute
-from predcp._backend.ops import freeze_with_shapes
-from predcp._curves import Marginal
-from predcp._families import FAMILIES
+from predcp._backend.graphs import interpreted
+from predcp._backend.ops import at_centre
+from predcp._curves import Rescaled
 from predcp._priors.density import POWERS, Density
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.reader.likelihood import Likelihood
@@ -47,7 +45,7 @@ def kappa_ratios(
     """For each element of the scale, the simulated κ over the assumed κ, and its standard error."""
     likelihood = Likelihood.reached_by(scale, model)
     predictor, eta = likelihood.predictor, pt.tensor(shape=(None, *likelihood.shape), dtype="float64")
-    weight = pt.exp(_log_information(likelihood, eta)) + pt.zeros_like(eta)
+    weight = pt.exp(likelihood.family.log_information(eta)) + pt.zeros_like(eta)
     upstream, given = set(ancestors([predictor, weight])), set(ancestors(scale.owner.inputs))
     fitted = {x: flat(posterior, x.name) for x in model.free_RVs if x in upstream}
     draws = rng.integers(len(fitted[scale]), size=_DRAWS)
@@ -57,7 +55,7 @@ def kappa_ratios(
     off = [x for x in fitted if x not in given and isinstance(x.owner.op, PredCPRV)]
     held = {x: values for x, values in fitted.items() if set(off).isdisjoint(ancestors([x]))}
     held |= {x: fitted[x] * np.power(_OFF, 1 / POWERS[x.owner.op.template.on]) for x in off}
-    at_mean = interpreted(list(held), [_at_mean(predictor, held)])
+    at_mean = interpreted(list(held), [at_centre(predictor, held)])
     point = {x: values[draws[0]] for x, values in held.items()}
 
     def effect(x: TensorVariable, step: ArrayLike, on: Collection[TensorVariable] = ()) -> np.ndarray:
@@ -74,7 +72,7 @@ def kappa_ratios(
     kept = [x for x in held if x not in own]
     has_intercept = any(np.allclose(effect(x, 1.0), 1, atol=1e-3) for x in free)
 
-    simulate = interpreted(kept, [_at_mean(predictor, {*held, *ancestors(own)})])
+    simulate = interpreted(kept, [at_centre(predictor, {*held, *ancestors(own)})])
     at_fit = interpreted(list(fitted), [predictor])
     weigh = interpreted([eta, *fitted], [weight])
     generators = [x for x in simulate.get_shared() if isinstance(x.type, RandomType)]
@@ -107,14 +105,8 @@ def kappa_ratios(
     }
 
 
-def _log_information(likelihood: Likelihood, eta: TensorVariable) -> TensorVariable:
-    family = FAMILIES[likelihood.family]
-    log_size, location = family.standardise(eta, 1.0 if likelihood.nuisance is None else likelihood.nuisance)
-    return log_size + family.log_information(location)
-
-
 def _fisher_limit(density: Density) -> Density:
-    return replace(density, curve=density.curve.fisher) if isinstance(density.curve, Marginal) else density
+    return replace(density, curve=density.curve.fisher) if isinstance(density.curve, Rescaled) else density
 
 
 def _refitted(
@@ -135,16 +127,3 @@ def _refitted(
         if abs(step) < 0.02:
             break
     return reference
-
-
-def _at_mean(output: TensorVariable, held: Collection[TensorVariable]) -> TensorVariable:
-    """Put each random variable that is not held at the centre of its distribution."""
-
-    def centre(x: TensorVariable) -> TensorVariable | None:
-        return (
-            _at_mean(freeze_with_shapes(support_point(x)), held)
-            if is_random_variable(x) and x not in held
-            else None
-        )
-
-    return substitute(output, centre)

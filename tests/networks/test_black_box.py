@@ -12,7 +12,7 @@ from scipy import stats
 
 import predcp
 from predcp._curves.spline import Spline
-from predcp._families.pointwise import POINTWISE
+from predcp._families import named
 from predcp.nn import TaskPrior
 from tests import oracle
 from tests.helpers import function, mass, reference, value_and_gradient
@@ -31,8 +31,7 @@ def test_the_pointwise_kl(family, eta0, log_step, up):
     eta = eta0 + (1 if up else -1) * 10**log_step
     with oracle.mp.workdps(60):
         expected = float(oracle.kl(family, oracle.mp.mpf(eta), oracle.mp.mpf(eta0)))
-    nuisance = next(iter(oracle.NUISANCE[family].values()), 1)
-    assert POINTWISE[family](np.array([eta]), np.array([eta0]), nuisance) == pytest.approx(
+    assert named(family, oracle.NUISANCE[family]).kl(np.array([eta]), np.array([eta0])) == pytest.approx(
         expected, rel=1e-6, abs=0
     )
 

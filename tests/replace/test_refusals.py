@@ -99,7 +99,7 @@ def test_components(component, reason):
 @pytest.mark.parametrize(
     ("observe", "reason"),
     [
-        (lambda eta, s: pm.StudentT("y", 3, mu=eta, observed=x), "likelihood is the StudentT variable 'y'"),
+        (lambda eta, s: pm.Laplace("y", eta, 1, observed=x), "likelihood is the Laplace variable 'y'"),
         (
             lambda eta, s: pm.Censored("y", pm.Normal.dist(eta), 0, 9, observed=Y),
             "likelihood is the Censored",

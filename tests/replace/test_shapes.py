@@ -110,7 +110,8 @@ SHAPES = {
 def logp(model, name, **values):
     """The log density of a variable, with others at the values given."""
     variable = model[name]
-    density = pm.logp(variable, np.full(variable.type.shape, values[name]), warn_rvs=False)
+    value = values[name] if np.ndim(values[name]) else np.full(variable.type.shape, values[name])
+    density = pm.logp(variable, value, warn_rvs=False)
     fixed = substitute(
         density, lambda y: pt.constant(values[y.name], dtype=y.dtype) if y.name in values else None
     )
@@ -164,6 +165,21 @@ LIKELIHOODS = {
     ),
     "matrix": (lambda eta, k: pm.Poisson("y", pt.exp(eta)[:, None], observed=np.ones((N, 2))), "poisson", {}),
     "gamma": (lambda eta, k: pm.Gamma("y", k, k / pt.exp(eta), observed=Y), "gamma", {"alpha": 1.7}),
+    "gamma by its mean and sd": (
+        lambda eta, k: pm.Gamma("y", mu=pt.exp(eta), sigma=pt.exp(eta) / 2, observed=Y),
+        "gamma",
+        {"alpha": 4},
+    ),
+    "gamma by a random and signed coefficient of variation, indexed": (
+        lambda eta, k: pm.Gamma("y", mu=pt.exp(eta)[::-1], sigma=(pt.exp(eta) * (-k) ** 2)[::-1], observed=Y),
+        "gamma",
+        {"alpha": 1.7**-4},
+    ),
+    "a signed factor, squared": (
+        lambda eta, k: pm.Poisson("y", (-k * pt.exp(eta / 2)) ** 2, observed=Y),
+        "poisson",
+        {"offset": 0.4 * x + 2 * np.log(1.7)},
+    ),
     "negative binomial": (
         lambda eta, k: pm.NegativeBinomial("y", mu=pt.exp(eta), alpha=k, observed=Y),
         "negative_binomial",
@@ -222,7 +238,7 @@ def test_the_offset_can_be_fixed_and_the_log_says_which_was_used(caplog):
     with caplog.at_level("INFO", "pymc"):
         new = predcp.replace_prior(crossed(), ["s", "t"], offset={"t": x})
     assert logp(new, "t", **VALUES) == poisson_logpdf(0.3, x)
-    assert caplog.messages == [
+    assert [message.partition(";")[0] for message in caplog.messages] == [
         "s: PredCP on the sd, poisson family, with the offset from a",
         "t: PredCP on the sd, poisson family, with the offset given",
     ]

@@ -18,9 +18,11 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
-from predcp._backend.graphs import INTERPRETED, evaluate, freeze, is_random_variable
+from predcp._backend.graphs import INTERPRETED, freeze, interpreted, is_random_variable
+from predcp._backend.jax_bridge import differentiable
 from predcp._backend.roots import solve
 from predcp._priors.kappa.base import KappaPrior
+from predcp._storage import Stored
 
 _LOW, _HIGH, _CHORD = np.float64(-690), np.float64(340), 20.0
 """The range of log κ in which PyMC's formulas, which take κ itself and may square it, can be trusted."""
@@ -32,7 +34,7 @@ _NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(16)
 _EXAMPLE = "such as predcp.R2(0.5, 0.5) or pm.Exponential.dist(2)"
 
 
-class _Template:
+class _Template(Stored):
     """A distribution with placeholders for the model variables that it reads."""
 
     def __init__(self, dist: TensorVariable, parents: list[TensorVariable]) -> None:
@@ -56,12 +58,10 @@ class _Template:
 
     def in_jax(self, key: Any, graph: Callable[[Array], Array]) -> Callable[[Array], Array]:
         """An elementwise graph as a JAX function."""
-        from predcp._backend.jax_bridge import called_back
-
         if ("jax", key) not in self._compiled:
             value = graph(x := pt.dvector())
             slope = pt.grad(value.sum(), x, disconnected_inputs="ignore")
-            self._compiled["jax", key] = called_back(self._compile([x], pt.stack([value, slope])))
+            self._compiled["jax", key] = differentiable(self._compile([x], pt.stack([value, slope])))
         return self._compiled["jax", key]
 
     def has(self, method: Callable[..., TensorVariable]) -> bool:
@@ -121,7 +121,7 @@ class PyMCPrior(KappaPrior):
         named = [variable for variable in ancestors([dist]) if _is_model_variable(variable)]
         parents = [variable for variable in ancestors([dist], blockers=named) if variable in named]
         prior = cls(_Template(dist, parents), tuple(parents))
-        prior._bind(evaluate(support_point(parent)) for parent in parents)._check_support()
+        prior._bind(interpreted([], [support_point(parent)])()[0] for parent in parents)._check_support()
         return prior
 
     def __repr__(self) -> str:

@@ -11,20 +11,6 @@ from predcp._priors.density import POWERS, Density, representable
 
 
 @dataclass(frozen=True, eq=False)
-class Affine(Linear):
-    """κ = floor + slope · τ: the one curve that does not start from zero."""
-
-    log_floor: Array
-
-    def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
-        log_ratio = log_tau + self.log_slope - self.log_floor
-        return self.log_floor + xp.softplus(log_ratio), -xp.softplus(-log_ratio)
-
-    def invert(self, log_kappa: np.ndarray) -> np.ndarray:
-        return log_kappa + xp.log1mexp(np.minimum(self.log_floor - log_kappa, 0.0)) - self.log_slope
-
-
-@dataclass(frozen=True, eq=False)
 class Layer(Density):
     """A residual layer. Its curve may hold one value for each of the values that a method is given."""
 
@@ -34,8 +20,6 @@ class Layer(Density):
 @dataclass(frozen=True, eq=False)
 class PlainLayer(Layer):
     """π is truncated at the floor of the curve."""
-
-    curve: Affine
 
     def log_mass(self) -> Array:
         return self.prior._log_sf(self.curve.log_floor)

@@ -22,11 +22,11 @@ from predcp._backend.arrays import Array
 from predcp._backend.row_mask import masked
 from predcp._backend.tree import SymbolicTree
 from predcp._curves import Linear
+from predcp._families import Family
 from predcp._priors.density import POWERS
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
-from predcp._priors.layerwise.layer import Affine, Layer, PlainLayer
+from predcp._priors.layerwise.layer import Layer, PlainLayer
 from predcp._reference.design import shape
-from predcp._reference.likelihood import Likelihood
 
 MOST_LAYERS = 200
 
@@ -48,7 +48,7 @@ class Network(SymbolicTree):
     def of(
         cls,
         X: Array,
-        likelihood: Likelihood,
+        family: Family,
         width: int,
         depth: int,
         residual: bool,
@@ -60,13 +60,13 @@ class Network(SymbolicTree):
         if not isinstance(residual, bool | np.bool_):
             raise TypeError(f"residual must be True or False, not {residual!r}.")
         on, priors = inputs.choice(on, "on", POWERS), _priors(kappa_prior, depth)
-        likelihood.check_rows(shape(X)[0])
+        family.check_rows(shape(X)[0])
         with np.errstate(all="ignore"):
             squares = np.ravel(X.multiply(X).sum(axis=1)) if sparse.issparse(X) else xp.total(X**2, axis=1)
             variances = (squares + 1) / (X.shape[1] + 1)
             weights = masked(xp.ones_like(variances), shape(X)[0])
             terms = weights / xp.total(weights) * variances / 2
-            log_information = likelihood.log_information_at_zero()
+            log_information = family.log_information(np.float64(0))
             if np.ndim(log_information) == 0:  # A random sigma then stays out of the sum over the rows.
                 log_size = xp.log(xp.total(terms)) + log_information
             else:
@@ -129,7 +129,7 @@ class Network(SymbolicTree):
         log_slope = log_size + math.log(self.width / 2) + log_gain
         if self.residual:
             return Layer(Linear(log_slope), prior, self.on)
-        return PlainLayer(Affine(log_slope, log_size), prior, self.on)
+        return PlainLayer(Linear(log_slope, log_size), prior, self.on)
 
     def _pass_through(self, log_tau: Array, log_size: Array, alignment: Array) -> tuple[Array, Array]:
         """The size grows as E‖h‖² does. The alignment is the mean unit value over the root of E‖h‖²."""

@@ -7,16 +7,17 @@ import numpy as np
 from predcp._backend import arrays as xp
 from predcp._backend import inputs
 from predcp._backend.arrays import Array
+from predcp._families import named
 from predcp._priors.layerwise.layer import Layer, PlainLayer
 from predcp._priors.layerwise.network import Network
 from predcp._reference.design import matrix
-from predcp._reference.likelihood import Likelihood
+from predcp._storage import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class LayerwisePrior:
+class LayerwisePrior(Stored):
     """p(τ_1, …, τ_L) = Π p(τ_l | τ_<l), for the network that `resnet` builds from the same arguments.
 
     Every x has one scale per layer along its last axis, on the scale that `on` names, and any axes before
@@ -45,17 +46,14 @@ class LayerwisePrior:
         width: int,
         depth: int,
         residual: bool = True,
-        classes: int | None = None,
         kappa_prior: Any = None,
-        sigma: Any = None,
-        trials: Any = None,
-        alpha: Any = None,
+        **parameters: Any,
     ) -> None:
-        likelihood = Likelihood.of(family, classes, sigma=sigma, trials=trials, alpha=alpha)
+        likelihood = named(family, parameters, by_class=True)
         self._network = Network.of(matrix(X), likelihood, width, depth, residual, kappa_prior, on)
         if self._network._symbols():
             raise ValueError(
-                "X, sigma, alpha or kappa_prior depends on a random variable, so there is no single prior to "
+                "X, kappa_prior or a parameter depends on a random variable, so there is no single prior to "
                 "describe. Fix that variable at a number, or use predcp.resnet inside the model."
             )
 

@@ -6,44 +6,40 @@ from functools import cache
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pymc.distributions.multivariate import ZeroSumNormalRV
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Sum
-from pytensor.tensor.random.basic import NormalRV
 from scipy import sparse
 
 from predcp._backend import ops
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import Refusal, is_elemwise, shape_of
-from predcp._blocks.base import Block, ZeroSum, positions, summation
-from predcp._pymc.reader.split import gaussian
-from predcp._pymc.reader.terms import Term, check_size, merged, selection
+from predcp._backend.sparse_maps import positions, selection, summation
+from predcp._blocks.base import Effects, definition_of, effects_of
+from predcp._pymc.reader.terms import Term, check_size, merged
 
 
 def linear_terms(unit: TensorVariable, shape: tuple[int, ...], given: list[TensorVariable]) -> list[Term]:
     """Write `unit`, broadcast to `shape`, in the Gaussian variables that nothing in `given` depends on."""
-    opened = cache(ops.inner_graph)
-    blocks = _find_blocks(unit, given, opened)
+    definition = cache(lambda x: definition_of(x.owner.op, x))
+    blocks = _find_blocks(unit, given, definition)
 
     @cache
     def terms(x: TensorVariable) -> list[Term]:
         """Empty if x reads no block."""
         if x in blocks:
-            size, op = int(np.prod(shape_of(x))), x.owner.op
-            block = ZeroSum(x, size, shape_of(x), op.ndim_supp) if op.ndim_supp else Block(x, size)
-            return _scaled([Term.of(block)], gaussian(x)[1], shape_of(x))
-        if blocks.isdisjoint(ancestors([x])):
+            return _scaled([Term.of(x, blocks[x].block)], blocks[x].sd, shape_of(x))
+        if blocks.keys().isdisjoint(ancestors([x])):
             return []
-        if (inner := opened(x)) is not None:
+        if (inner := definition(x)) is not None:
             return terms(inner)
         return merged(_through(x, [terms(argument) for argument in x.owner.inputs]))
 
     if not terms(unit):
         raise Refusal(
-            "what it multiplies is not a zero-mean Normal, ZeroSumNormal or GaussianRandomWalk that enters "
-            "linearly and has no effect without it"
+            "what it multiplies is not a zero-mean Normal, or another known Gaussian, that enters linearly "
+            "and has no effect without it"
         )
     return _broadcast(terms(unit), shape_of(unit), shape)
 
@@ -51,28 +47,27 @@ def linear_terms(unit: TensorVariable, shape: tuple[int, ...], given: list[Tenso
 def _find_blocks(
     unit: TensorVariable,
     given: list[TensorVariable],
-    opened: Callable[[TensorVariable], TensorVariable | None],
-) -> set[TensorVariable]:
+    definition: Callable[[TensorVariable], TensorVariable | None],
+) -> dict[TensorVariable, Effects]:
     """The zero-mean Gaussians that only linear ops lead to. The prior is conditional on everything else."""
-    found, conditions = set(), list(given)
+    found, conditions = {}, list(given)
 
     def linear_inputs(x: TensorVariable) -> list[TensorVariable]:
         if x.owner is None:
             return []
-        if (inner := opened(x)) is not None:
+        if (inner := definition(x)) is not None:
             return [inner]
-        if isinstance(x.owner.op, NormalRV | ZeroSumNormalRV):
-            mean, sd, _ = gaussian(x)
-            if ops.is_zero(mean):
-                found.add(x)
-                conditions.append(sd)
-                return []
+        if (effects := effects_of(x.owner.op, x)) and ops.is_zero(effects.mean):
+            found[x] = effects
+            conditions.extend([effects.sd, *effects.block.parameters])
+            return []
         linear = ops.summed_inputs(x.owner) or ops.multiplied_inputs(x.owner)
         conditions.extend(value for i, value in enumerate(x.owner.inputs) if i not in linear)
         return [x.owner.inputs[i] for i in linear]
 
     list(walk([unit], linear_inputs))
-    return found.difference(ancestors(conditions))
+    conditioned = set(ancestors(conditions))
+    return {x: effects for x, effects in found.items() if x not in conditioned}
 
 
 def _through(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
@@ -83,7 +78,7 @@ def _through(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
         if not inputs[i] and not ops.is_zero(node.inputs[i]):
             raise Refusal("it also scales something that is not a zero-mean Gaussian")
     if ops.rearranged_inputs(node):
-        return _moved(x, inputs)
+        return _rearranged(x, inputs)
     before = shape_of(node.inputs[0])
     if isinstance(node.op, Sum):
         axes = tuple(range(len(before)) if node.op.axis is None else node.op.axis)
@@ -98,7 +93,7 @@ def _through(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
     return result
 
 
-def _moved(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
+def _rearranged(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
     """Run the op on the numbers of an input's elements, to see where each one lands."""
     node, moved = x.owner, ops.rearranged_inputs(x.owner)
     if not all(is_fixed(value) for i, value in enumerate(node.inputs) if i not in moved):
@@ -149,7 +144,8 @@ def _product(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
 def _scaled(terms: list[Term], factor: TensorVariable, shape: tuple[int, ...]) -> list[Term]:
     if not is_fixed(factor):
         return [term.times(factor, shape) for term in terms]
-    values = np.broadcast_to(evaluate(factor), shape).reshape(-1, 1)
+    if ((values := np.broadcast_to(evaluate(factor), shape).reshape(-1, 1)) == 1).all():
+        return terms
     return [term.mapped(selection(np.arange(len(values)), len(values), values)) for term in terms]
 
 

@@ -6,19 +6,14 @@ from functools import cache, reduce
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.multivariate import ZeroSumNormalRV
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import NormalRV
 
 from predcp._backend import ops
-from predcp._backend.graphs import evaluate, is_fixed, is_random_variable, substitute
-from predcp._backend.ops import Refusal, freeze_with_shapes, is_elemwise, shape_of, with_inputs
-from predcp._pymc.coordinates import StandardNormalRV
+from predcp._backend.graphs import is_random_variable, substitute
+from predcp._backend.ops import Refusal, is_elemwise, shape_of, with_inputs
+from predcp._blocks.base import ONE, ZERO, Effects, Noise, definition_of, effects_of
 from predcp._pymc.distribution import PredCPRV
-
-_EXPONENTS = {ps.Sqrt: 0.5, ps.Sqr: 2.0, ps.Reciprocal: -1.0, ps.Abs: 1.0, ps.Sign: 0.0}
 
 
 @dataclass(frozen=True)
@@ -40,46 +35,38 @@ def split(predictor: TensorVariable, scale: TensorVariable) -> Parts:
     def mean_if_unscaled(x: TensorVariable) -> TensorVariable | None:
         """A walk's start and steps are no variables of the model, so nothing can be conditional on them."""
         if is_random_variable(x) and x.name is None and scale not in ancestors([x]):
-            return pt.broadcast_to(gaussian(x)[0], shape_of(x)).astype(x.dtype)
+            return pt.broadcast_to(_effects(x).mean, shape_of(x)).astype(x.dtype)
         return None
 
     @cache
     def parts(x: TensorVariable) -> Parts:
         if x is scale:
-            return Parts(None, pt.constant(np.float64(1)), 1.0)
+            return Parts(None, ONE, 1.0)
         if scale not in ancestors([x]):
             return Parts(x)
-        if isinstance(x.owner.op, StandardNormalRV):  # Only its transform reads the scale.
-            return Parts(pt.random.shared_rng(seed=0).normal(size=shape_of(x))[1])
-        if (inner := ops.inner_graph(x)) is not None:
+        if (inner := definition_of(x.owner.op, x)) is not None:
             return parts(substitute(inner, mean_if_unscaled) if is_random_variable(x) else inner)
         if is_random_variable(x):
-            mean, sd, noise = gaussian(x)
+            mean, sd, block, _ = _effects(x)
+            if scale in ancestors(block.parameters):
+                raise Refusal(f"it sets the correlations of {ops.describe(x)}, and not only its size")
+            if scale not in ancestors([mean, sd]):  # Only its transform reads the scale.
+                return _add([Parts(mean), Parts(sd * Noise(block)())])
             centre, spread = parts(mean), parts(sd)
             if spread.unit is None:
                 return centre
             if spread.rest is not None:
                 raise Refusal(f"the sd of {ops.describe(x)} is not proportional to a power of it")
-            return _add([centre, Parts(None, spread.unit * noise, spread.power)])
+            return _add([centre, Parts(None, spread.unit * Noise(block)(), spread.power)])
         return _through(x, [parts(argument) for argument in x.owner.inputs])
 
     return parts(predictor)
 
 
-def gaussian(x: TensorVariable) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
-    """Write a random variable as mean + sd · noise, with the noise a new standard variable of its kind."""
-    op, shape = x.owner.op, shape_of(x)
-    if isinstance(op, NormalRV):
-        mean, sd = map(freeze_with_shapes, op.dist_params(x.owner))
-        return mean, sd, pt.random.shared_rng(seed=0).normal(size=shape)[1]
-    if isinstance(op, ZeroSumNormalRV):
-        cut = len(shape) - op.ndim_supp
-        noise = ZeroSumNormalRV.rv_op(1.0, np.array(shape[cut:]), size=shape[:cut])
-        return pt.constant(np.float64(0)), freeze_with_shapes(op.dist_params(x.owner)[0]), noise
-    if isinstance(op, DiracDeltaRV):
-        zero = pt.constant(np.float64(0))
-        return freeze_with_shapes(op.dist_params(x.owner)[0]), zero, zero
-    if isinstance(op, PredCPRV):
+def _effects(x: TensorVariable) -> Effects:
+    if effects := effects_of(x.owner.op, x):
+        return effects
+    if isinstance(x.owner.op, PredCPRV):
         raise Refusal(f"the PredCP prior of {x.name!r} is conditional on it; replace both in one call")
     raise Refusal(f"it reaches the predictor through {ops.describe(x)}, which is not a known Gaussian")
 
@@ -110,7 +97,7 @@ def _through(x: TensorVariable, inputs: list[Parts]) -> Parts:
     if power is None:
         raise Refusal(
             f"it passes through {ops.describe(x)} on its way to the linear predictor, which is not known to "
-            "be linear (the links are identity, logit and log)"
+            "be linear, and which the likelihood's link does not undo (the links are identity, logit and log)"
         )
     unit_part = _rebuild(x, {i: part.unit if i in scaled else part.rest for i, part in enumerate(inputs)})
     return Parts(None, unit_part, power) if power else Parts(unit_part)
@@ -118,14 +105,10 @@ def _through(x: TensorVariable, inputs: list[Parts]) -> Parts:
 
 def _power_of_product(x: TensorVariable, inputs: list[Parts]) -> float | None:
     """The power of the scale in x, if each input is a pure power of it."""
-    if is_elemwise(x, ps.Mul) or ops.is_matrix_product(x.owner):
-        return sum(part.power for part in inputs)
-    if is_elemwise(x, ps.TrueDiv):
-        return inputs[0].power - inputs[1].power
-    if is_elemwise(x, ps.Pow) and is_fixed(x.owner.inputs[1]):
-        exponents = np.unique(evaluate(x.owner.inputs[1]))
-        return inputs[0].power * float(exponents[0]) if len(exponents) == 1 else None
-    return next((inputs[0].power * k for kind, k in _EXPONENTS.items() if is_elemwise(x, kind)), None)
+    exponents = [1.0, 1.0] if ops.is_matrix_product(x.owner) else ops.exponents(x)
+    return (
+        None if exponents is None else sum(k * part.power for k, part in zip(exponents, inputs, strict=True))
+    )
 
 
 def _add(terms: list[Parts]) -> Parts:
@@ -140,13 +123,13 @@ def _common_power(terms: list[Parts]) -> float:
     powers = {term.power for term in terms if term.unit is not None}
     if len(powers) > 1:
         raise Refusal("it enters the predictor with two different powers")
-    return powers.pop()
+    return powers.pop() if powers else 0.0
 
 
 def _rebuild(x: TensorVariable, new: dict[int, TensorVariable | None]) -> TensorVariable:
     """Apply x's op to new inputs, of which None is zero."""
     node = x.owner
-    inputs = [pt.constant(np.float64(0)) if new[i] is None else new[i] for i in range(len(node.inputs))]
+    inputs = [ZERO if new[i] is None else new[i] for i in range(len(node.inputs))]
     if ops.rearranged_inputs(node) == range(1) and np.prod(shape_of(inputs[0])) == 1:
         return pt.as_tensor(inputs[0]).reshape(())
     if not is_elemwise(x):

@@ -8,8 +8,13 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
+from predcp._backend import arrays as xp
 from predcp._backend.ops import Refusal, shape_of
-from predcp._blocks.base import Block, Walk, positions
+from predcp._backend.sparse_maps import positions, selection
+from predcp._blocks.base import Block
+from predcp._blocks.independent import Independent
+from predcp._blocks.walk import Walk
+from predcp._reference.design import Design
 
 MOST_ENTRIES = 50_000_000
 
@@ -21,14 +26,16 @@ class Term:
     Row j of `columns` says which elements column j stands for: that of the block, then those of the factors.
     """
 
+    origin: TensorVariable
+    """The variable that the block's randomness comes from."""
     block: Block
     matrix: sparse.csr_array
     columns: np.ndarray
     factors: tuple[TensorVariable, ...] = ()
 
     @classmethod
-    def of(cls, block: Block) -> "Term":
-        return cls(block, sparse.eye_array(block.size, format="csr"), np.arange(block.size)[:, None])
+    def of(cls, origin: TensorVariable, block: Block) -> "Term":
+        return cls(origin, block, sparse.eye_array(block.size, format="csr"), np.arange(block.size)[:, None])
 
     def mapped(self, by: sparse.csr_array) -> "Term":
         most = np.minimum(
@@ -45,16 +52,18 @@ class Term:
         pairs, column = np.unique(entries.col.astype(int) * count + element[entries.row], return_inverse=True)
         matrix = sparse.csr_array((entries.data, (entries.row, column)), shape=(len(element), len(pairs)))
         columns = np.column_stack([self.columns[pairs // count], pairs % count])
-        return Term(self.block, matrix, columns, (*self.factors, factor))
+        return Term(self.origin, self.block, matrix, columns, (*self.factors, factor))
 
     def accumulated(self, shape: tuple[int, ...], axis: int) -> "Term":
         """The cumulative sum along an axis. That of independent steps is kept as a walk."""
         order = np.moveaxis(positions(shape), axis, -1).reshape(-1, shape[axis])
-        independent = type(self.block) is Block and (self._on_block(pattern=True).sum(axis=0) <= 1).all()
+        independent = (
+            isinstance(self.block, Independent) and (self.on_block(pattern=True).sum(axis=0) <= 1).all()
+        )
         if independent and not self.columns[:, 1:].any():
             spread = np.cumsum(self.block.variances(self.matrix)[order], axis=1)
             in_place = selection(np.argsort(order.ravel()), order.size)
-            walk = Term.of(Walk(self.block.origin, order.size, spread)).mapped(in_place)
+            walk = Term.of(self.origin, Walk((order.size,), spread)).mapped(in_place)
             columns = np.pad(walk.columns, [(0, 0), (0, len(self.factors))])
             return replace(walk, columns=columns, factors=self.factors)
         check_size(order.size * shape[axis] // 2)
@@ -62,19 +71,10 @@ class Term:
         entries = np.ones(len(order) * len(later)), (order[:, later].ravel(), order[:, earlier].ravel())
         return self.mapped(sparse.csr_array(entries, shape=(order.size, order.size)))
 
-    def _on_block(self, pattern: bool = False) -> sparse.csr_array:
+    def on_block(self, pattern: bool = False) -> sparse.csr_array:
         """The matrix with a column for each element of the block; or how many columns share each."""
         matrix = (self.matrix != 0).astype(int) if pattern else self.matrix
         return matrix @ selection(self.columns[:, 0], self.block.size)
-
-
-def selection(index: np.ndarray, size: int, weights: Any = 1.0) -> sparse.csr_array:
-    """The matrix whose row i is the sum over j of weights[i, j] at column index[i, j]."""
-    index = index[:, None] if index.ndim == 1 else index
-    data = np.array(np.broadcast_to(weights, index.shape), dtype=float).ravel()
-    return sparse.csr_array(
-        (data, index.ravel(), np.arange(len(index) + 1) * index.shape[1]), (len(index), size)
-    )
 
 
 def check_size(entries: int) -> None:
@@ -102,28 +102,35 @@ def merged(terms: list[Term]) -> list[Term]:
     return result
 
 
-def as_design(terms: list[Term]) -> tuple[Any, Any]:
-    """Return X and scales such that X² @ scales² is the variance of each element of the sum."""
+def as_design(terms: list[Term]) -> Design:
+    """The variance of each element of the sum."""
     _check_uncorrelated(terms)
-    matrices, scales = [], []
+    matrices, scales, symbolic = [], [], []
     for term in terms:
         matrix, columns = term.matrix, term.columns
-        if not columns[:, 1:].any():
-            matrix = sparse.csr_array(np.sqrt(term.block.variances(term._on_block()))[:, None])
-            columns = columns[:1]
-        elif type(term.block) is not Block:
+        if one_factor := not columns[:, 1:].any():
+            variances, columns = term.block.variances(term.on_block()), columns[:1]
+        elif not isinstance(term.block, Independent):
             raise Refusal("the elements of a correlated block are multiplied by different random variables")
-        matrices.append(matrix)
         factors = [factor.ravel()[columns[:, i]] for i, factor in enumerate(term.factors, 1)]
-        scales.append(pt.abs(pt.mul(np.ones(len(columns)), *factors)))
+        scale = pt.mul(np.ones(len(columns)), *factors) if factors else np.ones(1)
+        if one_factor and xp.is_symbolic(variances):
+            symbolic.append(variances * scale[0] ** 2)
+        else:
+            matrices.append(sparse.csr_array(np.sqrt(variances)[:, None]) if one_factor else matrix)
+            scales.append(scale)
+    if not matrices:
+        return Design(sum(symbolic))
     X = sparse.hstack(matrices, format="csr")
-    return X.toarray() if 4 * X.nnz > np.prod(X.shape) else X, pt.concatenate(scales)
+    X = X.toarray() if 4 * X.nnz > np.prod(X.shape) else X
+    design = Design.of(X, (pt if xp.is_symbolic(*scales) else np).concatenate(scales))
+    return Design(design.v() + sum(symbolic)) if symbolic else Design(design.squares, design.variances)
 
 
 def _check_uncorrelated(terms: list[Term]) -> None:
-    for origin in {term.block.origin for term in terms}:
-        related = [term for term in terms if term.block.origin is origin]
-        if len(related) > 1 and any(type(term.block) is not Block for term in related):
+    for origin in {term.origin for term in terms}:
+        related = [term for term in terms if term.origin is origin]
+        if len(related) > 1 and any(not isinstance(term.block, Independent) for term in related):
             raise Refusal("one correlated block enters the predictor along two routes")
-        if sum(term._on_block(pattern=True) for term in related).max() > 1:  # type: ignore[union-attr]
+        if sum(term.on_block(pattern=True) for term in related).max() > 1:  # type: ignore[union-attr]
             raise Refusal("one coefficient enters a row twice, with different random multipliers")

@@ -1,4 +1,4 @@
-"""The curves that average over the coefficients before taking the KL divergence."""
+"""A curve with a factor on τ."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from predcp._curves.linear import Linear
 
 
 @dataclass(frozen=True, eq=False)
-class Marginal(Curve):
+class Rescaled(Curve):
     """κ(τ) = shape(factor·τ). A random σ or offset that all rows share moves the factor alone."""
 
     shape: Curve

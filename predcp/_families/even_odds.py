@@ -1,4 +1,4 @@
-"""The Bernoulli or binomial curve at an offset of zero, where a row needs no exp, log or erf.
+"""The logistic G at an offset of zero, where a row needs no exp, log or erf.
 
 With p, a and b from the probit mixture, and c = p·a²/√(2π),
 
@@ -8,7 +8,6 @@ With t = 1/√(1 + s/1.5), each of G/st², G′/t³ and G″/t⁵ is smooth on 0
 interpolating polynomials, which agree to 2e-10 and need one square root a row, not one for each term.
 """
 
-from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any
 
@@ -19,27 +18,23 @@ from pytensor.gradient import DisconnectedType
 
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array
-from predcp._curves.rows import Rows
 from predcp._families.probit_mixture import SCALES, WEIGHTS
+from predcp._storage import Stored
 
 _KNEE, _DEGREE = 1.5, 24
 
 
-@dataclass(frozen=True, eq=False)
-class FairCoin(Rows):
-    """The same sum as `Rows`, for a location of zero."""
+def value_and_slope(s: Array) -> tuple[Array, Array]:
+    """G and G′. In a graph, their gradient shares their pass over the rows."""
+    if not xp.is_symbolic(s):
+        return _derivatives(s)[:2]
+    return _ValueAndSlope([inner := s.type()], interpolated(inner)[:2], inline=True)(s)
 
-    def _evaluate(self, log_tau: Array) -> tuple[Array, Array]:
-        log_unit = self.log_unit()
-        log_mean = log_tau + log_unit
-        s = xp.trailing(xp.exp(xp.clip(log_mean, -xp.LOG_HUGE, xp.LOG_HUGE) - log_unit)) * self.v
-        g, slope = _with_gradient(s) if xp.is_symbolic(s) else _derivatives(s)[:2]
-        weight = self.weight * xp.exp(self.log_size)
-        log_kappa = xp.log(xp.total(weight * g, axis=-1))
-        log_elasticity = xp.log(xp.total(weight * s * slope, axis=-1)) - log_kappa
-        # Beyond the bounds κ is proportional to τ, or is flat with an elasticity that falls like 1/√τ.
-        below, above = xp.excess(-log_mean, xp.LOG_HUGE), xp.excess(log_mean, xp.LOG_HUGE)
-        return log_kappa - below, log_elasticity - above / 2
+
+class _ValueAndSlope(Stored, OpFromGraph):
+    def pullback(self, inputs: list[Array], outputs: list[Array], cotangents: list[Array]) -> list[Array]:
+        pairs = zip(cotangents, [outputs[1], interpolated(inputs[0])[2]], strict=True)
+        return [sum(g * slope for g, slope in pairs if not isinstance(g.type, DisconnectedType))]
 
 
 def _derivatives(s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -64,7 +59,7 @@ def _coefficients() -> list[np.ndarray]:
     return [chebyshev.cheb2poly(chebyshev.chebfit(x, values, _DEGREE))[::-1] for values in smooth]
 
 
-def _interpolated(s: Array) -> list[Array]:
+def interpolated(s: Array) -> list[Array]:
     x, factors = _factors(s)
     return [factor * polynomial(x) for factor, polynomial in zip(factors, _polynomials(x.type), strict=True)]
 
@@ -74,14 +69,3 @@ def _polynomials(kind: Any) -> list[OpFromGraph]:
     """Each is an op of its own, because Numba would not vectorise the long loop that they fuse into."""
     x = kind()
     return [OpFromGraph([x], [reduce(lambda sum_, term: sum_ * x + term, c)]) for c in _coefficients()]
-
-
-def _with_gradient(s: Array) -> list[Array]:
-    """G and G′, in a graph whose gradient shares their pass over the rows."""
-
-    def pullback(inputs: list[Array], outputs: list[Array], cotangents: list[Array]) -> list[Array]:
-        pairs = zip(cotangents, [outputs[1], _interpolated(inputs[0])[2]], strict=True)
-        return [sum(g * slope for g, slope in pairs if not isinstance(g.type, DisconnectedType))]
-
-    inner = s.type()
-    return OpFromGraph([inner], _interpolated(inner)[:2], inline=True, pullback=pullback)(s)

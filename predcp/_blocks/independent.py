@@ -1,0 +1,26 @@
+"""Independent normal effects."""
+
+import numpy as np
+from pymc.distributions.distribution import DiracDeltaRV
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import NormalRV
+from scipy import sparse
+
+from predcp._backend.ops import shape_of
+from predcp._blocks.base import ZERO, Block, Effects, dist_params, effects_of
+
+
+class Independent(Block):
+    def variances(self, A: sparse.csr_array) -> np.ndarray:
+        return A.multiply(A).sum(axis=1)
+
+
+@effects_of.register(NormalRV)
+def _normal(op: NormalRV, x: TensorVariable) -> Effects:
+    mean, sd = dist_params(x)
+    return Effects(mean, sd, Independent(shape_of(x)))
+
+
+@effects_of.register(DiracDeltaRV)
+def _point(op: DiracDeltaRV, x: TensorVariable) -> Effects:
+    return Effects(dist_params(x)[0], ZERO, Independent(shape_of(x)))

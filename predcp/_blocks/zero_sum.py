@@ -1,0 +1,35 @@
+"""`ZeroSumNormal`."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from pymc.distributions.multivariate import ZeroSumNormalRV
+from pymc.distributions.transforms import ZeroSumTransform
+from pytensor.tensor import TensorVariable
+from scipy import sparse
+
+from predcp._backend.ops import shape_of
+from predcp._backend.sparse_maps import summation
+from predcp._blocks.base import ZERO, Block, Effects, dist_params, effects_of
+
+
+@dataclass(frozen=True, eq=False)
+class ZeroSum(Block):
+    """Standard normals less their mean along each of the last few axes."""
+
+    axes: int
+
+    def variances(self, A: sparse.csr_array) -> np.ndarray:
+        # Σ is a product of (I − mean) over the axes. Expand the product.
+        last, total = range(len(self.shape) - self.axes, len(self.shape)), np.zeros(A.shape[0])
+        for count in range(self.axes + 1):
+            for axes in itertools.combinations(last, count):
+                sums = A @ (add_up := summation(self.shape, axes)).T
+                total += (-1) ** count * sums.multiply(sums).sum(axis=1) * add_up.shape[0] / add_up.shape[1]
+        return np.where(total > 1e-13 * A.multiply(A).sum(axis=1), total, 0.0)
+
+
+@effects_of.register(ZeroSumNormalRV)
+def _read(op: ZeroSumNormalRV, x: TensorVariable) -> Effects:
+    return Effects(ZERO, dist_params(x)[0], ZeroSum(shape_of(x), op.ndim_supp), ZeroSumTransform)

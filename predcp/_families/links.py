@@ -1,0 +1,94 @@
+"""The links: how to undo each in a graph, and the intercept that matches a mean response."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.basic import equal_computations
+from pytensor.scalar.math import Sigmoid
+from pytensor.tensor import TensorVariable
+from scipy import optimize, special
+
+from predcp._backend import ops
+from predcp._backend.graphs import evaluate, is_fixed
+from predcp._backend.ops import is_elemwise, shape_of
+
+
+class Link(NamedTuple):
+    name: str
+    intercept: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
+    """From each row's y, offset and trials. Half a count keeps it finite if no event, or all, were seen."""
+
+
+def _log_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
+    return np.log(y.sum() or 0.5) - special.logsumexp(offset)
+
+
+def _logit_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
+    seen, reach = np.clip(y.sum(), 0.5, trials.sum() - 0.5), 50 + np.abs(offset).max()
+    return optimize.brentq(lambda a: trials @ special.expit(a + offset) - seen, -reach, reach)
+
+
+IDENTITY = Link("identity", lambda y, offset, trials: np.mean(y - offset))
+LOG = Link("log", _log_intercept)
+LOGIT = Link("logit", _logit_intercept)
+
+
+def log_of(x: TensorVariable) -> TensorVariable:
+    """log x, for an x that must be positive, with equal factors cancelled and each exp undone."""
+    totals: dict[TensorVariable, float] = {}
+    for power, term in _log_factors(x):
+        known = next((other for other in totals if equal_computations([other], [term])), term)
+        totals[known] = totals.get(known, 0.0) + power
+    terms = [term if power == 1 else power * term for term, power in totals.items() if power]
+    return pt.add(*terms) if len(terms) > 1 else terms[0] if terms else pt.constant(np.float64(0))
+
+
+def logit_of(p: TensorVariable) -> TensorVariable:
+    inputs = p.owner.inputs if p.owner else []
+    if is_elemwise(p, Sigmoid):
+        return inputs[0]
+    if is_elemwise(p, ps.TrueDiv) and is_elemwise(inputs[1], ps.Add) and len(inputs[1].owner.inputs) == 2:
+        for a, b in (inputs[1].owner.inputs, inputs[1].owner.inputs[::-1]):
+            if equal_computations([a], [inputs[0]]):
+                return log_of(a / b)
+    if _guards_against_rounding(p):
+        return logit_of(inputs[2])
+    if p.owner and ops.rearranged_inputs(p.owner) == range(1):
+        return ops.with_inputs(p, [logit_of(inputs[0]), *inputs[1:]])
+    return pm.math.logit(p)
+
+
+def _log_factors(x: TensorVariable) -> list[tuple[float, TensorVariable]]:
+    """Powers and terms whose products add up to log |x|."""
+    inputs = x.owner.inputs if x.owner else []
+    if is_elemwise(x, ps.Exp):
+        return [(1.0, inputs[0])]
+    if not is_fixed(x):
+        if isinstance(x.owner.op, ViewOp):
+            return _log_factors(inputs[0])
+        if (powers := ops.exponents(x)) is not None:
+            pairs = zip(powers, inputs, strict=True)
+            return [(k * power, term) for k, factor in pairs if k for power, term in _log_factors(factor)]
+        if ops.rearranged_inputs(x.owner) == range(1):
+            whole = shape_of(inputs[0])
+            return [
+                (power, ops.with_inputs(x, [ops.broadcast(term, whole), *inputs[1:]]))
+                for power, term in _log_factors(inputs[0])
+            ]
+    (size := abs(x.astype("float64"))).tag.part_of = "log"  # What a refusal calls it.
+    return [(1.0, pt.log(size))]
+
+
+def _guards_against_rounding(p: TensorVariable) -> bool:
+    """Whether this is Bambi's `switch(q == 0, tiny, q)`, or its twin at 1."""
+    if not is_elemwise(p, ps.Switch) or not is_elemwise(p.owner.inputs[0], ps.EQ):
+        return False
+    (compared, edge), (nudged, kept) = p.owner.inputs[0].owner.inputs, p.owner.inputs[1:]
+    if compared is not kept or not is_fixed(edge) or not is_fixed(nudged):
+        return False
+    return bool(np.isin(evaluate(edge), [0, 1]).all() and (abs(evaluate(nudged - edge)) < 1e-12).all())

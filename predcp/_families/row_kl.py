@@ -1,0 +1,64 @@
+"""One row's divergence from its reference, as a function of the variance s of its predictor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from predcp._backend.arrays import Array
+from predcp._storage import Stored
+
+SMALL_VARIANCE = 1e-3
+"""Below this variance a closed form that cancels gives way to an expansion about zero."""
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """G has a limit, and the gap to it closes like s^−power."""
+
+    power: float
+
+
+@dataclass(frozen=True)
+class Power:
+    """G grows like s^power."""
+
+    power: float
+
+
+@dataclass(frozen=True)
+class Exponential:
+    """G grows like exp(rate·s), give or take a power of s."""
+
+    rate: float
+
+
+class RowKL(Stored, ABC):
+    """G(location, s), which knows nothing of a family's parameters."""
+
+    order: ClassVar[int] = 1
+    """The power of s that G starts with."""
+    ending: ClassVar[Ceiling | Power | Exponential]
+    without_logs: ClassVar[Callable[..., tuple[Array, Array]] | None] = None
+    """A cheaper way from s to G and dG/ds, for a bounded G of order 1 that ignores the location."""
+
+    @abstractmethod
+    def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
+        """Return log G and its elasticity, d log G / d log s."""
+
+    def ceiling(self, location: Array) -> Array:
+        """Return the limit of G as s grows, if it ends in a `Ceiling`."""
+        raise NotImplementedError
+
+    def for_graphs(self, location: Array) -> "RowKL":
+        """Return an equal G that is cheaper to differentiate at this location."""
+        return self
+
+
+class ScaledKL(NamedTuple):
+    """g(s) = size · G(location, stretch·s)."""
+
+    shape: RowKL
+    log_size: Array = 0.0
+    location: Array = 0.0
+    log_stretch: Array = None

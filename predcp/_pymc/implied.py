@@ -1,0 +1,67 @@
+"""Say which sd a new prior implies, since a statement about κ can mean more or less than it seems to."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.constants import golden_ratio
+
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
+from predcp._backend.graphs import evaluate, parents
+from predcp._backend.ops import at_centre
+from predcp._backend.tree import SymbolicTree
+from predcp._families.links import IDENTITY
+from predcp._priors.density import Density
+from predcp._priors.kappa import KappaPrior
+from predcp._reference.component import Component
+from predcp._reference.design import Design
+
+_ROWS = 200
+"""More rows than this are sampled, to keep the call quick."""
+
+
+def implied_sd(component: Component, prior: KappaPrior, divergence: str, y: np.ndarray) -> str:
+    """A conditional prior is described at the centre of what it is given, and at the mean response."""
+    if not (given := parents(component._symbols() + prior._symbols())):
+        return Density.of(component, "sd", prior, divergence).implied_sd()
+    try:
+        at, prior = _centred(component), _centred(prior)
+    except NotImplementedError:  # A custom distribution may have no centre.
+        return ""
+    in_offset = parents([component.offset]) if xp.is_symbolic(component.offset) else []
+    places = [_place(x) for x in given if x not in in_offset]
+    with np.errstate(all="ignore"):
+        if in_offset and at.family.link is not IDENTITY:
+            at = replace(at, offset=at.family.matching_offset(y, at.offset))
+            places.append("the mean response")
+        sd = Density(_sample_rows(at).curve(divergence), prior, "sd").implied_sd()
+    return sd and f"{sd}, at {' and '.join(places)}"
+
+
+def _centred[T: SymbolicTree](tree: T) -> T:
+    return tree._bind(evaluate(at_centre(part)) for part in tree._symbols())
+
+
+def _place(x: Array) -> str:
+    return f"the centre of {x.name}" if x.ndim else f"{x.name} = {evaluate(at_centre(x)):.3g}"
+
+
+def _sample_rows(component: Component) -> Component:
+    """Half of the chance of taking a row follows its share of κ at small scales, and half its weight."""
+    v, weights = component.design.v(), component.weights
+    if len(weights) <= _ROWS:
+        return replace(component, tabulate=False)
+    share = weights * v * np.exp(component.family.log_information(component.offset))
+    share, weights = share / share.sum(), weights / weights.sum()
+    # The golden ratio spreads the picks evenly, and falls in step with no period in the data.
+    rows = np.searchsorted(np.cumsum(share + weights)[:-1], 2 * (np.arange(0.5, _ROWS) * golden_ratio % 1))
+    chance = share[rows] + weights[rows]
+    bias = np.sum(share[rows] / chance) / np.sum(weights[rows] / chance)  # Of the sample's κ at small scales.
+
+    def picked(values: Array) -> Array:
+        return values[rows] if np.ndim(values) else values
+
+    family = replace(component.family, **{k: picked(x) for k, x in component.family.parameters.items()})
+    return Component(
+        family, Design(picked(v) / bias), picked(component.offset), weights[rows] / chance, False
+    )

@@ -1,0 +1,146 @@
+"""The shape of the code: its layers, what a new curve or block may assume, and what importing it changes."""
+
+import ast
+import io
+import pickle
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from pytensor.tensor.random.op import RandomVariable
+
+import predcp
+from predcp._blocks.base import ZERO, Block, Effects, dist_params, effects_of
+from predcp._curves import RowSum
+from predcp._families import FAMILIES
+from predcp._families.row_kl import Ceiling, Exponential, Power, RowKL
+from tests.helpers import ROOT
+from tests.released import recipes
+from tests.released.test_released import assert_same
+from tests.replace.test_shapes import G, logp, poisson_logpdf
+
+LAYERS = ["_storage", "_backend", "_families", "_blocks", "_curves", "_reference", "_priors", "_pymc"]
+LAYERS += ["_bambi", "_migration", "_report", "stan", "nn", "exchangeability", "__init__"]
+SOURCES = {path.relative_to(ROOT / "predcp"): path for path in (ROOT / "predcp").rglob("*.py")}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
+
+
+def test_imports_run_one_way():
+    for name, path in SOURCES.items():
+        reached = {parts[1] for parts in imports(path) if parts[0] == "predcp"} & set(LAYERS)
+        assert reached <= set(LAYERS[: LAYERS.index(name.parts[0].removesuffix(".py")) + 1]), name
+
+
+def test_other_libraries_private_names_are_imported_in_one_place():
+    def is_private(parts):
+        return parts[0] != "predcp" and any(re.match("_[a-z]", part) for part in parts)
+
+    found = {name.name for name, path in SOURCES.items() if any(map(is_private, imports(path)))}
+    assert found == {"private_api.py"}
+
+
+def test_each_stan_name_is_in_the_library():
+    for name in filter(None, (family.stan for family in FAMILIES.values())):
+        assert f"real predcp_{name}_lpdf(" in predcp.stan.source()
+
+
+def test_importing_it_changes_no_other_graph():
+    script = """
+import numpy as np, pytensor, pytensor.tensor as pt
+from pytensor.compile.mode import get_mode
+from pytensor.graph.fg import FunctionGraph
+
+def rewritten():
+    X, A, a, b = np.arange(6.0).reshape(2, 3), pt.dmatrix(), pt.dvector(), pt.dvector()
+    graph = FunctionGraph(outputs=[pt.dot(X, a), pt.dot(X**2, b), A @ a, pt.sqr(A) @ b])
+    get_mode("NUMBA").optimizer.rewrite(graph)
+    return pytensor.dprint(graph, file="str")
+
+import pymc
+before = rewritten()
+import predcp
+assert rewritten() == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(name for name in recipes.PICKLED if not name.startswith(("replaced", "horseshoe", "bambi"))),
+        *("replaced, binomial", "horseshoe, wide", "horseshoe, joint", "bambi, negative binomial"),
+    ],
+)
+def test_a_new_pickle_names_no_private_module_but_one(name):
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert module == "predcp._storage" or not module.startswith("predcp"), (module, name)
+            return super().find_class(module, name)
+
+    assert_same(Reader(io.BytesIO(cloudpickle.dumps(recipes.RECIPES[name]()))).load(), name)
+
+
+def test_a_pickle_from_the_future_asks_for_an_upgrade():
+    with pytest.raises(ValueError, match=r"format 3\. Upgrade predcp"):
+        pickle.loads(pickle.dumps(predcp.R2()).replace(b"K\x02", b"K\x03"))
+
+
+# How G ends, then G and its elasticity.
+ENDINGS = [
+    (Exponential(2.0), lambda s: (2 * s + np.log(-np.expm1(-2 * s)), 2 * s / -np.expm1(-2 * s))),
+    (Exponential(1e-9), lambda s: (s / 1e9 + np.log(-np.expm1(-s / 1e9)), s / 1e9 / -np.expm1(-s / 1e9))),
+    (Power(0.5), lambda s: (np.log(s) - np.log1p(s) / 2, 1 - s / (2 + 2 * s))),
+    (Ceiling(1.0), lambda s: (-np.log1p(1 / s), 1 / (1 + s))),
+]
+
+
+@pytest.mark.parametrize(("ending", "formula"), ENDINGS, ids=lambda x: "" if callable(x) else str(x))
+def test_a_table_follows_a_curve_however_it_ends(ending, formula):
+    attributes = {"evaluate": lambda _, x, log_s: formula(np.exp(log_s)), "ceiling": lambda _, x: 1.0}
+    shape = type("Shape", (RowKL,), {"ending": ending, "__module__": __name__, **attributes})()
+    v, log_tau = np.random.default_rng(0).uniform(0.5, 2, 100), np.linspace(-150, 150, 61)
+    with np.errstate(all="ignore"):
+        rows = RowSum(shape, np.full(100, 0.01), 0.0, 0.0, v)
+        table = rows.cheapest()
+        assert table is not rows
+        np.testing.assert_allclose(table.evaluate(log_tau), rows.evaluate(log_tau), rtol=1e-7, atol=1e-7)
+
+
+class EquicorrelatedRV(RandomVariable):
+    name, signature, dtype = "equicorrelated", "(),(),(n)->(n)", "float64"
+
+
+@dataclass(frozen=True, eq=False)
+class Equicorrelated(Block):
+    rho: pt.TensorVariable
+
+    def variances(self, A):
+        return (1 - self.rho) * A.multiply(A).sum(axis=1) + self.rho * A.sum(axis=1) ** 2
+
+
+@effects_of.register
+def _read(op: EquicorrelatedRV, x):
+    sd, rho, _ = dist_params(x)
+    return Effects(ZERO, sd, Equicorrelated((4,), rho))
+
+
+@pytest.mark.parametrize("centred", [True, False])
+def test_a_new_block_whose_variance_depends_on_a_parameter_needs_only_its_own_lines(centred):
+    with pm.Model() as model:
+        s, rho = pm.HalfNormal("s"), pm.Uniform("rho")
+        e = model.register_rv(EquicorrelatedRV()(s if centred else 1.0, rho, np.zeros(4)), "e")
+        e = (e if centred else s * e) + s * pm.Normal("z", shape=4)
+        pm.Poisson("y", pt.exp(e[G] - e[0]), observed=np.ones(len(G)))
+    expected = poisson_logpdf(0.6, 0, np.where(G == 0, 0, 2 * (1 - 0.3) + 2))
+    assert logp(predcp.replace_prior(model, "s"), "s", s=0.6, rho=0.3) == expected
