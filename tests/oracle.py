@@ -70,6 +70,12 @@ ROWS = {
         {"family": "negativebinomial"},
         lambda d, mean, mean0: mean * d - (mean + 2.5) * mp.log((mean + 2.5) / (mean0 + 2.5)),
     ),
+    "student_t": Row(
+        {"nu": 3.0, "sigma": 0.7},
+        lambda eta: stats.t(3.0, eta, 0.7),
+        lambda name, eta, **rest: pm.StudentT(name, mu=eta, **rest),
+        {"family": "t"},
+    ),
 }
 NUISANCE = {family: row.parameters for family, row in ROWS.items() if row.kl}
 FAMILIES = list(NUISANCE)
