@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from predcp._backend import arrays as xp
+from predcp._backend import xp
 from predcp._bambi.priors import SdBuilder
 from predcp._curves import Rescaled, RowSum
 from predcp._families import FAMILIES, Family, even_odds

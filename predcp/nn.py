@@ -8,8 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs
 from predcp._curves.spline import Spline
 from predcp._families import Family
 from predcp._priors.density import POWERS, Density

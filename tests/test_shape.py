@@ -22,7 +22,7 @@ from predcp._families import FAMILIES
 from predcp._families.row_kl import Ceiling, Exponential, Power, RowKL
 from tests.helpers import ROOT
 from tests.released import recipes
-from tests.released.test_released import assert_same
+from tests.released.test_released import assert_same, pickles
 from tests.replace.test_shapes import G, logp, poisson_logpdf
 
 LAYERS = ["_storage", "_backend", "_families", "_blocks", "_curves", "_reference", "_priors", "_pymc"]
@@ -57,7 +57,7 @@ def test_each_stan_name_is_in_the_library():
 
 def test_importing_it_changes_no_other_graph():
     script = """
-import numpy as np, pytensor, pytensor.tensor as pt
+import pickle, sys, numpy as np, pytensor, pytensor.tensor as pt
 from pytensor.compile.mode import get_mode
 from pytensor.graph.fg import FunctionGraph
 
@@ -69,10 +69,10 @@ def rewritten():
 
 import pymc
 before = rewritten()
-import predcp
+pickle.loads(sys.stdin.buffer.read()).median()  # An old pickle is the first to import predcp.
 assert rewritten() == before
 """
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+    subprocess.run([sys.executable, "-c", script], input=pickles()["prior, few rows"], check=True, cwd=ROOT)
 
 
 @pytest.mark.parametrize(

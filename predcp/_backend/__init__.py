@@ -1,1 +1,6 @@
 """Arrays, graphs, inputs, roots and progress: nothing here knows what a prior is."""
+
+from predcp._backend import arrays as xp
+from predcp._backend.arrays import Array
+
+__all__ = ["Array", "xp"]

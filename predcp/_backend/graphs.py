@@ -76,13 +76,9 @@ def is_fixed(variable: Variable) -> bool:
 
 
 def evaluate(variable: Variable) -> Any:
-    """The value of a fixed graph. Its nodes are run one by one: compiling would cost more than they do."""
-    nodes = list(toposort([variable]))
-    storage = {x: [x.data if isinstance(x, Constant) else None] for x in ancestors([variable])}
-    for node in nodes:
-        storage |= {x: [None] for x in node.outputs if x not in storage}
-        node.op.make_thunk(node, storage, {x: [False] for x in node.outputs}, [], impl="py")()
-    return storage[variable][0]
+    if isinstance(variable, Constant):
+        return variable.data
+    return compile_graph([], variable, mode=INTERPRETED, random_seed=0)()
 
 
 @contextmanager

@@ -13,8 +13,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from scipy import sparse
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, freeze, is_fixed, known_shape
 
 type Sign = Literal["any", "non-negative", "positive"]

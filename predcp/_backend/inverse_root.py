@@ -3,8 +3,7 @@
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._storage import Stored
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pytensor.compile import optdb
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 
 
 def on_host(

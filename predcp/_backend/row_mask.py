@@ -6,8 +6,7 @@ from contextvars import ContextVar
 
 from pytensor.tensor import TensorVariable
 
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs
 
 ROW_MASK: ContextVar[TensorVariable | None] = ContextVar("row_mask", default=None)
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pytensor.graph.basic import Variable
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 from predcp._storage import Stored
 
 

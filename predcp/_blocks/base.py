@@ -15,7 +15,7 @@ from pytensor.graph.op import Op
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 from predcp._backend.graphs import is_random_variable
 from predcp._backend.ops import freeze_with_shapes
 

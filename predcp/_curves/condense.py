@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 from predcp._families.row_kl import Exponential, RowKL
 
 _LOCATION_WIDTH = 2.0

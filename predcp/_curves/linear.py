@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._curves.base import Curve
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 from predcp._curves.base import Curve
 from predcp._curves.linear import Linear
 

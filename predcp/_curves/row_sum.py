@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._curves.base import Curve
 from predcp._curves.condense import condense
 from predcp._curves.table import Table

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._curves.base import Curve, flatten, unflatten
 from predcp._families.row_kl import Ceiling, Exponential, Power, RowKL
 

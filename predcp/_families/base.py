@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs
 from predcp._backend.tree import SymbolicTree
 from predcp._families.links import Link
 from predcp._families.row_kl import Ceiling, ScaledKL

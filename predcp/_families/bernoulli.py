@@ -7,8 +7,7 @@ import numpy as np
 from pytensor.tensor.random.basic import BernoulliRV
 from scipy import special
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._backend.inverse_root import inverse_root
 from predcp._families import even_odds
 from predcp._families.base import Family, NoCurve

@@ -6,9 +6,7 @@ from typing import Any, Self
 import numpy as np
 from pytensor.tensor.random.basic import BinomialRV
 
-from predcp._backend import arrays as xp
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs, xp
 from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli
 from predcp._families.links import LOGIT, logit_of

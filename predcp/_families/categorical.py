@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs
 from predcp._families.base import Family, parameter
 from predcp._families.links import LOGIT
 from predcp._families.series import mass_kl

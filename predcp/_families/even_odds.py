@@ -16,8 +16,7 @@ from numpy.polynomial import chebyshev
 from pytensor.compile.builders import OpFromGraph
 from pytensor.gradient import DisconnectedType
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._families.probit_mixture import SCALES, WEIGHTS
 from predcp._storage import Stored
 

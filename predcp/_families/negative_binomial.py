@@ -13,8 +13,7 @@ import numpy as np
 import pytensor.scalar as ps
 from pytensor.tensor.random.basic import NegBinomialRV
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._backend.ops import is_elemwise
 from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli

@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from pytensor.tensor.random.basic import PoissonRV
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._families.base import Family
 from predcp._families.links import LOG, log_of
 from predcp._families.row_kl import Exponential, RowKL, ScaledKL

@@ -12,8 +12,7 @@ import math
 
 import numpy as np
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 
 WEIGHTS, SCALES = np.array(
     [

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 from predcp._storage import Stored
 
 SMALL_VARIANCE = 1e-3

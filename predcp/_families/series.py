@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 
 SMALL = 0.01
 """Below this, differences that cancel give way to series."""

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 from pytensor.tensor.random.basic import StudentTRV
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._families.base import Family, parameter
 from predcp._families.links import IDENTITY
 

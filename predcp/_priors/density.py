@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from predcp._backend import arrays as xp
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs, xp
 from predcp._backend.tree import SymbolicTree
 from predcp._curves import Curve
 from predcp._priors.kappa import KappaPrior, as_kappa_prior

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 from predcp._priors.density import POWERS, Density, Reference, reference_of
 from predcp._storage import Stored
 

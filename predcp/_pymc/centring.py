@@ -4,8 +4,7 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._reference.component import Component
 
 _TRUST = 0.5

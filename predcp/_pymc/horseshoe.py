@@ -9,9 +9,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp._backend import arrays as xp
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs, xp
 from predcp._backend.inverse_root import inverse_root
 from predcp._families import named
 from predcp._priors.density import Density

@@ -1,16 +1,15 @@
 """Say which sd a new prior implies, since a statement about κ can mean more or less than it seems to."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from scipy.constants import golden_ratio
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, parents
 from predcp._backend.ops import at_centre
 from predcp._backend.tree import SymbolicTree
-from predcp._families.links import IDENTITY
 from predcp._priors.density import Density
 from predcp._priors.kappa import KappaPrior
 from predcp._reference.component import Component
@@ -24,18 +23,16 @@ def implied_sd(component: Component, prior: KappaPrior, divergence: str, y: np.n
     """A conditional prior is described at the centre of what it is given, and at the mean response."""
     if not (given := parents(component._symbols() + prior._symbols())):
         return Density.of(component, "sd", prior, divergence).implied_sd()
-    try:
-        at, prior = _centred(component), _centred(prior)
-    except NotImplementedError:  # A custom distribution may have no centre.
-        return ""
     in_offset = parents([component.offset]) if xp.is_symbolic(component.offset) else []
-    places = [_place(x) for x in given if x not in in_offset]
-    with np.errstate(all="ignore"):
-        if in_offset and at.family.link is not IDENTITY:
+    # A variable may have no centre, or one at which there is no prior. That must not cost the user the model.
+    with suppress(Exception), np.errstate(all="ignore"):
+        at, places = _centred(component), [_place(x) for x in given if x not in in_offset]
+        if in_offset:
             at = replace(at, offset=at.family.matching_offset(y, at.offset))
             places.append("the mean response")
-        sd = Density(_sample_rows(at).curve(divergence), prior, "sd").implied_sd()
-    return sd and f"{sd}, at {' and '.join(places)}"
+        sd = Density(_sample_rows(at).curve(divergence), _centred(prior), "sd").implied_sd()
+        return sd and f"{sd}, at {' and '.join(places)}"
+    return ""
 
 
 def _centred[T: SymbolicTree](tree: T) -> T:

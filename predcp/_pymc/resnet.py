@@ -12,7 +12,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp._backend import arrays as xp
+from predcp._backend import xp
 from predcp._families import named
 from predcp._priors.layerwise.network import Network
 from predcp._pymc.distribution import PredCPRV

@@ -8,9 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from predcp._backend import arrays as xp
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs, xp
 from predcp._backend.ops import may_be_zero
 from predcp._backend.row_mask import masked
 from predcp._backend.tree import SymbolicTree
@@ -49,7 +47,8 @@ class Component(SymbolicTree):
         for name, values in per_row.items():
             rows = rows or inputs.length(values)
             inputs.check_length(values, name, rows, "row")
-        _check_that_it_moves(design, {"weights": weights, **family.parameters, "exp(offset)": offset})
+        exposed = xp.is_symbolic(offset) or offset > -np.inf
+        _check_that_it_moves(design, {"weights": weights, **family.parameters, "exp(offset)": exposed})
 
         unknown = [x for x in (design.v(), *per_row.values()) if np.ndim(x) == 1] if rows is None else []
         weights = weights * (xp.ones_like(unknown[0]) if unknown else np.ones(rows or 1))
@@ -107,7 +106,7 @@ class Component(SymbolicTree):
             if not np.any(counts & (row_kl.log_size > -np.inf)):
                 raise NoCurve(
                     "is zero at every scale, because the offset is 0 in all the rows that the coefficients "
-                    "affect, and there they raise the probability as often as they lower it"
+                    "affect, and there they raise the prediction as often as they lower it"
                 )
         except NoCurve as reason:
             remedy = "divergence='joint'" + (" with predcp.GLM(X, ...)" if self.design.X is None else "")
@@ -190,7 +189,7 @@ def _check_that_it_moves(design: Design, factors: dict[str, Array]) -> None:
         raise ValueError(f"{label} is too large to square in float64. Rescale it.")
     moves = np.True_
     for name, values in {label: pattern, **factors}.items():
-        moves = moves & (xp.is_symbolic(values) or values != (-np.inf if name == "exp(offset)" else 0))
+        moves = moves & (xp.is_symbolic(values) or values != 0)
         if not moves.any():
             where = "" if name == label else " in the rows that the coefficients affect"
             raise ValueError(

@@ -8,9 +8,7 @@ import pytensor.sparse
 import pytensor.tensor as pt
 from scipy import sparse
 
-from predcp._backend import arrays as xp
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs, xp
 from predcp._backend.tree import SymbolicTree
 from predcp._reference.one_pass import Squares
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 from predcp._backend.progress import Meter
 from predcp._curves.spline import MOST_KNOTS, Spline
 from predcp._reference.sampler import Sampler

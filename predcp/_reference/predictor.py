@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
 
-from predcp._backend import arrays as xp
+from predcp._backend import xp
 from predcp._backend.graphs import INTERPRETED, freeze, parents
 
 type Predictor = Callable[[Sequence[np.ndarray]], Any]

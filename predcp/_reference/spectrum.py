@@ -6,8 +6,7 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from scipy import sparse
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
+from predcp._backend import Array, xp
 from predcp._reference.design import shape
 from predcp._storage import Stored
 

@@ -99,9 +99,11 @@ def kappa_ratios(
     ratios = np.array([list(ratios_at(draw)) for draw in draws])
     if np.isnan(ratios).any():
         raise ValueError("the predictor is not a number when its scale is near zero")
+    if (moving := ratios[ratios.any(axis=1)]).shape[0] > 1:  # An indicator may switch the component off.
+        ratios = moving
     names = [element_name(scale.name, index) for index in np.ndindex(fitted[scale].shape[1:])]
     return {
-        name: (x.mean(), x.std(ddof=1) / np.sqrt(_DRAWS)) for name, x in zip(names, ratios.T, strict=True)
+        name: (x.mean(), x.std(ddof=1) / np.sqrt(len(x))) for name, x in zip(names, ratios.T, strict=True)
     }
 
 

@@ -9,7 +9,7 @@ from predcp.exchangeability._arguments import Data, Folder, Seed
 from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._estimate import Findings
 from predcp.exchangeability._result import Result, conclude, zero_message
-from predcp.exchangeability._runner import Runner, warn
+from predcp.exchangeability._runner import Runner
 
 
 def check(
@@ -123,5 +123,5 @@ def _run(
 
     result = conclude(runner.complete(work, datasets), level, tolerance, runner.diagnostics)
     if len(result.zero_probability):
-        warn(zero_message(result))
+        inputs.warn(zero_message(result))
     return result

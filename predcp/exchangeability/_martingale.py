@@ -11,7 +11,7 @@ from predcp._backend import inputs
 from predcp.exchangeability import _arguments, _cid
 from predcp.exchangeability._arguments import Data, Folder, Seed
 from predcp.exchangeability._caller import Rule, RuleError
-from predcp.exchangeability._runner import Runner, warn
+from predcp.exchangeability._runner import Runner
 from predcp.exchangeability._simulate import Features, Path, XSampler, simulate
 
 _LEVEL = 0.05
@@ -77,7 +77,7 @@ def martingale_posterior(
             with suppress(RuleError):
                 wealth[length] = bet(data[:length])
         if (test := _cid.judge(wealth, _LEVEL, {})).rejected:
-            warn(
+            inputs.warn(
                 f"{test} So these draws are not a coherent posterior, and may change with the horizon. "
                 "Use a rule that passes check_cid."
             )

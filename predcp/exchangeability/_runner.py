@@ -1,15 +1,14 @@
 """Run the tasks of a check, with progress and an optional cache."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from predcp._backend.inputs import warn
 from predcp._backend.progress import Meter
 from predcp.exchangeability import _arguments, _audit, _tasks
 from predcp.exchangeability._cache import Cache
@@ -86,8 +85,3 @@ class Runner:
 
 def describe(diagnostics: Any) -> str:
     return ", ".join(f"{count} {name}" for name, count in diagnostics.items())
-
-
-def warn(message: str) -> None:
-    """Attribute the warning to the user's own line."""
-    warnings.warn(message, stacklevel=2, skip_file_prefixes=(str(Path(__file__).parent),))

@@ -2,6 +2,7 @@
 
 import re
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pymc.dims as pmd
@@ -39,6 +40,21 @@ def test_an_inclusion_indicator_has_the_posterior_that_the_marginal_likelihoods_
     expected = [stats.norm.pdf(y).prod(), evidence(1, stats.halfcauchy.pdf(s))]
     np.testing.assert_allclose(found, expected, rtol=1e-5)
     assert pm.draw(new["s"], 40, random_seed=0, mode=INTERPRETED).max() < 1e6
+
+
+def test_the_report_does_not_blame_the_prior_for_draws_that_are_switched_off():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Bernoulli("k", 0.5) * pm.HalfNormal("s") * z(4)[G], 1, observed=x)
+    rng = np.random.default_rng(0)
+    draws = {
+        "k": rng.binomial(1, 0.3, (2, 30)),
+        "s": rng.gamma(5, 0.1, (2, 30)),
+        "z": rng.normal(size=(2, 30, 4)),
+    }
+    row = predcp.report(
+        az.from_dict({"posterior": draws}), predcp.replace_prior(model, "s"), seed=0
+    ).summary.loc["s"]
+    assert row["kappa_ratio"] == pytest.approx(1, abs=min(4 * row["kappa_ratio_se"], 0.3))
 
 
 def replaced(observe):

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from predcp._backend import arrays as xp
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs, xp
 from predcp._backend.roots import solve
 from predcp._priors.kappa.base import KappaPrior
 

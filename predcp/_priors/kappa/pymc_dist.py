@@ -16,9 +16,8 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from predcp._backend import arrays as xp
-from predcp._backend.arrays import Array
-from predcp._backend.graphs import INTERPRETED, freeze, interpreted, is_random_variable
+from predcp._backend import Array, xp
+from predcp._backend.graphs import INTERPRETED, evaluate, freeze, is_random_variable
 from predcp._backend.jax_bridge import differentiable
 from predcp._backend.roots import solve
 from predcp._priors.kappa.base import KappaPrior
@@ -121,7 +120,7 @@ class PyMCPrior(KappaPrior):
         named = [variable for variable in ancestors([dist]) if _is_model_variable(variable)]
         parents = [variable for variable in ancestors([dist], blockers=named) if variable in named]
         prior = cls(_Template(dist, parents), tuple(parents))
-        prior._bind(interpreted([], [support_point(parent)])()[0] for parent in parents)._check_support()
+        prior._bind(evaluate(support_point(parent)) for parent in parents)._check_support()
         return prior
 
     def __repr__(self) -> str:

@@ -16,9 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from predcp._backend import arrays as xp
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs, xp
 from predcp._backend.row_mask import masked
 from predcp._backend.tree import SymbolicTree
 from predcp._curves import Linear

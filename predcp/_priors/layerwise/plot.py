@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from predcp._backend.arrays import Array
+from predcp._backend import Array
 from predcp._priors.layerwise.network import Network
 
 _DRAWS = 2000

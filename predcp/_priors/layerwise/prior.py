@@ -4,9 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from predcp._backend import arrays as xp
-from predcp._backend import inputs
-from predcp._backend.arrays import Array
+from predcp._backend import Array, inputs, xp
 from predcp._families import named
 from predcp._priors.layerwise.layer import Layer, PlainLayer
 from predcp._priors.layerwise.network import Network

@@ -8,7 +8,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from predcp._backend import arrays as xp
+from predcp._backend import xp
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import Refusal, broadcast, shape_of
 from predcp._blocks.base import effects_of

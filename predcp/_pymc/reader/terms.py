@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp._backend import arrays as xp
+from predcp._backend import xp
 from predcp._backend.ops import Refusal, shape_of
 from predcp._backend.sparse_maps import positions, selection
 from predcp._blocks.base import Block

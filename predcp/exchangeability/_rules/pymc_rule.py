@@ -15,7 +15,6 @@ from predcp.exchangeability._rules import inference
 from predcp.exchangeability._rules.mixture import Mixture
 from predcp.exchangeability._rules.process_state import one_thread_at_a_time
 from predcp.exchangeability._rules.slots import Slots
-from predcp.exchangeability._runner import warn
 
 if TYPE_CHECKING:
     from predcp.exchangeability._rules.pymc_graphs import Graphs
@@ -75,7 +74,9 @@ def from_pymc(
             'Build the GLM inside it, or use prior="once".'
         )
     if built.potentials:
-        warn("The model's Potentials count as prior, in every refit. Make sure that they do not read y.")
+        inputs.warn(
+            "The model's Potentials count as prior, in every refit. Make sure that they do not read y."
+        )
     return rule
 
 
