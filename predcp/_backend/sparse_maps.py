@@ -10,6 +10,11 @@ def positions(shape: tuple[int, ...]) -> np.ndarray:
     return np.arange(np.prod(shape, dtype=int)).reshape(shape)
 
 
+def row_squares(A: sparse.csr_array) -> np.ndarray:
+    """The sum of squares of each row."""
+    return A.power(2) @ np.ones(A.shape[1])
+
+
 def summation(shape: tuple[int, ...], axes: tuple[int, ...]) -> sparse.csr_array:
     """The matrix that sums over some axes."""
     kept = tuple(1 if axis in axes else length for axis, length in enumerate(shape))

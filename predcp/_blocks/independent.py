@@ -7,12 +7,13 @@ from pytensor.tensor.random.basic import NormalRV
 from scipy import sparse
 
 from predcp._backend.ops import shape_of
+from predcp._backend.sparse_maps import row_squares
 from predcp._blocks.base import ZERO, Block, Effects, dist_params, effects_of
 
 
 class Independent(Block):
     def variances(self, A: sparse.csr_array) -> np.ndarray:
-        return A.multiply(A).sum(axis=1)
+        return row_squares(A)
 
 
 @effects_of.register(NormalRV)

@@ -10,7 +10,7 @@ from pytensor.tensor import TensorVariable
 from scipy import sparse
 
 from predcp._backend.ops import shape_of
-from predcp._backend.sparse_maps import summation
+from predcp._backend.sparse_maps import row_squares, summation
 from predcp._blocks.base import ZERO, Block, Effects, dist_params, effects_of
 
 
@@ -22,12 +22,12 @@ class ZeroSum(Block):
 
     def variances(self, A: sparse.csr_array) -> np.ndarray:
         # Σ is a product of (I − mean) over the axes. Expand the product.
-        last, total = range(len(self.shape) - self.axes, len(self.shape)), np.zeros(A.shape[0])
-        for count in range(self.axes + 1):
+        last, total = range(len(self.shape) - self.axes, len(self.shape)), (plain := row_squares(A))
+        for count in range(1, self.axes + 1):
             for axes in itertools.combinations(last, count):
-                sums = A @ (add_up := summation(self.shape, axes)).T
-                total += (-1) ** count * sums.multiply(sums).sum(axis=1) * add_up.shape[0] / add_up.shape[1]
-        return np.where(total > 1e-13 * A.multiply(A).sum(axis=1), total, 0.0)
+                add_up = summation(self.shape, axes)
+                total = total + (-1) ** count * row_squares(A @ add_up.T) * add_up.shape[0] / self.size
+        return np.where(total > 1e-13 * plain, total, 0.0)
 
 
 @effects_of.register(ZeroSumNormalRV)

@@ -30,6 +30,8 @@ def _log_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> flo
 
 def _logit_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
     seen, reach = np.clip(y.sum(), 0.5, trials.sum() - 0.5), 50 + np.abs(offset).max()
+    if not np.ptp(offset):
+        return special.logit(seen / trials.sum()) - offset[0]
     return optimize.brentq(lambda a: trials @ special.expit(a + offset) - seen, -reach, reach)
 
 

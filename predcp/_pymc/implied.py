@@ -48,7 +48,8 @@ def _sample_rows(component: Component) -> Component:
     v, weights = component.design.v(), component.weights
     if len(weights) <= _ROWS:
         return replace(component, tabulate=False)
-    share = weights * v * np.exp(component.family.log_information(component.offset))
+    offset = component.offset if np.ptp(component.offset) else np.ravel(component.offset)[0]
+    share = weights * v * np.exp(component.family.log_information(offset))
     share, weights = share / share.sum(), weights / weights.sum()
     # The golden ratio spreads the picks evenly, and falls in step with no period in the data.
     rows = np.searchsorted(np.cumsum(share + weights)[:-1], 2 * (np.arange(0.5, _ROWS) * golden_ratio % 1))
@@ -59,6 +60,4 @@ def _sample_rows(component: Component) -> Component:
         return values[rows] if np.ndim(values) else values
 
     family = replace(component.family, **{k: picked(x) for k, x in component.family.parameters.items()})
-    return Component(
-        family, Design(picked(v) / bias), picked(component.offset), weights[rows] / chance, False
-    )
+    return Component(family, Design(picked(v) / bias), picked(offset), weights[rows] / chance, False)

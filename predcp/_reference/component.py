@@ -109,7 +109,7 @@ class Component(SymbolicTree):
                     "affect, and there they raise the prediction as often as they lower it"
                 )
         except NoCurve as reason:
-            remedy = "divergence='joint'" + (" with predcp.GLM(X, ...)" if self.design.X is None else "")
+            remedy = "divergence='joint'" + (" with predcp.GLM(X, ...)" if self.design.scales is None else "")
             raise ValueError(f"divergence='evidence' {reason}. Use {remedy}, or the default, 'kl'.") from None
         return self._stretched(row_kl)
 
@@ -184,7 +184,7 @@ def _largest_and_relative(logs: Array) -> tuple[Array, Array]:
 
 
 def _check_that_it_moves(design: Design, factors: dict[str, Array]) -> None:
-    label, pattern = "v" if design.X is None else "X (times scales)", design.fixed_pattern()
+    label, pattern = "v" if design.scales is None else "X (times scales)", design.fixed_pattern()
     if not np.isfinite(pattern).all():
         raise ValueError(f"{label} is too large to square in float64. Rescale it.")
     moves = np.True_

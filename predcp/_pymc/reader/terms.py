@@ -1,5 +1,6 @@
 """A tensor that is linear in Gaussian blocks, as sparse matrices with one row for each of its elements."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,6 +38,11 @@ class Term:
     def of(cls, origin: TensorVariable, block: Block) -> "Term":
         return cls(origin, block, sparse.eye_array(block.size, format="csr"), np.arange(block.size)[:, None])
 
+    @property
+    def has_local_factors(self) -> bool:
+        """Whether the random factors differ between the columns."""
+        return bool(self.columns[:, 1:].any())
+
     def mapped(self, by: sparse.csr_array) -> "Term":
         most = np.minimum(
             sparse.csr_array(by, dtype=bool) @ np.diff(self.matrix.indptr), self.matrix.shape[1]
@@ -60,7 +66,7 @@ class Term:
         independent = (
             isinstance(self.block, Independent) and (self.on_block(pattern=True).sum(axis=0) <= 1).all()
         )
-        if independent and not self.columns[:, 1:].any():
+        if independent and not self.has_local_factors:
             spread = np.cumsum(self.block.variances(self.matrix)[order], axis=1)
             in_place = selection(np.argsort(order.ravel()), order.size)
             walk = Term.of(self.origin, Walk((order.size,), spread)).mapped(in_place)
@@ -74,7 +80,8 @@ class Term:
     def on_block(self, pattern: bool = False) -> sparse.csr_array:
         """The matrix with a column for each element of the block; or how many columns share each."""
         matrix = (self.matrix != 0).astype(int) if pattern else self.matrix
-        return matrix @ selection(self.columns[:, 0], self.block.size)
+        in_order = np.array_equal(self.columns[:, 0], np.arange(self.block.size))
+        return matrix if in_order else matrix @ selection(self.columns[:, 0], self.block.size)
 
 
 def check_size(entries: int) -> None:
@@ -105,26 +112,28 @@ def merged(terms: list[Term]) -> list[Term]:
 def as_design(terms: list[Term]) -> Design:
     """The variance of each element of the sum."""
     _check_uncorrelated(terms)
-    matrices, scales, symbolic = [], [], []
+    v, matrices, scales = [], [], []
     for term in terms:
-        matrix, columns = term.matrix, term.columns
-        if one_factor := not columns[:, 1:].any():
-            variances, columns = term.block.variances(term.on_block()), columns[:1]
-        elif not isinstance(term.block, Independent):
+        if term.has_local_factors and not isinstance(term.block, Independent):
             raise Refusal("the elements of a correlated block are multiplied by different random variables")
-        factors = [factor.ravel()[columns[:, i]] for i, factor in enumerate(term.factors, 1)]
-        scale = pt.mul(np.ones(len(columns)), *factors) if factors else np.ones(1)
-        if one_factor and xp.is_symbolic(variances):
-            symbolic.append(variances * scale[0] ** 2)
-        else:
-            matrices.append(sparse.csr_array(np.sqrt(variances)[:, None]) if one_factor else matrix)
+        columns = term.columns if term.has_local_factors else term.columns[:1]
+        factors = (factor.ravel()[columns[:, i]] for i, factor in enumerate(term.factors, 1))
+        scale = math.prod(factors, start=np.ones(len(columns)))
+        variances = None if term.has_local_factors else term.block.variances(term.on_block())
+        if xp.is_symbolic(variances) or not any(other.factors for other in terms):
+            v.append(variances * scale[0] ** 2)
+        else:  # As columns with random scales, a sum over the rows can be taken before sampling.
+            matrices.append(
+                term.matrix if variances is None else sparse.csr_array(np.sqrt(variances)[:, None])
+            )
             scales.append(scale)
-    if not matrices:
-        return Design(sum(symbolic))
-    X = sparse.hstack(matrices, format="csr")
-    X = X.toarray() if 4 * X.nnz > np.prod(X.shape) else X
-    design = Design.of(X, (pt if xp.is_symbolic(*scales) else np).concatenate(scales))
-    return Design(design.v() + sum(symbolic)) if symbolic else Design(design.squares, design.variances)
+    if matrices:
+        X = sparse.hstack(matrices, format="csr")
+        design = Design.of(X.toarray() if 4 * X.nnz > np.prod(X.shape) else X, pt.concatenate(scales))
+        if not v:
+            return replace(design, scales=None)
+        v.append(design.v())
+    return Design(sum(v))
 
 
 def _check_uncorrelated(terms: list[Term]) -> None:
@@ -132,5 +141,7 @@ def _check_uncorrelated(terms: list[Term]) -> None:
         related = [term for term in terms if term.origin is origin]
         if len(related) > 1 and any(not isinstance(term.block, Independent) for term in related):
             raise Refusal("one correlated block enters the predictor along two routes")
+        if len(related) == 1 and not related[0].has_local_factors:
+            continue
         if sum(term.on_block(pattern=True) for term in related).max() > 1:  # type: ignore[union-attr]
             raise Refusal("one coefficient enters a row twice, with different random multipliers")
