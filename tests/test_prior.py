@@ -1,6 +1,8 @@
 """`Prior` as a SciPy-like distribution, and the priors on κ that need care."""
 
 import pickle
+import re
+from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,7 +11,8 @@ import pytest
 from scipy import integrate, special, stats
 
 import predcp
-from tests.helpers import mass, reference
+from tests import oracle
+from tests.helpers import ROOT, mass, reference
 
 UNIT = predcp.GLM.from_variance(2.0, "normal", sigma=1.0)  # κ = τ
 
@@ -110,3 +113,25 @@ def test_the_plot_shows_two_densities_and_the_curve(on):
         x, height = axes.collections[0].get_paths()[0].vertices.T
         assert abs(integrate.trapezoid(height, np.log10(x))) == pytest.approx(1, abs=0.01)
     plt.close()
+
+
+def test_the_sds_in_the_manual_and_in_the_repr_are_those_of_the_definition():
+    """Quadrature gives κ at each printed sd, and SciPy the share of the prior below that κ."""
+    page = (ROOT / "docs/choosing-a-prior.md").read_text(encoding="utf-8")
+    table = re.findall(r"^\| (?:one trial|15 trials|a count).*?\|(.*)\|$", page, re.M)
+    rows = [
+        ("bernoulli", 1, 0),
+        ("bernoulli", 15, 0),
+        ("bernoulli", 15, -2),
+        ("poisson", 1, 0),
+        ("poisson", 100, 0),
+    ]
+    priors = [stats.weibull_min(0.5, scale=0.25 / np.log(0.05) ** 2), stats.betaprime(0.5, 0.5, scale=0.5)]
+    for (family, size, offset), cells in zip(rows, table, strict=True):
+        ceiling = size * np.log(2 * np.cosh(offset / 2)) if family == "bernoulli" else np.inf
+        for sd, (pi, share) in zip(map(float, cells.split("|")), product(priors, [0.5, 0.95]), strict=True):
+            low, high = (size * oracle.row(family, offset, (sd * k) ** 2)[0] for k in (0.96, 1.04))
+            assert pi.cdf(low) < share * pi.cdf(ceiling) < pi.cdf(high)
+    prior = predcp.Prior(predcp.GLM([2], "normal", sigma=1), on="precision")
+    low, high = stats.halfcauchy(scale=0.5).interval(0.9)
+    assert f"the sd has median 0.5, 90% from {low:.3g} to {high:.3g}>" in repr(prior)

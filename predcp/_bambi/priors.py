@@ -81,7 +81,7 @@ def set_bambi_priors(
             Density.of(component, "sd", kappa_prior, divergence)
         if implied := "; ".join(implied_sd(x, kappa_prior, divergence, y) for x in components).strip("; "):
             shown["implies"] = implied
-            log.info("%s: PredCP on the sd, with %s", name, implied)
+            log.info("%s: PredCP on the sd, %s family; the sd has %s", name, family.name, implied)
         sources = {key: model.parameters[key] for key in family.parameters if key in model.parameters}
         # The trial model's variables must not outlive it.
         family = replace(family, **dict.fromkeys(sources, np.float64(1)))
