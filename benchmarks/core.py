@@ -32,6 +32,20 @@ def fixed_reference() -> None:
             )
 
 
+def spread_offsets() -> None:
+    rng = np.random.default_rng(0)
+    for rows, columns in [(2_000, 5), (20_000, 5), (20_000, 1)]:
+        X, offsets, seconds = rng.normal(size=(rows, columns)), rng.normal(0, 3, rows), []
+        for family, parameters in [("negative_binomial", {"alpha": 2}), ("bernoulli", {})]:
+            start = time.perf_counter()
+            predcp.Prior(predcp.GLM(X, family, offset=offsets, **parameters), on="sd").median()
+            seconds.append(time.perf_counter() - start)
+        print(
+            f"{rows:,} × {columns}, negative binomial, offsets of sd 3: first use in {seconds[0]:.2f} s, "
+            f"{seconds[0] / seconds[1]:.1f}× the Bernoulli's"
+        )
+
+
 def sparse_design() -> None:
     X = sparse.random_array((10**6, 10**4), density=5e-4, format="csr", rng=0)
     stored = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
@@ -56,5 +70,6 @@ def draws() -> None:
 
 if __name__ == "__main__":
     fixed_reference()
+    spread_offsets()
     sparse_design()
     draws()

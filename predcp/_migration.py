@@ -37,7 +37,9 @@ _MOVED = {
     "_bambi": "_bambi.priors",
 }
 FIRST_HOMES = {f"predcp.{new}": f"predcp.{old}" for old, new in _MOVED.items()}
-"""The checker's cache knows a class or a function by the module that it was first released in."""
+FIRST_HOMES["predcp.exchangeability._rules.row_matcher"] = _SLOTS = "predcp.exchangeability._rules.slots"
+FIRST_NAMES = {"predcp.exchangeability._rules.row_matcher.RowMatcher": "Slots"}
+"""The checker's cache knows a class or a function by the module and name of its first release."""
 
 
 def _become(old: Any, attributes: dict[str, Any]) -> None:
@@ -115,6 +117,14 @@ def _put_back(module: str, names: dict[str, Any]) -> None:
     vars(sys.modules[path]).update({name: x for name, x in names.items() if not name.startswith("__")})
 
 
+def _slots(name: str) -> Any:
+    """The checker is imported only on first use."""
+    if name != "Slots":
+        raise AttributeError(name)
+    return import_module("predcp.exchangeability._rules.row_matcher").RowMatcher
+
+
+vars(sys.modules.setdefault(_SLOTS, ModuleType(_SLOTS)))["__getattr__"] = _slots
 import_module("predcp._pymc.horseshoe")  # It still exists, and must not be shadowed.
 for _old, _new in _MOVED.items():
     _put_back(_old, vars(import_module(f"predcp.{_new}")))

@@ -101,6 +101,18 @@ def test_many_fixed_rows_match_the_sum_over_rows(family, centre, spread):
     np.testing.assert_allclose(fixed.logpdf(taus), expected, rtol=1e-7, atol=1e-7)
 
 
+@pytest.mark.parametrize("family", ["bernoulli", "negative_binomial"])
+def test_a_table_of_widely_spread_rows_matches_the_mean_of_their_own_curves(family):
+    """No row is dropped or condensed on the second route, where each has a reference of its own."""
+    rng, parameters = np.random.default_rng(2), oracle.NUISANCE[family]
+    x, offset, sd = rng.normal(size=300), rng.normal(0, 3, 300), np.geomspace(1e-3, 8, 30)
+    each = [
+        predcp.Prior(predcp.GLM([a], family, offset=b, **parameters), on="sd") for a, b in np.c_[x, offset]
+    ]
+    expected = np.mean([prior.kappa(sd) for prior in each], axis=0)
+    np.testing.assert_allclose(prior_of(family, x, offset).kappa(sd), expected, rtol=1e-7)
+
+
 @pytest.mark.parametrize("offset", [-700.0, -40.0, 700.0])
 @pytest.mark.parametrize("family", ["bernoulli", "poisson", "negative_binomial"])
 def test_a_table_at_extreme_offsets(family, offset):

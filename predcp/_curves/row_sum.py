@@ -44,7 +44,7 @@ class RowSum(Curve):
         rows = np.broadcast(*self._rows).size
         at_once = max(_BLOCK // rows, min(_VALUES, _LARGEST_BLOCK // rows), 1)
         blocks = np.split(np.ravel(log_tau), range(at_once, log_tau.size, at_once))
-        log_kappa, log_elasticity = np.hstack([self._from(block.min())._sum(block) for block in blocks])
+        log_kappa, log_elasticity = np.hstack([self._rows_that_matter(x.min())._sum(x) for x in blocks])
         return log_kappa.reshape(log_tau.shape), log_elasticity.reshape(log_tau.shape)
 
     def log_ceiling(self) -> Array | None:
@@ -72,25 +72,21 @@ class RowSum(Curve):
         rows = RowSum(self.shape, *condense(self.shape, *self._rows))
         return Table.of(rows, self.shape, *rows._rows[1:])
 
-    def _from(self, log_tau: float) -> "RowSum":
+    def _rows_that_matter(self, log_tau: float) -> "RowSum":
         """Without the rows that exponential growth has left behind for good by this τ."""
         if not isinstance(ending := self.shape.ending, Exponential) or np.size(self.v) <= _FEW_ROWS:
             return self
-        weight, log_size, _, v = rows = np.broadcast_arrays(*self._rows)
+        weight, log_size, _, v = self._rows
         log_term = np.log(np.abs(weight) * v) + log_size + ending.rate * xp.bounded_exp(log_tau + np.log(v))
         kept = ~(log_term < log_term.max() - 100) | (v >= v[np.argmax(log_term)])
-        return RowSum(
-            self.shape, *(x[kept] if np.ndim(own) else own for x, own in zip(rows, self._rows, strict=True))
-        )
+        return RowSum(self.shape, *(x[kept] if np.ndim(x) else x for x in self._rows))
 
     def _each_row(self, log_s: Array) -> Array:
         if xp.is_symbolic(log_s, self.location) or np.size(log_s) <= _BLOCK:
             return self.shape.evaluate(self.location, log_s)
         count = min(log_s.size // _BLOCK, log_s.shape[-1])
-        locations = (
-            np.array_split(self.location, count) if np.ndim(self.location) else [self.location] * count
-        )
-        return np.concatenate([*map(self.shape.evaluate, locations, np.array_split(log_s, count, -1))], -1)
+        places = np.array_split(self.location, count) if np.ndim(self.location) else [self.location] * count
+        return np.concatenate([*map(self.shape.evaluate, places, np.array_split(log_s, count, -1))], -1)
 
     def _sum(self, log_tau: Array) -> tuple[Array, Array]:
         if self.shape.without_logs is not None:

@@ -73,9 +73,8 @@ def horseshoe(
 
     # Every check comes before the model gains a variable, so that a refused call leaves it as it was.
     local = standard_half_cauchy(X.shape[1])
-    component = Component.of(
-        named(family, parameters), Design.of(X, inputs.vector(local, "scales", "non-negative")), rows, offset
-    )
+    design = Design.of(X, inputs.vector(local, "scales", "non-negative"))
+    component = Component.of(named(family, parameters), design, rows, offset)
     density = Density.of(component, "sd", kappa_prior, divergence)
     check_free(model, name, ("", "_local", "_sd", "_z", "_kappa", "_slab_variance"))
     dims = _coefficient_dims(model, dims, columns, labels)

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from predcp._backend.private_api import GLOBAL_RANDOM_STATE
-from predcp._migration import FIRST_HOMES
+from predcp._migration import FIRST_HOMES, FIRST_NAMES
 from predcp._storage import Stored
 
 _ATOMS = (type(None), type(...), bool, int, float, complex, str, bytes)
@@ -102,7 +102,7 @@ def _pickled_parts(value: Any) -> Any:
 
 def _class_parts(cls: type) -> Any:
     if library := _library(cls.__module__):
-        return library, cls.__qualname__
+        return library, FIRST_NAMES.get(f"{cls.__module__}.{cls.__qualname__}", cls.__qualname__)
     return cls.__qualname__, cls.__bases__, _own_attributes(vars(cls))
 
 

@@ -7,10 +7,12 @@ import shutil
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 
 import predcp
+from predcp.exchangeability._fingerprint import fingerprint
 from tests.released import recipes
 from tests.released.store import versions
 
@@ -59,3 +61,8 @@ def test_a_released_cache_is_used(rule, tmp_path, caplog):
 def test_every_released_stan_signature_remains():
     assert len(STORED["stan"]) == 209
     assert set(STORED["stan"]) <= set(recipes.stan_signatures())
+
+
+def test_the_renamed_part_of_a_pymc_rule_opens_and_keeps_its_released_key():
+    matcher = pickle.loads(b"cpredcp.exchangeability._rules.slots\nSlots\n.")(None, np.arange(3.0))
+    assert fingerprint(matcher) == "27eeaa7c2ca9808ecc1e7a1ae659da9eada6ac86b390f4dca5761105a4ffb852"

@@ -14,7 +14,7 @@ from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._rules import inference
 from predcp.exchangeability._rules.mixture import Mixture
 from predcp.exchangeability._rules.process_state import one_thread_at_a_time
-from predcp.exchangeability._rules.slots import Slots
+from predcp.exchangeability._rules.row_matcher import RowMatcher
 
 if TYPE_CHECKING:
     from predcp.exchangeability._rules.pymc_graphs import Graphs
@@ -67,7 +67,7 @@ def from_pymc(
     rows = None if X is None else _arguments.features(X, "X")
     with one_thread_at_a_time():  # PyTensor changes its settings as it builds and evaluates graphs.
         built, mask, y = _build(model, rows, rebuilt)
-    rule = _PyMCRule(cloudpickle.dumps((built, mask)), Slots(rows, y), method, chain)
+    rule = _PyMCRule(cloudpickle.dumps((built, mask)), RowMatcher(rows, y), method, chain)
     if rebuilt and not rule.graphs.reads_mask:
         raise ValueError(
             'prior="rebuilt" would change nothing: the function builds no PredCP reference with rows. '
@@ -107,17 +107,17 @@ def _build(model: Any, X: np.ndarray | None, rebuilt: bool) -> tuple[Any, Any, n
 class _PyMCRule:
     """It travels to a worker as the pickled model, and compiles there when first used."""
 
-    def __init__(self, pickled: bytes, slots: Slots, method: str, chain: _arguments.Chain) -> None:
-        self._pickled, self.slots, self._method, self._chain = pickled, slots, method, chain
+    def __init__(self, pickled: bytes, matcher: RowMatcher, method: str, chain: _arguments.Chain) -> None:
+        self._pickled, self.matcher, self._method, self._chain = pickled, matcher, method, chain
         self._graphs: Graphs | None = None
         self._checked = False
 
     def __reduce__(self) -> Any:
-        return type(self), (self._pickled, self.slots, self._method, self._chain)
+        return type(self), (self._pickled, self.matcher, self._method, self._chain)
 
     @property
     def cache_key(self) -> Any:
-        return self.graphs.structure(), self.slots, self._method, self._chain
+        return self.graphs.structure(), self.matcher, self._method, self._chain
 
     @property
     def graphs(self) -> "Graphs":
@@ -132,8 +132,8 @@ class _PyMCRule:
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Mixture:
         rows = None if X_next is None else len(X_next)
         if not self._checked:
-            self._check_slots()
-        past, future = self.slots.lay_out(X_past, y_past), self.slots.lay_out(X_next, np.zeros(rows or 1))
+            self._check_matches()
+        past, future = self.matcher.lay_out(X_past, y_past), self.matcher.lay_out(X_next, np.zeros(rows or 1))
         mask = (past if len(y_past) else future).weights.sum(axis=0)
         points, diagnostics = self._fit(mask, past.y, past.weights, seed)
         return _PosteriorPredictive(rows, diagnostics, self, points, mask, X_next, future.slot)
@@ -151,15 +151,15 @@ class _PyMCRule:
             return inference.advi(log_density, graphs.start, self._chain.draws, seed)
         return inference.mode(log_density, graphs.start)
 
-    def _check_slots(self) -> None:
+    def _check_matches(self) -> None:
         """Rows with the same features are used interchangeably, so the model must treat them alike."""
-        start, filler = self.graphs.start, self.slots.filler
+        start, filler = self.graphs.start, self.matcher.filler
         theta = start + np.random.default_rng(0).uniform(-1, 1, len(start))
         y = filler.copy()
-        for slots in self.slots.alike.values():
+        for slots in self.matcher.alike.values():
             y[slots] = filler[slots[0]]
         (scores,) = self.graphs.log_likelihood(theta, np.ones(len(y)), y[None])[0]
-        for slots in self.slots.alike.values():
+        for slots in self.matcher.alike.values():
             if not (same := np.isclose(scores[slots], scores[slots[0]], equal_nan=True)).all():
                 raise ValueError(
                     f"X does not tell rows {slots[0]} and {slots[same.argmin()]} apart, but the model does. "
@@ -178,7 +178,7 @@ class _PosteriorPredictive(Mixture):
     _slots: np.ndarray
 
     def _log_densities(self, y: np.ndarray) -> np.ndarray:
-        layout, log_likelihood = self._rule.slots.lay_out(self._X, y), self._rule.graphs.log_likelihood
+        layout, log_likelihood = self._rule.matcher.lay_out(self._X, y), self._rule.graphs.log_likelihood
         wanted = np.ravel_multi_index((layout.layer, layout.slot), layout.y.shape)
         return np.array(
             [log_likelihood(theta, self._mask, layout.y)[0].take(wanted) for theta in self._points]

@@ -16,7 +16,7 @@ class Layout(NamedTuple):
     slot: np.ndarray
 
 
-class Slots:
+class RowMatcher:
     """Each row of the model is a slot for any observation that has its features.
 
     The data themselves fit in one layer. Simulated data may use a row many times, and then take more.
