@@ -1,14 +1,57 @@
+"""Settings for the whole process, most of them for speed. Libraries read them as they are imported."""
+
+import gc
 import os
+from pathlib import Path
 
-os.environ.setdefault("MPLBACKEND", "Agg")
-os.environ.setdefault("O", "1")  # CmdStan's optimisation level: compiling is most of the Stan tests' time.
+for name, value in {
+    "MPLBACKEND": "Agg",
+    "O": "1",  # CmdStan's optimisation level.
+    "NUMBA_OPT": "1",  # `make test-all` runs at 3, as users do.
+    "OPENBLAS_NUM_THREADS": "1",  # Each worker has one core.
+}.items():
+    os.environ.setdefault(name, value)
 
-from hypothesis import settings
+# Numba's cache ignores the optimisation level, so the tests keep their slower code out of the user's cache.
+CACHE = Path(__file__).parents[1] / ".pytensor_cache" / os.environ["NUMBA_OPT"]
+# With a C++ compiler, even the interpreter spends seconds compiling any op that has an inner graph.
+os.environ["PYTENSOR_FLAGS"] = ",".join(
+    [
+        f'base_compiledir="{CACHE}"',
+        "traceback__limit=0",
+        "cxx=",
+        os.environ.get("PYTENSOR_FLAGS", ""),
+    ]
+)
+
+# Graphs and compiled functions leave millions of objects, which each full collection would walk.
+gc.set_threshold(100_000, 20, 100)
+
+import pytensor  # noqa: E402
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def optimised(monkeypatch):
+    """Make Numba optimise as it does for users, for a test of what that does to accuracy."""
+    monkeypatch.setenv("NUMBA_OPT", "3")  # Numba reads it again whenever it compiles.
+
+
+@pytest.fixture
+def interpreted():
+    """Make PyMC interpret every graph, for a test that is not about a backend."""
+    from tests.helpers import AS_BUILT
+
+    with pytensor.config.change_flags(mode=AS_BUILT):
+        yield
+
+
 def pytest_collection_modifyitems(items):
-    """Start the slow Stan files first, so that no worker is left compiling alone at the end."""
-    items.sort(key=lambda item: item.path.parent.name != "stan")
+    """Start with the files that compile most, so that no worker is left compiling alone at the end."""
+    first = {"stan", "test_harness.py", "test_inference.py", "test_manual.py", "test_package.py", "networks"}
+    items.sort(key=lambda item: first.isdisjoint(item.path.parts[-2:]))
+    gc.freeze()  # All that was imported.

@@ -6,6 +6,7 @@ import pymc as pm
 import pytensor
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.mode import Mode
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from scipy import integrate
 
 import predcp
@@ -15,6 +16,16 @@ ROOT = Path(__file__).parents[1]
 
 # Numba takes seconds for each graph, so the broad sweeps are interpreted, and a few tests use each backend.
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
+# Even those few rewrites are most of the cost of a gradient. This merges equal nodes, and lets
+# pm.compile turn a failed check of a parameter into −∞.
+AS_BUILT = Mode(
+    linker="py", optimizer=RewriteDatabaseQuery(include=["minimum_compile", "merge", "canonicalize_db"])
+)
+# The rewrites that users get, less those that change only the speed.
+REWRITTEN = Mode(linker="py", optimizer="fast_run").excluding("fusion", "BlasOpt", "inplace")
+
+# An offset and the scales of three columns.
+EXTREME_REFERENCES = [(0.0, [1e-8, 1, 1e8]), (-3.9, [1e-8] * 3), (400.0, [1.0] * 3)]
 
 
 def reference(family, **changes):
@@ -27,9 +38,9 @@ def function(inputs, outputs, mode=INTERPRETED):
     return np.errstate(all="ignore")(lambda *values: compiled(*values))
 
 
-def value_and_gradient(inputs, output, mode=INTERPRETED):
+def value_and_gradient(inputs, output, mode=AS_BUILT):
     """Differentiate as PyMC does: after its rewrites, unless the graph is only to be interpreted."""
-    if mode is not INTERPRETED:
+    if mode not in (AS_BUILT, INTERPRETED):
         output = rewrite_pregrad(output)
     gradient = pytensor.grad(output.sum(), inputs, disconnected_inputs="ignore")
     return function(inputs, [output, *gradient], mode)

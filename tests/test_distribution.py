@@ -12,7 +12,15 @@ from scipy import sparse, stats
 import predcp
 from predcp import GLM, PredCP, Prior
 from tests import oracle
-from tests.helpers import INTERPRETED, function, mass, reference, value_and_gradient
+from tests.helpers import (
+    EXTREME_REFERENCES,
+    INTERPRETED,
+    REWRITTEN,
+    function,
+    mass,
+    reference,
+    value_and_gradient,
+)
 
 X = np.random.default_rng(0).normal(size=(50, 3))
 
@@ -40,18 +48,18 @@ def test_it_agrees_with_prior(design, on):
 
 def test_the_truncation_constant_follows_a_random_offset():
     offset, x = pt.dscalar(), pt.dvector()
-    logp = function(
-        [offset, x], pm.logp(PredCP.dist(GLM(oracle.X, "bernoulli", offset=offset), on="sd"), x), None
-    )
+    dist = PredCP.dist(GLM(oracle.X, "bernoulli", offset=offset), on="sd")
+    logp = function([offset, x], pm.logp(dist, x), REWRITTEN)
     assert [mass(lambda x, a=a: logp(a, x)) for a in (0.0, -5.0)] == pytest.approx([1, 1], abs=1e-7)
 
 
 @pytest.mark.parametrize(
     ("family", "mode"),
     [
-        ("poisson", "NUMBA"),
-        ("bernoulli", "NUMBA"),
-        ("negative_binomial", "NUMBA"),
+        # test_harness.py has the same check with an offset for each row.
+        pytest.param("poisson", "NUMBA", marks=pytest.mark.slow),
+        pytest.param("bernoulli", "NUMBA", marks=pytest.mark.slow),
+        pytest.param("negative_binomial", "NUMBA", marks=pytest.mark.slow),
         ("negative_binomial", "JAX"),
         ("bernoulli", "JAX"),
     ],
@@ -65,7 +73,7 @@ def test_compiled_graphs_keep_their_accuracy_at_the_extremes(family, mode):
         value_and_gradient(list(inputs), logp),
     )
     for tau in np.logspace(-30, 30, 13):
-        for a, scale in [(0.0, [1e-8, 1, 1e8]), (-3.9, [1e-8] * 3), (400.0, [1.0] * 3)]:
+        for a, scale in EXTREME_REFERENCES:
             found, expected = (
                 np.hstack(f(np.log(tau) / 2, a, np.array(scale))) for f in (compiled, interpreted)
             )
@@ -141,6 +149,7 @@ def test_the_support_point_is_the_median_even_for_rare_counts(kappa_prior):
     assert_support_point_is_expected(model, np.full(2, Prior(ref, on="sd", kappa_prior=kappa_prior).median()))
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_a_prior_on_kappa_may_have_a_random_parameter_or_no_cdf():
     ref = reference("bernoulli")
     with pm.Model() as model:
@@ -152,6 +161,7 @@ def test_a_prior_on_kappa_may_have_a_random_parameter_or_no_cdf():
     assert np.isfinite(list(model.initial_point().values())).all()
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_names_dims_and_transform():
     with pm.Model(coords={"group": ["a", "b", "c"]}) as model:
         sd = PredCP("sd", GLM(X, "poisson", offset=pm.Normal("a")), on="sd", dims="group")

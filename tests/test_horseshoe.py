@@ -8,7 +8,7 @@ from scipy import sparse, stats
 
 import predcp
 from tests import oracle
-from tests.helpers import INTERPRETED, function, value_and_gradient
+from tests.helpers import AS_BUILT, INTERPRETED, function, value_and_gradient
 
 X = np.random.default_rng(0).normal(size=(30, 4))
 
@@ -27,7 +27,7 @@ def check_the_joint_density_in_the_sampled_space(X, family, divergence, offset, 
     """It must be the stated prior times the Jacobian of the whole change of coordinates."""
     model, size = model_of(X, family, offset=offset, divergence=divergence, **slab), X.shape[1]
     variables = model.replace_rvs_by_values([*model.free_RVs, model["b_kappa"], model["b"]])
-    outputs = function(model.value_vars, [*variables, model.logp()])
+    outputs = function(model.value_vars, [*variables, model.logp()], AS_BUILT)
 
     def at(x):
         return outputs(x[:size], x[size], x[size + 1 : 2 * size + 1], *x[2 * size + 1 :])
@@ -115,6 +115,7 @@ def test_the_slab_is_that_of_piironen_and_vehtari():
     assert stats.kstest(c2.ravel(), stats.invgamma(3, scale=3 * 0.25).cdf).pvalue > 0.01
 
 
+@pytest.mark.usefixtures("optimised")
 def test_separable_data_and_extreme_scales_stay_finite():
     design = np.vstack([X, np.zeros(4)])
     with pm.Model() as model:

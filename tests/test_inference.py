@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import predcp
+from tests.helpers import function
 
 RNG = np.random.default_rng(0)
 EXPOSURE = RNG.uniform(0.5, 2, 50)
@@ -39,10 +40,9 @@ def grid():
     return {"mean": np.average(sd, weights=weights), "mode": sd.flat[weights.argmax()]}
 
 
-def sample(model, cores=2, **arguments):
-    return pm.sample(
-        500, tune=300, chains=2, cores=cores, random_seed=1, progressbar=False, model=model, **arguments
-    )
+def sample(model, chains=2, **arguments):
+    settings = {"tune": 300, "chains": chains, "cores": chains, "random_seed": 1, "progressbar": False}
+    return pm.sample(1000 // chains, model=model, **settings, **arguments)
 
 
 def assert_mean(idata, grid):
@@ -51,7 +51,11 @@ def assert_mean(idata, grid):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{"nuts_sampler": "pymc", "mp_ctx": "spawn"}, {"nuts_sampler": "nutpie"}, {"nuts_sampler": "numpyro"}],
+    [
+        {"nuts_sampler": "pymc", "mp_ctx": "spawn"},
+        {"nuts_sampler": "nutpie"},
+        {"nuts_sampler": "numpyro", "chains": 1},
+    ],
     ids=lambda arguments: arguments["nuts_sampler"],
 )
 def test_nuts(arguments, grid):
@@ -60,22 +64,25 @@ def test_nuts(arguments, grid):
 
 def test_nuts_in_float32(grid):
     with pytensor.config.change_flags(floatX="float32"):
-        idata = sample(build(), nuts_sampler="pymc", cores=1)
+        idata = sample(build(), nuts_sampler="pymc", chains=1)
     assert idata.posterior["sd"].dtype == "float32"
     assert_mean(idata, grid)
 
 
-@pytest.mark.parametrize("minibatch", [False, True])
+@pytest.mark.parametrize("minibatch", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_advi(minibatch, grid):
     with build(minibatch):
         fit = pm.fit(8000, obj_optimizer=pm.adam(learning_rate=0.002), random_seed=1, progressbar=False)
-    assert np.exp(fit.mean.eval()[1] + fit.std.eval()[1] ** 2 / 2) == pytest.approx(grid["mean"], rel=0.04)
+    mean, sd = function([], [fit.mean[1], fit.std[1]])()
+    assert np.exp(mean + sd**2 / 2) == pytest.approx(grid["mean"], rel=0.04)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_find_map(grid):
     assert pm.find_MAP(model=build(), progressbar=False)["sd"] == pytest.approx(grid["mode"], abs=0.005)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_new_data_change_neither_the_prior_nor_the_fitted_scale():
     fitted = az.from_dict({"posterior": {"a": np.zeros((1, 400)), "sd": np.full((1, 400), 30.0)}})
     with build() as model:
@@ -89,6 +96,7 @@ def test_new_data_change_neither_the_prior_nor_the_fitted_scale():
     assert y.posterior_predictive["y"].std() == pytest.approx(30, rel=0.05)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_a_horseshoe_predicts_new_rows_from_its_fitted_coefficients():
     X = RNG.normal(size=(50, 3))
     with pm.Model(coords={"row": range(50)}):

@@ -54,6 +54,7 @@ class Uncompiled:
         return replace(self)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_a_sampler_that_splits_share_has_each_split_s_density(monkeypatch):
     monkeypatch.setattr(swap, "compiled", Uncompiled)
     monkeypatch.setattr(swap, "_samplers", {})
@@ -134,6 +135,29 @@ def test_the_jumps_and_their_weights_reach_the_posteriors_that_prior_draws_give(
             expected = np.average(np.column_stack([beta > 1, beta < -1, sd.ravel() > 1]), 0, weights)
             sampled = np.column_stack([draws.beta > 1, draws.beta < -1, draws.sd > 1]).mean(axis=0)
             np.testing.assert_allclose(sampled, expected, atol=0.03)
+
+
+def test_the_joint_prior_weights_the_rival_s_draws_by_the_ratio_of_the_densities(monkeypatch):
+    """On real draws the two priors score within Monte Carlo error of each other, so these are made up."""
+    rng = np.random.default_rng(0)
+    X, X_test, y_test = rng.normal(size=(12, 3)), 2 * np.eye(3), np.array([True, True, False])
+    local, sd = rng.lognormal(size=(40, 3)), np.geomspace(0.01, 30, 40)
+    beta = sd[:, None] * local * [1, 1, -1]
+    draws = jumps.Draws(beta=beta.reshape(2, 20, 3), local=local.reshape(2, 20, 3), sd=sd.reshape(2, 20))
+    monkeypatch.setattr(fit, "load", lambda *_: Split(X, X[:, 0] > 0, X_test, y_test))
+    monkeypatch.setattr(fit, "_jump_draws", lambda *_: draws)
+    monkeypatch.setattr(fit.pm, "compile", partial(pm.compile, mode=INTERPRETED))
+
+    e = np.linalg.eigvalsh(X.T @ X / 4 * local[:, None] * local[..., None]) * sd[:, None] ** 2
+    kappa, slope = (e - np.log1p(e)).sum(axis=1) / 24, (e**2 / (1 + e)).sum(axis=1) / (12 * sd)
+    weights = stats.betaprime.pdf(kappa, 0.5, 0.5, scale=0.5) * slope
+    weights /= stats.halfcauchy.pdf(sd, scale=2 / np.sqrt(12))
+    p = np.average(stats.bernoulli.pmf(y_test, special.expit(beta @ X_test.T)), axis=0, weights=weights)
+
+    job = dict.fromkeys(["data", "split", "chains", "tune", "draws", "thin"])
+    found = fit.fit(job | {"prior": "joint", "method": "jumps"}, None)
+    assert found["log_likelihood"] == pytest.approx(np.log(p).mean(), rel=1e-6)
+    assert found["ess_weights"] == pytest.approx(weights.sum() ** 2 / (weights @ weights), rel=1e-6)
 
 
 def test_tables_pair_by_split_and_say_what_each_cell_has():

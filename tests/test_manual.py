@@ -1,9 +1,12 @@
 """Every Python example in the README and the manual runs, and gives what its page says."""
 
 import re
+from functools import partial
 
 import numpy as np
+import pymc as pm
 import pytest
+from scipy import stats
 
 import predcp
 from tests.helpers import ROOT, python_blocks
@@ -34,9 +37,11 @@ def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
 
 
 def test_the_readme_model_finds_the_signal(run):
-    beta = run("README.md")["idata"].posterior["beta"].mean(("chain", "draw")).to_numpy()
+    scope = run("README.md")
+    beta = scope["idata"].posterior["beta"].mean(("chain", "draw")).to_numpy()
     assert beta[0] == pytest.approx(2, abs=0.3)
-    assert abs(beta[1:]).max() < 0.2
+    least_squares = np.linalg.lstsq(scope["X"], scope["y"])[0]
+    assert np.linalg.norm(beta[1:]) < np.linalg.norm(least_squares[1:]) / 3  # The noise is shrunk.
 
 
 def test_getting_started_and_its_report(run):
@@ -60,8 +65,29 @@ def test_updating(run):
     np.testing.assert_allclose(scope["moved"] / scope["sds"], 0.5, rtol=0.15)
 
 
+@pytest.mark.slow
 def test_networks_fit_what_no_linear_model_can_by_nuts_and_by_advi(run):
     scope = run("docs/networks.md")
     np.testing.assert_allclose(scope["new"].predictions["y"].mean(("chain", "draw")), [1, 0, 1], atol=0.2)
     assert scope["fitted"].posterior["sigma"].mean() == pytest.approx(0.2, rel=0.25)
-    assert np.isfinite(scope["slopes"]).all()
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_networks_without_numba(run, monkeypatch):
+    """Numba takes over a minute on this page. Here NUTS makes only a few steps, and ADVI runs in JAX."""
+    short = partial(pm.sample, 5, tune=5, nuts={"max_treedepth": 3, "early_max_treedepth": 3})
+    monkeypatch.setattr(pm, "sample", lambda draws, tune, **arguments: short(**arguments))
+    monkeypatch.setattr(pm, "fit", partial(pm.fit, backend="jax", progressbar=False))
+    scope = run("docs/networks.md")
+    assert scope["new"].predictions["y"].shape == (1, 5, 3)
+    assert scope["fitted"].posterior["sigma"].mean() == pytest.approx(0.2, rel=0.25)
+
+    layers = predcp.LayerwisePrior(scope["X"], "normal", sigma=np.exp(-1), on="sd", width=50, depth=2)
+
+    def log_prior(log_sds):
+        """The default prior on κ, in log κ. Each κ is its own sd² times a function of the earlier ones."""
+        kappa = layers.kappa(np.exp(log_sds))
+        return np.sum(np.log(kappa) + stats.betaprime.logpdf(kappa, 0.5, 0.5, scale=0.5))
+
+    slopes = [(log_prior(step) - log_prior(-step)) / 2e-5 for step in 1e-5 * np.eye(2)]
+    np.testing.assert_allclose(scope["slopes"], slopes, rtol=1e-4)

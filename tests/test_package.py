@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pymc as pm
 import pytest
 
 from case_studies import breast_cancer, multilevel
@@ -21,7 +22,14 @@ def test_the_multilevel_study_finds_that_only_predcp_follows_the_units():
         assert (large - small == pytest.approx(np.log(1000))) == follows
 
 
-def test_the_demo(tmp_path, capsys):
+@pytest.mark.parametrize(
+    "changes",
+    [{"backend": "jax", "tune": 40, "nuts": {"max_treedepth": 5}}, pytest.param({}, marks=pytest.mark.slow)],
+    ids=["short and in JAX", "as it is"],
+)
+def test_the_demo(changes, tmp_path, capsys, monkeypatch):
+    sample = pm.sample
+    monkeypatch.setattr(pm, "sample", lambda draws, **arguments: sample(draws, **arguments | changes))
     breast_cancer.main(["--draws", "50", "--plot", str(tmp_path / "plot.png")])
     printed = capsys.readouterr().out
     assert float(re.search(r"accuracy: ([\d.]+)%", printed)[1]) > 93

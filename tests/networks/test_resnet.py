@@ -4,24 +4,19 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from scipy import sparse, stats
 
 import predcp
 from predcp._backend.row_mask import row_mask
-from tests.helpers import INTERPRETED, value_and_gradient
+from tests.helpers import value_and_gradient
 
 X = np.random.default_rng(0).normal(size=(12, 2))
 SIZE = {"width": 4, "depth": 2}
 
-
-@pytest.fixture(autouse=True)
-def interpreted():
-    """The examples in the manual, which test_manual.py runs, are compiled and fitted."""
-    with pytensor.config.change_flags(mode=INTERPRETED):
-        yield
+# The examples in the manual, which test_manual.py runs, are compiled and fitted.
+pytestmark = pytest.mark.usefixtures("interpreted")
 
 
 def forward(X, draw, residual):
