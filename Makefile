@@ -1,6 +1,14 @@
 # Every target installs what it needs inside the checkout. Needs make, and python3 with pip.
 PIXI ?= $(or $(shell command -v pixi),.tools/pixi/bin/pixi)
-RUN := $(PIXI) run --frozen
+
+# Intel Macs are missing because JAX has no wheels for them.
+PLATFORM.Linux-x86_64 := linux-64
+PLATFORM.Linux-aarch64 := linux-aarch64
+PLATFORM.Darwin-arm64 := osx-arm64
+PLATFORM := $(or $(PLATFORM.$(shell uname -s)-$(shell uname -m)),$(error Needs Linux, or macOS on ARM))
+# pixi solves every platform that its manifest lists, so the others each get a copy that lists only them.
+MANIFEST := $(if $(filter linux-64,$(PLATFORM)),,.pixi/$(PLATFORM)/)pyproject.toml
+RUN := $(PIXI) run --frozen --manifest-path $(MANIFEST)
 INSTALLED := .pixi/installed
 
 # Without cached bytecode, every process that the tests start compiles PyMC and its dependencies again.
@@ -12,13 +20,26 @@ QUICK := tests/replace tests/networks/test_layerwise.py \
 	$(patsubst %,tests/test_%.py,divergences inputs prior) \
 	$(patsubst %,tests/exchangeability/test_%.py,bad_input cache check dutch_book)
 
-.PHONY: test test-all quick lint docs demo install
+# These reach each sampler, each backend and the extras.
+FITS := tests/test_inference.py tests/test_bambi.py tests/networks/test_case_studies.py \
+	tests/stan/test_compile.py tests/exchangeability/test_executors.py
+LOWEST := .tools/lowest
+UV := .tools/uv/bin/uv
+
+.PHONY: test test-all test-lowest quick lint docs demo install
 
 test: lint docs
 	$(RUN) $(PYTEST) -m "not slow"
 
 test-all: lint docs
-	$(RUN) $(PYTEST)
+	NUMBA_OPT=3 $(RUN) $(PYTEST)
+
+# The lowest version of each dependency that pyproject.toml allows, with the newest tools that suit them.
+test-lowest: $(INSTALLED) | $(UV)
+	$(RUN) $(UV) venv --clear $(LOWEST)
+	$(UV) pip compile --python $(LOWEST) --resolution lowest-direct --all-extras pyproject.toml > $(LOWEST)/pins.txt
+	$(UV) pip install --python $(LOWEST) --requirements $(LOWEST)/pins.txt --group dev --editable .
+	PYTENSOR_FLAGS=base_compiledir=$(LOWEST)/cache $(RUN) $(LOWEST)/bin/python -m $(PYTEST) -m "not slow" $(QUICK) $(FITS)
 
 quick: lint
 	$(RUN) $(PYTEST) -m "not slow" $(QUICK)
@@ -36,9 +57,16 @@ demo: $(INSTALLED)
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml | $(PIXI)
-	$(PIXI) install
+$(INSTALLED): $(MANIFEST) | $(PIXI)
+	$(PIXI) install --manifest-path $<
 	touch $@
+
+.pixi/%/pyproject.toml: pyproject.toml
+	mkdir -p $(@D)
+	sed -e 's|"linux-64"|"$*"|' -e 's|path = "\."|path = "../.."|' $< > $@
+
+$(UV):
+	python3 -m pip install --quiet --upgrade --target .tools/uv uv
 
 .tools/pixi/bin/pixi:
 	python3 -m pip install --quiet --upgrade --target .tools/rattler py-rattler
