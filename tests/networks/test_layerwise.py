@@ -164,8 +164,7 @@ def test_jax_gives_the_same_value_and_its_gradient(name, residual, x64):
         return prior.logpdf(values[:3], scales=values[5:].reshape(3, 2))
 
     values = np.linspace(0.3, 1.2, 11)
-    enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # It moved in JAX 0.8.
-    with enable_x64(x64):
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(x64):  # It has moved.
         value, gradient = jax.jit(jax.vmap(jax.value_and_grad(logpdf)))(values[None])
         assert jax.config.x64_enabled == x64
     expected = [(logpdf(values + step) - logpdf(values - step)) / 2e-6 for step in 1e-6 * np.eye(11)]
