@@ -38,7 +38,7 @@ _MOVED = {
 }
 FIRST_HOMES = {f"predcp.{new}": f"predcp.{old}" for old, new in _MOVED.items()}
 FIRST_HOMES["predcp.exchangeability._rules.row_matcher"] = _SLOTS = "predcp.exchangeability._rules.slots"
-FIRST_NAMES = {"predcp.exchangeability._rules.row_matcher.RowMatcher": "Slots"}
+FIRST_NAMES = {("predcp.exchangeability._rules.row_matcher", "RowMatcher"): "Slots"}
 """The checker's cache knows a class or a function by the module and name of its first release."""
 
 

@@ -53,7 +53,8 @@ class _Walk:
             digests = [self.digest(part) for part in _parts(value)]
             self._depth -= 1
             ordered = sorted(digests) if kind in (set, frozenset) else digests
-            self._seen[id(value)] = value, _hash(kind.__name__, b"".join(ordered))
+            label = FIRST_NAMES.get((kind.__module__, kind.__name__), kind.__name__)
+            self._seen[id(value)] = value, _hash(label, b"".join(ordered))
         return self._seen[id(value)][1]
 
 
@@ -102,7 +103,7 @@ def _pickled_parts(value: Any) -> Any:
 
 def _class_parts(cls: type) -> Any:
     if library := _library(cls.__module__):
-        return library, FIRST_NAMES.get(f"{cls.__module__}.{cls.__qualname__}", cls.__qualname__)
+        return library, FIRST_NAMES.get((cls.__module__, cls.__name__), cls.__qualname__)
     return cls.__qualname__, cls.__bases__, _own_attributes(vars(cls))
 
 
