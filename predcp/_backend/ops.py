@@ -36,22 +36,8 @@ _SELECT = (
     *(ViewOp, DimShuffle, Reshape, SpecifyShape, Alloc, Repeat),
     *(Subtensor, AdvancedSubtensor, ScalarFromTensor, TensorFromScalar),
 )
-_EXPONENTS = {
-    **{ps.Sqrt: [0.5], ps.Sqr: [2.0], ps.Reciprocal: [-1.0], ps.Abs: [1.0], ps.Sign: [0.0]},
-    ps.TrueDiv: [1.0, -1.0],
-}
-_ANALYTIC = (
-    ps.Exp,
-    ps.Log,
-    ps.Log1p,
-    ps.Pow,
-    ps.Sqr,
-    ps.Sqrt,
-    ps.Reciprocal,
-    ps.Sigmoid,
-    ps.Softplus,
-    ps.TrueDiv,
-)
+_EXPONENTS = {ps.Sqrt: 0.5, ps.Sqr: 2.0, ps.Reciprocal: -1.0, ps.Abs: 1.0, ps.Sign: 0.0}
+_ANALYTIC = ps.Exp, ps.Log, ps.Log1p, ps.Pow, ps.Sqr, ps.Sqrt, ps.Reciprocal, ps.Sigmoid, ps.Softplus
 
 
 class Refusal(Exception):
@@ -105,27 +91,28 @@ def exponents(x: Variable) -> list[float] | None:
     if is_elemwise(x, ps.Pow) and is_fixed(x.owner.inputs[1]):
         powers = np.unique(evaluate(x.owner.inputs[1]))
         return [float(powers[0]), 0.0] if len(powers) == 1 else None
-    return next((powers for kind, powers in _EXPONENTS.items() if is_elemwise(x, kind)), None)
+    if is_elemwise(x, ps.TrueDiv):
+        return [1.0, -1.0]
+    return next(([power] for kind, power in _EXPONENTS.items() if is_elemwise(x, kind)), None)
 
 
 def may_be_zero(x: Variable) -> bool:
-    """False only if x is an analytic function of continuous variables, which no set of them can make zero."""
+    """Whether x may be zero, or infinite, with positive probability.
+
+    It cannot be if it is an analytic function of continuous variables. A wrong True costs only time.
+    """
 
     def sources(y: Variable) -> list[Variable]:
         if y.owner is None or is_random_variable(y) or isinstance(y.owner.op, Shape | Shape_i):
             return []
-        if (
-            is_elemwise(y, ps.Switch)
-            and is_fixed(other := y.owner.inputs[2])
-            and np.isnan(evaluate(other)).all()
-        ):
-            return y.owner.inputs[1:2]  # Its condition only marks invalid values.
-        return y.owner.inputs
+        otherwise = y.owner.inputs[-1]
+        is_check = is_elemwise(y, ps.Switch) and is_fixed(otherwise) and np.isnan(evaluate(otherwise)).all()
+        return y.owner.inputs[1:2] if is_check else y.owner.inputs
 
     def is_smooth(y: Variable) -> bool:
         if is_random_variable(y):
             return y.dtype.startswith("float") and isinstance(y.owner.op, Continuous | ZeroSumNormalRV)
-        if not sources(y) or not parents([y]) or hasattr(y.tag, "part_of"):
+        if not sources(y) or not parents([y]) or hasattr(y.tag, "part_of"):  # The last is a link's |x|.
             return True
         return bool(summed_inputs(y.owner) or multiplied_inputs(y.owner) or is_elemwise(y, *_ANALYTIC))
 

@@ -60,4 +60,4 @@ def _sample_rows(component: Component) -> Component:
         return values[rows] if np.ndim(values) else values
 
     family = replace(component.family, **{k: picked(x) for k, x in component.family.parameters.items()})
-    return Component(family, Design(picked(v) / bias), picked(offset), weights[rows] / chance, False)
+    return Component(family, Design(picked(v) / bias), picked(offset), weights[rows] / chance, tabulate=False)

@@ -123,9 +123,7 @@ def as_design(terms: list[Term]) -> Design:
         if xp.is_symbolic(variances) or not any(other.factors for other in terms):
             v.append(variances * scale[0] ** 2)
         else:  # As columns with random scales, a sum over the rows can be taken before sampling.
-            matrices.append(
-                term.matrix if variances is None else sparse.csr_array(np.sqrt(variances)[:, None])
-            )
+            matrices.append(term.matrix if variances is None else sparse.csr_array(variances[:, None] ** 0.5))
             scales.append(scale)
     if matrices:
         X = sparse.hstack(matrices, format="csr")
