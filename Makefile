@@ -15,9 +15,9 @@ INSTALLED := .pixi/installed
 unexport PYTHONDONTWRITEBYTECODE
 
 PYTEST := pytest -n 2 --dist loadfile --no-loadscope-reorder
-# The files that compile little or nothing.
+# What compiles little or nothing.
 QUICK := tests/replace tests/networks/test_layerwise.py \
-	$(patsubst %,tests/test_%.py,divergences inputs prior) \
+	$(patsubst %,tests/test_%.py,divergences harness inputs prior) --deselect tests/test_harness.py::test_gradients \
 	$(patsubst %,tests/exchangeability/test_%.py,bad_input cache check dutch_book)
 
 # These reach each sampler, each backend and the extras.
