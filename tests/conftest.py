@@ -14,12 +14,11 @@ for name, value in {
 
 # Numba's cache ignores the optimisation level, so the tests keep their slower code out of the user's cache.
 CACHE = Path(__file__).parents[1] / ".pytensor_cache" / os.environ["NUMBA_OPT"]
-# With a C++ compiler, even the interpreter spends seconds compiling any op that has an inner graph.
 os.environ["PYTENSOR_FLAGS"] = ",".join(
     [
         f'base_compiledir="{CACHE}"',
         "traceback__limit=0",
-        "cxx=",
+        "blas__ldflags=",  # Only the C backend uses them, and looking for them takes seconds.
         os.environ.get("PYTENSOR_FLAGS", ""),
     ]
 )
@@ -46,7 +45,7 @@ def interpreted():
     """Make PyMC interpret every graph, for a test that is not about a backend."""
     from tests.helpers import AS_BUILT
 
-    with pytensor.config.change_flags(mode=AS_BUILT):
+    with pytensor.config.change_flags(mode=AS_BUILT, cxx=""):
         yield
 
 

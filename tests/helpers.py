@@ -34,8 +34,17 @@ def reference(family, **changes):
 
 
 def function(inputs, outputs, mode=INTERPRETED):
-    compiled = pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore", random_seed=1)
-    return np.errstate(all="ignore")(lambda *values: compiled(*values))
+    # Given a C++ compiler, the interpreter spends seconds on any op that has an inner graph. The other modes
+    # keep it, because PyTensor fuses their loops differently without one.
+    flags = {"cxx": ""} if mode in (INTERPRETED, AS_BUILT, REWRITTEN) else {}
+    with pytensor.config.change_flags(**flags):
+        compiled = pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore", random_seed=1)
+
+    def call(*values):
+        with pytensor.config.change_flags(**flags), np.errstate(all="ignore"):
+            return compiled(*values)
+
+    return call
 
 
 def value_and_gradient(inputs, output, mode=AS_BUILT):
