@@ -1,7 +1,7 @@
 """What a whole horseshoe fit would cost without each special case: `python -m benchmarks.special_cases`.
 
 A fit is compiling with warm caches, and then four chains of 2,000 iterations. Their number of steps, and each
-variant's CPU time for a step, come from shorter chains that take turns.
+variant's CPU time for a step, come from pairs of shorter chains, run at once; the variants take turns.
 """
 
 import argparse
@@ -12,7 +12,6 @@ from unittest.mock import patch
 
 import numpy as np
 import nutpie
-import pymc as pm
 
 from case_studies.datasets import add_data_argument
 from case_studies.logistic.models import build
@@ -22,9 +21,6 @@ _WITHOUT = {
     "nothing": nullcontext(),
     "one_pass": patch("predcp._reference.design.Squares", lambda: np.square),
     "even_odds": patch("predcp._families.bernoulli.LogisticKL.for_graphs", lambda self, location: self),
-    "half_cauchy": patch(
-        "predcp._pymc.horseshoe.standard_half_cauchy", lambda size: pm.HalfCauchy.dist(1, shape=size)
-    ),
 }
 _ITERATIONS = {"breast": 2000, "colon": 100, "allaml": 20}
 _SEEDS = 8
@@ -32,11 +28,11 @@ _SEEDS = 8
 
 def compare(name: str, folder: Path) -> None:
     data, models, compiling = load(name, 0, folder), {}, {}
-    for case in [*_WITHOUT] * 2:
+    for case in [*_WITHOUT] * 3:
         start = time.process_time()
         with _WITHOUT[case]:
             models[case] = nutpie.compile_pymc_model(build("PredCP", data.X, data.y))
-        compiling[case] = time.process_time() - start
+        compiling[case] = min(compiling.get(case, np.inf), time.process_time() - start)
     seconds, steps, half = (
         np.zeros((len(models), _SEEDS)),
         np.zeros((len(models), _SEEDS)),
@@ -46,12 +42,19 @@ def compare(name: str, folder: Path) -> None:
         for i, model in enumerate(models.values()):
             start = time.process_time()
             fit = nutpie.sample(
-                model, draws=half, tune=half, chains=1, seed=seed, target_accept=0.95, progress_bar=False
+                model,
+                draws=half,
+                tune=half,
+                chains=2,
+                cores=2,
+                seed=seed,
+                target_accept=0.95,
+                progress_bar=False,
             )
             seconds[i, seed] = time.process_time() - start
             steps[i, seed] = fit.sample_stats.n_steps.sum() + fit.warmup_sample_stats.n_steps.sum()
     whole = (
-        np.array([*compiling.values()])[:, None] + seconds / steps * steps.mean() * 8000 / _ITERATIONS[name]
+        np.array([*compiling.values()])[:, None] + seconds / steps * steps.mean() * 4000 / _ITERATIONS[name]
     )
     for case, ratios in zip(list(models)[1:], whole[1:] / whole[0], strict=True):
         print(

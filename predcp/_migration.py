@@ -11,6 +11,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+from pymc.distributions.continuous import HalfCauchyRV
 
 from predcp._backend import xp
 from predcp._bambi.priors import SdBuilder
@@ -105,6 +106,7 @@ _RENAMED: dict[str, dict[str, Any]] = {
     "_families.bernoulli": {"Binomial": FAMILIES["binomial"]},
     "_families.evidence": {"BernoulliEvidence": LogisticEvidence, "NormalEvidence": GaussianEvidence},
     "_glm": {"GLM": _GLM},
+    "_pymc.half_cauchy": {"_StandardHalfCauchyRV": HalfCauchyRV},
     "_pymc.horseshoe": {"_LogTotalSd": LogTotalSd},
     "_simulated.black_box": {"BlackBox": _BlackBox},
     "_snapshot": {"Snapshot": SimpleNamespace},

@@ -16,7 +16,6 @@ from predcp._priors.density import Density
 from predcp._pymc.centring import posterior_precision
 from predcp._pymc.coordinates import LogTotalSd, StandardNormal
 from predcp._pymc.distribution import PredCPRV
-from predcp._pymc.half_cauchy import standard_half_cauchy
 from predcp._pymc.names import check_free, register
 from predcp._reference.component import Component
 from predcp._reference.design import Design, matrix, shape
@@ -72,7 +71,7 @@ def horseshoe(
         inputs.warn("slab_df is ignored, because there is no slab. Pass a slab_scale too, or leave it out.")
 
     # Every check comes before the model gains a variable, so that a refused call leaves it as it was.
-    local = standard_half_cauchy(X.shape[1])
+    local = pm.HalfCauchy.dist(1, shape=X.shape[1])
     design = Design.of(X, inputs.vector(local, "scales", "non-negative"))
     component = Component.of(named(family, parameters), design, rows, offset)
     density = Density.of(component, "sd", kappa_prior, divergence)
