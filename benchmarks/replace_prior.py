@@ -23,15 +23,15 @@ def growth() -> None:
             intercepts = pm.Normal("intercepts", pm.Normal("a"), pm.HalfNormal("s"), shape=2000)
             slopes = pm.ZeroSumNormal("slopes", pm.HalfNormal("t"), shape=2000)
             pm.Bernoulli("y", logit_p=intercepts[group] + slopes[group] * x, observed=x > 0)
+        tracemalloc.start()
+        predcp.replace_prior(model, ["s", "t"])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
         start = time.perf_counter()
         pm.model.fgraph.clone_model(model)
         middle = time.perf_counter()
         predcp.replace_prior(model, ["s", "t"])
         seconds, copy = time.perf_counter() - middle, middle - start
-        tracemalloc.start()
-        predcp.replace_prior(model, ["s", "t"])
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
         print(f"{rows:,} rows: {seconds:.2f} s ({seconds / copy:.0f}× clone_model), {peak / 1e6:.0f} MB")
 
 

@@ -72,6 +72,7 @@ def horseshoe(
 
     # Every check comes before the model gains a variable, so that a refused call leaves it as it was.
     local = pm.HalfCauchy.dist(1, shape=X.shape[1])
+    # Checking λ also stops PyTensor from rewriting λ² as a second exponential.
     design = Design.of(X, inputs.vector(local, "scales", "non-negative"))
     component = Component.of(named(family, parameters), design, rows, offset)
     density = Density.of(component, "sd", kappa_prior, divergence)
