@@ -20,6 +20,7 @@ from predcp._blocks.base import ZERO, Block, Effects, dist_params, effects_of
 from predcp._curves import RowSum
 from predcp._families import FAMILIES
 from predcp._families.row_kl import Ceiling, Exponential, Power, RowKL
+from predcp._storage import Stored
 from tests.helpers import ROOT
 from tests.released import recipes
 from tests.released.test_released import assert_same, pickles
@@ -144,3 +145,12 @@ def test_a_new_block_whose_variance_depends_on_a_parameter_needs_only_its_own_li
         pm.Poisson("y", pt.exp(e[G] - e[0]), observed=np.ones(len(G)))
     expected = poisson_logpdf(0.6, 0, np.where(G == 0, 0, 2 * (1 - 0.3) + 2))
     assert logp(predcp.replace_prior(model, "s"), "s", s=0.6, rho=0.3) == expected
+
+
+def test_no_two_stored_classes_share_a_name():
+    def below(cls):
+        return {cls}.union(*map(below, cls.__subclasses__()))
+
+    assert predcp.exchangeability.Result in (classes := below(Stored))
+    ours = [x for x in classes if x.__module__.startswith("predcp.") and x.__module__ != "predcp._migration"]
+    assert len({cls.__name__ for cls in ours}) == len(ours)
