@@ -151,6 +151,6 @@ def test_no_two_stored_classes_share_a_name():
     def below(cls):
         return {cls}.union(*map(below, cls.__subclasses__()))
 
-    assert predcp.exchangeability.Result in (classes := below(Stored))
-    ours = [x for x in classes if x.__module__.startswith("predcp.") and x.__module__ != "predcp._migration"]
+    assert predcp.exchangeability.Result in below(Stored)
+    ours = [x for x in below(Stored) if re.match(r"predcp\.(?!_migration)", x.__module__)]
     assert len({cls.__name__ for cls in ours}) == len(ours)
