@@ -10,6 +10,7 @@ from predcp._priors.kappa import R2, FromDraws, LogCauchy, Tail
 from predcp._priors.layerwise.prior import LayerwisePrior
 from predcp._priors.prior import Prior
 from predcp._priors.transfer import transfer
+from predcp._pymc.budget import budget
 from predcp._pymc.distribution import PredCP
 from predcp._pymc.horseshoe import horseshoe
 from predcp._pymc.replace import replace_prior
@@ -17,6 +18,7 @@ from predcp._pymc.resnet import resnet
 from predcp._reference.black_box import BlackBox
 from predcp._reference.glm import GLM
 from predcp._report import report
+from predcp._whole_model import auto_prior
 
 __version__ = _version("predcp")
 __all__ = [
@@ -29,6 +31,8 @@ __all__ = [
     "PredCP",
     "Prior",
     "Tail",
+    "auto_prior",
+    "budget",
     "horseshoe",
     "replace_prior",
     "report",

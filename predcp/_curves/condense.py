@@ -41,6 +41,17 @@ def condense(shape: RowKL, *rows: Array) -> tuple[Array, Array, Array, Array]:
     return weight, log_size, location[0] if one_location else locations, v
 
 
+def few_points(weight: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return weights and offsets that give the same curve, to 1e-9, whatever is then added to the offsets."""
+    offset, row = np.unique(offset, return_inverse=True)
+    weight, finite = np.bincount(row, weight), offset > -np.inf
+    parts, weight, offset = [(weight[~finite], offset[~finite])], weight[finite], offset[finite]
+    for members in _cells(offset / _LOCATION_WIDTH, zeros := np.zeros(len(offset))):
+        parts.append(_to_grid(weight[members], offset[members], zeros[members], (12, 1))[:2])
+    weight, offset = np.concatenate(parts, axis=1)
+    return weight, offset
+
+
 def _cells(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
     """Group the indices of points by the unit square that they fall in."""
     i, j = np.floor(first - first.min()), np.floor(second - second.min())

@@ -72,6 +72,10 @@ class Family(SymbolicTree, ABC):
         """Return η and the family, from the parameters of one of the `pymc` ops."""
         raise NotImplementedError
 
+    def per_trial(self) -> tuple["Family", Array]:
+        """Return the family of one trial, and how many of them a row holds."""
+        return self, 1.0
+
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
         """Return `known` plus the intercept at which the mean of y is matched."""
         return known + self.link.intercept(y, np.broadcast_to(known, y.shape), np.ones(y.shape))

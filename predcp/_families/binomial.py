@@ -41,5 +41,8 @@ class Binomial(Family):
         trials, p = params
         return logit_of(p), cls(trials)
 
+    def per_trial(self) -> tuple[Family, Array]:
+        return Bernoulli(), self.trials
+
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
         return known + self.link.intercept(*np.broadcast_arrays(y, known, self.trials))

@@ -58,10 +58,13 @@ class Density(SymbolicTree):
     def logpdf(self, x: Array) -> Array:
         inside = (x > 0) & (x < np.inf)
         log_x = xp.log(xp.where(inside, x, 1.0))
+        return xp.where(inside, self.logpdf_of_log(log_x) - log_x, -np.inf)
+
+    def logpdf_of_log(self, log_x: Array) -> Array:
         log_kappa, log_elasticity = self.curve.evaluate(POWERS[self.on] * log_x)
-        log_jacobian = log_elasticity + np.log(abs(POWERS[self.on])) - log_x
+        log_jacobian = log_elasticity + np.log(abs(POWERS[self.on]))
         value = self.prior._log_density(log_kappa) + log_jacobian - self.log_mass()
-        return xp.where(~inside | (log_kappa > _LARGEST_LOG_KAPPA), -np.inf, value)
+        return xp.where(log_kappa > _LARGEST_LOG_KAPPA, -np.inf, value)
 
     def logcdf(self, x: Array) -> Array:
         return self._log_tail(x, lower=True)

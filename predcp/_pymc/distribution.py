@@ -35,11 +35,10 @@ class PredCPRV(Stored, SymbolicRandomVariable):
         template = density._template()
         inner_rng, inner_params = rng.type(), template._symbols()
         next_rng, uniform = pt.random.uniform(size=size, rng=inner_rng, dtype="float64", return_next_rng=True)
-        core_shapes = (",".join(f"n{i}_{j}" for j in range(param.ndim)) for i, param in enumerate(params))
         op = cls(
             inputs=[inner_rng, size, *inner_params],
-            outputs=[next_rng, _positive_float(Inverse(template, "draws")(uniform, *inner_params))],
-            extended_signature=f"[rng],[size]{''.join(f',({shape})' for shape in core_shapes)}->[rng],()",
+            outputs=[next_rng, positive_float(Inverse(template, "draws")(uniform, *inner_params))],
+            extended_signature=f"[rng],[size]{core_signature(params)}->[rng],()",
         )
         op.template = template
         return op(rng, size, *params)
@@ -99,12 +98,17 @@ class PredCP(PositiveContinuous):
         return super().dist([Density.of(ref, on, kappa_prior, divergence)], **kwargs)
 
 
-def _positive_float(x: TensorVariable) -> TensorVariable:
+def core_signature(params: list[TensorVariable]) -> str:
+    """No axis of a parameter is a batch axis."""
+    return "".join(f",({','.join(f'n{i}_{j}' for j in range(x.ndim))})" for i, x in enumerate(params))
+
+
+def positive_float(x: TensorVariable) -> TensorVariable:
     limits = np.finfo(pytensor.config.floatX)
     return pt.clip(x, limits.tiny, limits.max).astype(pytensor.config.floatX)
 
 
-def _log_probability(op: PredCPRV, method: str, value: TensorVariable, inputs: Any) -> TensorVariable:
+def log_probability(op: Any, method: str, value: TensorVariable, inputs: Any) -> TensorVariable:
     """Work in float64 whatever floatX is. An invalid reference shows as NaN, and is reported as PyMC does."""
     with np.errstate(all="ignore"):
         result = getattr(op.density(inputs), method)(pt.as_tensor(value).astype("float64"))
@@ -114,17 +118,17 @@ def _log_probability(op: PredCPRV, method: str, value: TensorVariable, inputs: A
 
 @private_api.logp_of.register(PredCPRV)
 def _logp(op: PredCPRV, values: list[TensorVariable], *inputs: Any, **kwargs: Any) -> TensorVariable:
-    return _log_probability(op, "logpdf", values[0], inputs)
+    return log_probability(op, "logpdf", values[0], inputs)
 
 
 @private_api.logcdf_of.register(PredCPRV)
 def _log_cdf(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
-    return _log_probability(op, "logcdf", value, inputs)
+    return log_probability(op, "logcdf", value, inputs)
 
 
 @private_api.logccdf_of.register(PredCPRV)
 def _log_sf(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
-    return _log_probability(op, "logsf", value, inputs)
+    return log_probability(op, "logsf", value, inputs)
 
 
 @private_api.icdf_of.register(PredCPRV)
@@ -134,4 +138,4 @@ def _quantile(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) 
 
 @private_api.support_point_of.register(PredCPRV)
 def _start(op: PredCPRV, rv: TensorVariable, rng: Any, size: Any, *params: TensorVariable) -> TensorVariable:
-    return _positive_float(Inverse(op.template, "typical")(pt.zeros(size) if rv.ndim else 0.0, *params))
+    return positive_float(Inverse(op.template, "typical")(pt.zeros(size) if rv.ndim else 0.0, *params))

@@ -6,17 +6,18 @@ from contextlib import contextmanager
 from typing import Any
 
 import pymc as pm
-from pymc.model.fgraph import fgraph_from_model, model_free_rv, model_from_fgraph
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from predcp._backend.graphs import initial_values_aside, is_random_variable, parents, substitute
+from predcp._backend.graphs import parents
 from predcp._backend.ops import Refusal, shape_of
 from predcp._families.links import IDENTITY
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
 from predcp._pymc.distribution import PredCP
+from predcp._pymc.editing import Free, redefined, refuse_foreign
 from predcp._pymc.implied import implied_sd
+from predcp._pymc.names import free_variables
 from predcp._pymc.reader.scale import Reading
 from predcp._reference.component import log, refuse_joint
 
@@ -52,7 +53,11 @@ def replace_prior(
     >>> print(replace_prior(model, "sd")["sd"].owner.op.name)
     PredCP
     """
-    scales = _scales(model, var_names)
+    if not isinstance(model, pm.Model):
+        raise TypeError(
+            f"model must be a PyMC model, not a {type(model).__name__}. For Bambi, use set_bambi_priors."
+        )
+    scales = free_variables(model, var_names)
     refuse_joint(divergence, "replace_prior")
     offsets = _offsets(offset, scales, model)
     kappa_prior, readings, priors = as_kappa_prior(kappa_prior), [], {}
@@ -62,7 +67,8 @@ def replace_prior(
     for i, (scale, reading) in enumerate(zip(scales, readings, strict=True)):
         with _explained(scale):
             priors[scale] = _prior(reading, scales[i + 1 :], offsets.get(scale), kappa_prior, divergence)
-    return _with_priors(model, priors)
+    refuse_foreign([x for prior in priors.values() for x in prior.owner.inputs], model)
+    return redefined(model, {scale: Free(prior) for scale, prior in priors.items()})
 
 
 def _prior(
@@ -105,24 +111,6 @@ def _explained(scale: TensorVariable) -> Iterator[None]:
         ) from None
 
 
-def _scales(model: pm.Model, var_names: str | Iterable[str]) -> list[TensorVariable]:
-    if not isinstance(model, pm.Model):
-        raise TypeError(
-            f"model must be a PyMC model, not a {type(model).__name__}. For Bambi, use set_bambi_priors."
-        )
-    names = [var_names] if isinstance(var_names, str | Variable) else list(var_names)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"var_names must be the name of a scale, or a list of names, not {var_names!r}.")
-    for name in names:
-        if name not in model or model[name] not in model.free_RVs:
-            raise ValueError(
-                f"var_names: {name!r} is not a free random variable of the model, so it has no prior to "
-                f"replace. Choose from {', '.join(repr(x.name) for x in model.free_RVs)}."
-            )
-    chosen = {model[name] for name in names}
-    return [x for x in model.free_RVs if x in chosen]
-
-
 def _offsets(offset: Any, scales: list[TensorVariable], model: pm.Model) -> dict[TensorVariable, Any]:
     if not isinstance(offset, Mapping):
         return dict.fromkeys(scales, offset)
@@ -130,48 +118,3 @@ def _offsets(offset: Any, scales: list[TensorVariable], model: pm.Model) -> dict
         if name not in model or model[name] not in scales:
             raise ValueError(f"offset has the key {name!r}, which is not in var_names. Remove or correct it.")
     return {model[name]: value for name, value in offset.items()}
-
-
-def _with_priors(model: pm.Model, priors: dict[TensorVariable, TensorVariable]) -> pm.Model:
-    with initial_values_aside(model) as starts:
-        fgraph, memo = fgraph_from_model(model)
-
-    # A later prior may read an earlier scale, so it goes in first, and the next replacement reaches it.
-    for scale, prior in reversed(priors.items()):
-        if foreign := [x for x in parents(prior.owner.inputs) if x not in memo]:
-            raise ValueError(
-                f"offset or kappa_prior reads {foreign[0]}, which is not a variable of this model."
-            )
-        inputs = [
-            substitute(x, lambda y: memo[y] if is_random_variable(y) else None) for x in prior.owner.inputs
-        ]
-        new, old = prior.owner.op(*inputs), memo[scale]
-        value = new.type(name=f"{scale.name}_log__")
-        transform = pm.distributions.transforms.log
-        fgraph.replace(
-            old, model_free_rv(new, value, transform, scale.name, *old.owner.op.dims), import_missing=True
-        )
-
-    result = model_from_fgraph(fgraph, mutate_fgraph=True)
-    result.free_RVs.sort(key=_parents_first([result[x.name] for x in model.free_RVs]).index)
-    result.name, result.check_bounds = model.name, model.check_bounds
-    for old, start in starts.items():
-        if isinstance(start, Variable):
-            start = substitute(start, lambda x: result[x.name] if x in model.free_RVs else None)
-        result.set_initval(result[old.name], start)
-    return result
-
-
-def _parents_first(variables: list[TensorVariable]) -> list[TensorVariable]:
-    """Keep the order, except that a variable follows those that it is conditional on."""
-    ordered: dict[TensorVariable, None] = {}
-
-    def add(variable: TensorVariable) -> None:
-        if variable not in ordered:
-            for parent in parents(variable.owner.inputs):
-                add(parent)
-            ordered[variable] = None
-
-    for variable in variables:
-        add(variable)
-    return list(ordered)

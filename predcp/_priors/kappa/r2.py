@@ -59,6 +59,11 @@ class R2(KappaPrior):
         return -R2(self.b, self.a)._log_quantile(log_p) - 2 * _LOG_2
 
 
+def r2_form(log_kappa: Array) -> Array:
+    """2κ / (1 + 2κ)."""
+    return xp.sigmoid(log_kappa + _LOG_2)
+
+
 def _log_lower_tail(a: float, b: float, logit: Array) -> Array:
     small = logit < _LOG_SMALL
     leading = a * logit - np.log(a) - special.betaln(a, b)

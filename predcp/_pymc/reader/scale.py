@@ -11,7 +11,8 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import xp
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import Refusal, broadcast, shape_of
-from predcp._blocks.base import effects_of
+from predcp._blocks.base import ONE, effects_of
+from predcp._pymc.reader.elements import mean_variances, stand_in
 from predcp._pymc.reader.likelihood import Likelihood, refuse_dims
 from predcp._pymc.reader.linear import linear_terms
 from predcp._pymc.reader.split import split
@@ -31,24 +32,27 @@ class Reading:
     likelihood: Likelihood
     rest: TensorVariable | None
     terms: list[Term]
+    pattern: TensorVariable
+    """What stands for a vector of scales in the terms' factors."""
 
     @classmethod
-    def of(cls, model: pm.Model, scale: TensorVariable) -> "Reading":
+    def of(cls, model: pm.Model, scale: TensorVariable, *, vector: bool = False) -> "Reading":
+        """A `vector` of scales is admitted for `mean_variances`, which takes it element by element."""
         refuse_dims(scale)
-        if np.prod(shape_of(scale)) != 1 or not scale.dtype.startswith("float"):
+        if ((many := np.prod(shape_of(scale)) != 1) and not vector) or not scale.dtype.startswith("float"):
             raise Refusal("it is not one continuous number; give each scale a variable of its own")
         likelihood = Likelihood.reached_by(scale, model)
         for name, value in (parameters := likelihood.family.parameters).items():
             if scale in ancestors([value]):
                 raise Refusal(f"the likelihood's {name} depends on it")
-        parts = split(likelihood.predictor, scale)
+        parts = split(likelihood.predictor, scale, pattern := stand_in(scale) if many else ONE)
         if parts.power not in _ON:
             raise Refusal(
                 f"the predictor grows as its power {parts.power:g}, so it is no sd, variance or precision"
             )
         given = [x for x in (*parameters.values(), parts.rest) if x is not None]
         terms = linear_terms(parts.unit, likelihood.shape, given)
-        reading = cls(scale, _ON[parts.power], likelihood, parts.rest, terms)
+        reading = cls(scale, _ON[parts.power], likelihood, parts.rest, terms, pattern)
         reading._check_nothing_else_shapes_it(model)
         return reading
 
@@ -59,7 +63,7 @@ class Reading:
         """The rest of the predictor, less the components of the later scales."""
         rest = self.rest
         for scale in later:
-            rest = None if rest is None else split(rest, scale).rest
+            rest = None if rest is None else split(rest, scale, stand_in(scale)).rest
         if rest is not None and is_fixed(rest) and not np.all(evaluate(rest) < np.inf):
             raise Refusal("the rest of the predictor is missing or infinite in some row")
         return 0.0 if rest is None else self._by_row(rest)
@@ -71,6 +75,10 @@ class Reading:
         if not pattern.any():
             raise Refusal("its coefficients are multiplied by zero in every row, so it has no effect")
         return design
+
+    def mean_variances(self, weights: np.ndarray) -> Any:
+        """For each element of the scale, the weighted mean of v over the rows."""
+        return mean_variances(self.terms, self.pattern, weights)
 
     def component(self, design: Design, offset: Any) -> Component:
         family, rows = self.likelihood.family, int(np.prod(self.likelihood.shape))

@@ -25,11 +25,13 @@ class Parts:
     power: float = 0.0
 
 
-def split(predictor: TensorVariable, scale: TensorVariable) -> Parts:
+def split(predictor: TensorVariable, scale: TensorVariable, pattern: TensorVariable = ONE) -> Parts:
     """A centred effect is read as its mean plus its sd times fresh noise.
 
     If the scale reaches only the mean of such a variable, its noise is left out of `rest`: it comes after
     the scale in the model, so the scale's prior cannot be conditional on it.
+
+    A vector of scales is read as one number times `pattern`, a stand-in of its shape.
     """
 
     def mean_if_unscaled(x: TensorVariable) -> TensorVariable | None:
@@ -41,7 +43,7 @@ def split(predictor: TensorVariable, scale: TensorVariable) -> Parts:
     @cache
     def parts(x: TensorVariable) -> Parts:
         if x is scale:
-            return Parts(None, ONE, 1.0)
+            return Parts(None, pattern, 1.0)
         if scale not in ancestors([x]):
             return Parts(x)
         if (inner := definition_of(x.owner.op, x)) is not None:

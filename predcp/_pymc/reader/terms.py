@@ -43,6 +43,11 @@ class Term:
         """Whether the random factors differ between the columns."""
         return bool(self.columns[:, 1:].any())
 
+    @property
+    def distinct_columns(self) -> np.ndarray:
+        """`columns`, or only the first if the factors are the same in all."""
+        return self.columns if self.has_local_factors else self.columns[:1]
+
     def mapped(self, by: sparse.csr_array) -> "Term":
         most = np.minimum(
             sparse.csr_array(by, dtype=bool) @ np.diff(self.matrix.indptr), self.matrix.shape[1]
@@ -111,12 +116,10 @@ def merged(terms: list[Term]) -> list[Term]:
 
 def as_design(terms: list[Term]) -> Design:
     """The variance of each element of the sum."""
-    _check_uncorrelated(terms)
+    check_uncorrelated(terms)
     v, matrices, scales = [], [], []
     for term in terms:
-        if term.has_local_factors and not isinstance(term.block, Independent):
-            raise Refusal("the elements of a correlated block are multiplied by different random variables")
-        columns = term.columns if term.has_local_factors else term.columns[:1]
+        columns = term.distinct_columns
         factors = (factor.ravel()[columns[:, i]] for i, factor in enumerate(term.factors, 1))
         scale = math.prod(factors, start=np.ones(len(columns)))
         variances = None if term.has_local_factors else term.block.variances(term.on_block())
@@ -134,7 +137,9 @@ def as_design(terms: list[Term]) -> Design:
     return Design(sum(v))
 
 
-def _check_uncorrelated(terms: list[Term]) -> None:
+def check_uncorrelated(terms: list[Term]) -> None:
+    if any(term.has_local_factors and not isinstance(term.block, Independent) for term in terms):
+        raise Refusal("the elements of a correlated block are multiplied by different random variables")
     for origin in {term.origin for term in terms}:
         related = [term for term in terms if term.origin is origin]
         if len(related) > 1 and any(not isinstance(term.block, Independent) for term in related):

@@ -1,0 +1,53 @@
+"""The mean over rows of a graph, in a form whose cost does not depend on the number of rows."""
+
+from functools import cache
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import grad
+from pytensor.graph.traversal import walk
+from pytensor.tensor import TensorVariable
+
+from predcp._backend import ops
+from predcp._backend.graphs import evaluate, is_fixed, substitute
+from predcp._backend.ops import shape_of
+
+
+def fixed_and_random(x: TensorVariable) -> tuple[np.ndarray, TensorVariable]:
+    """Part a frozen sum into its fixed terms and the others. A coefficient times data is one term."""
+
+    @cache
+    def part(y: TensorVariable, fixed: bool) -> TensorVariable:
+        nothing = pt.broadcast_to(np.zeros((), y.dtype), shape_of(y))
+        if is_fixed(y):
+            return y if fixed else nothing
+        linear = _linear_inputs(y)
+        others = [value for i, value in enumerate(y.owner.inputs) if i not in linear]
+        if not linear or (ops.multiplied_inputs(y.owner) and any(np.prod(shape_of(z)) > 1 for z in others)):
+            return nothing if fixed else y
+        return ops.with_inputs(
+            y, [part(z, fixed) if i in linear else z for i, z in enumerate(y.owner.inputs)]
+        )
+
+    return evaluate(part(x, True)), part(x, False)
+
+
+def weighted_sum(x: TensorVariable, weights: np.ndarray) -> TensorVariable:
+    """Σ weights · x, with the sum taken before sampling wherever x is linear in its variables."""
+    reached = walk([x], lambda y: [y.owner.inputs[i] for i in _linear_inputs(y)])
+    ends = [y for y in reached if not is_fixed(y) and not _linear_inputs(y)]
+    zeros = {y: pt.constant(np.zeros(shape_of(y))).copy() for y in ends}
+    total = pt.sum(weights * substitute(x, zeros.get))
+    slopes = grad(total, list(zeros.values()), disconnected_inputs="ignore")
+    products = (pt.sum(evaluate(slope) * y) for slope, y in zip(slopes, ends, strict=True))
+    return sum(products, start=pt.constant(np.float64(evaluate(total))))
+
+
+def _linear_inputs(x: TensorVariable) -> list[int]:
+    """The positions of the inputs in which x is linear, if all its other inputs are fixed."""
+    if x.owner is None or not x.dtype.startswith("float"):
+        return []
+    random = [i for i, value in enumerate(x.owner.inputs) if not is_fixed(value)]
+    if set(random) <= set(summed := ops.summed_inputs(x.owner)):
+        return list(summed) if random else []
+    return random if len(random) == 1 and random[0] in ops.multiplied_inputs(x.owner) else []

@@ -1,0 +1,78 @@
+"""Copy a model with some of its variables redefined."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import pymc as pm
+from pymc.model.fgraph import fgraph_from_model, model_deterministic, model_free_rv, model_from_fgraph
+from pytensor.graph.basic import Variable
+from pytensor.tensor import TensorVariable
+
+from predcp._backend.graphs import initial_values_aside, parents, substitute
+from predcp._backend.ops import with_inputs
+
+
+class Free(NamedTuple):
+    """A new distribution for a free variable."""
+
+    variable: TensorVariable
+    transform: Any = pm.distributions.transforms.log
+
+
+def redefined(model: pm.Model, new: Mapping[TensorVariable, Free | TensorVariable]) -> pm.Model:
+    """A free variable that is given a plain graph becomes a deterministic. Its name and dims stay.
+
+    The graphs are in the model's variables, and each reads only those of `new` that come before it.
+    """
+    with initial_values_aside(model) as starts:
+        fgraph, memo = fgraph_from_model(model)
+
+    # A later one may read an earlier one, so it goes in first, and the next replacement reaches it.
+    for x, definition in reversed(list(new.items())):
+        labels = x.name, *memo[x].owner.op.dims
+        if isinstance(definition, Free):
+            node, transform = definition.variable.owner, definition.transform
+            variable = with_inputs(definition.variable, [substitute(y, memo.get) for y in node.inputs])
+            value = variable if transform is None else transform.forward(variable, *variable.owner.inputs)
+            value = value.type(name=x.name if transform is None else f"{x.name}_{transform.name}__")
+            replacement = model_free_rv(variable, value, transform, *labels)
+        else:
+            replacement = model_deterministic(substitute(definition, memo.get), *labels)
+        fgraph.replace(memo[x], replacement, import_missing=True)
+
+    result = model_from_fgraph(fgraph, mutate_fgraph=True)
+    order = parents_first(y for x in model.free_RVs if (y := result[x.name]) in result.free_RVs)
+    result.free_RVs.sort(key=order.index)
+    result.name, result.check_bounds = model.name, model.check_bounds
+    for old, start in starts.items():
+        if result[old.name] in result.free_RVs:
+            result.set_initval(result[old.name], moved(start, model, result))
+    return result
+
+
+def moved(x: Any, source: pm.Model, target: pm.Model) -> Any:
+    """A value, or a graph in the free variables of one model, in those of its copy."""
+    if not isinstance(x, Variable):
+        return x
+    return substitute(x, lambda y: target[y.name] if y in source.free_RVs else None)
+
+
+def refuse_foreign(graphs: Iterable[Any], model: pm.Model) -> None:
+    for x in parents(x for x in graphs if isinstance(x, Variable)):
+        if x not in model.basic_RVs:
+            raise ValueError(f"offset or kappa_prior reads {x}, which is not a variable of this model.")
+
+
+def parents_first(variables: Iterable[TensorVariable]) -> list[TensorVariable]:
+    """Keep the order, except that a variable follows those that it is conditional on."""
+    ordered: dict[TensorVariable, None] = {}
+
+    def add(variable: TensorVariable) -> None:
+        if variable not in ordered:
+            for parent in parents(variable.owner.inputs):
+                add(parent)
+            ordered[variable] = None
+
+    for variable in variables:
+        add(variable)
+    return list(ordered)

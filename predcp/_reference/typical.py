@@ -1,0 +1,46 @@
+"""The reference of a budget: a component with v = 1, at the offset of a typical row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from predcp._backend import Array, xp
+from predcp._backend.row_means import fixed_and_random, weighted_sum
+from predcp._curves.condense import few_points
+from predcp._families.links import IDENTITY
+from predcp._reference.component import Component
+from predcp._reference.design import Design
+
+
+def per_trial(component: Component) -> Component:
+    """The same component with each trial as a row, and weights that add up to 1."""
+    family, trials = component.family.per_trial()
+    weights = component.weights * trials
+    return replace(component, family=family, weights=weights / xp.total(weights))
+
+
+def typical(component: Component) -> Component:
+    """What is fixed in each row stays, and the rest of the offset gives way to its mean over rows.
+
+    Rows that then differ only in the fixed part are condensed to a few.
+    """
+    component = per_trial(component)
+    weights, fixed, shift = component.weights, component.offset, 0.0
+    family = replace(component.family, **{k: _squeezed(x) for k, x in component.family.parameters.items()})
+    if family.link is IDENTITY:
+        fixed = 0.0
+    elif xp.is_symbolic(fixed):
+        fixed, shift = fixed_and_random(fixed)
+        if shift.ndim:
+            shift = xp.total(weights * shift) if xp.is_symbolic(weights) else weighted_sum(shift, weights)
+    fixed = _squeezed(fixed)
+    if not any(map(np.ndim, family.parameters.values())):
+        if not np.ndim(fixed):
+            weights = np.ones(1)
+        elif not xp.is_symbolic(weights):
+            weights, fixed = few_points(weights, fixed)
+    return Component(family, Design(np.float64(1)), fixed + shift, weights)
+
+
+def _squeezed(values: Array) -> Array:
+    return values if xp.is_symbolic(values) or (np.ravel(values) != (x := np.ravel(values)[0])).any() else x

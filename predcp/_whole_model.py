@@ -1,0 +1,72 @@
+"""The calls that take a PyMC or a Bambi model, and return a new one of the same kind."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pymc as pm
+
+from predcp._bambi import rebuilt
+from predcp._bambi.fit import is_model
+from predcp._priors.kappa import as_kappa_prior
+from predcp._pymc.auto import Choices, with_budgets
+from predcp._pymc.budget_table import say
+from predcp._reference.component import refuse_joint
+
+
+def auto_prior(
+    model: Any,
+    var_names: str | Iterable[str] | None = None,
+    *,
+    kappa_prior: Any = None,
+    shares: Any = None,
+    divergence: str | None = None,
+    offset: Any = None,
+    reparameterize: bool = True,
+) -> Any:
+    """Return a copy of the model in which the hierarchical scales share one prior on their total κ.
+
+    The scales keep their names and dims. The trace gains `budget_kappa`, `budget_r2` and `budget_shares`, and
+    `budget`, the vector of sds that is sampled. A table of what changed is shown, and kept as the new model's
+    `predcp_summary`. A scale that cannot be read keeps its prior, with a warning.
+
+    Parameters
+    ----------
+    model : a PyMC or Bambi model
+    var_names : one name or several
+        Exactly these go in the budget, or the call is refused. Coefficients with a fixed normal prior may be
+        named too, and get one share each. For Bambi, the names of terms serve as well.
+    kappa_prior, divergence
+        As for `PredCP`, but not `"joint"`, and κ is per trial. The defaults depend on the family.
+    shares : a number, or a dict of numbers by name
+        The concentrations of the Dirichlet prior on the shares, 1 by default.
+    offset : a number, one per row, or a dict of those by observed variable
+        The predictor of the reference. The default is that of a typical row: what is fixed in each row, such
+        as an exposure, plus the mean over rows of the terms that are not in the budget.
+    reparameterize : bool
+        Whether to apply `reparameterize` to the result.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     effect = pm.Normal("effect", 0, pm.HalfNormal("sd"), shape=3)
+    ...     y = pm.Poisson("y", pm.math.exp(pm.Normal("intercept") + effect), observed=[4, 0, 2])
+    >>> sorted(auto_prior(model).named_vars)
+    ['budget', 'budget_kappa', 'budget_r2', 'budget_shares', 'effect', 'intercept', 'sd', 'y']
+    """
+    _check(model)
+    if divergence is not None:
+        refuse_joint(divergence, "auto_prior")
+    choices = Choices(
+        None if kappa_prior is None else as_kappa_prior(kappa_prior), shares, divergence, offset
+    )
+    if is_model(model):
+        return rebuilt.with_budget(model, var_names, choices, reparameterize)
+    outcome = with_budgets(model, var_names, choices)
+    summary = say(outcome, model)
+    outcome.model.predcp_summary = summary
+    return outcome.model
+
+
+def _check(model: Any) -> None:
+    if not isinstance(model, pm.Model) and not is_model(model):
+        raise TypeError(f"model must be a PyMC or a Bambi model, not a {type(model).__name__}.")
