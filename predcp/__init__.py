@@ -18,7 +18,7 @@ from predcp._pymc.resnet import resnet
 from predcp._reference.black_box import BlackBox
 from predcp._reference.glm import GLM
 from predcp._report import report
-from predcp._whole_model import auto_prior
+from predcp._whole_model import auto_prior, reparameterize
 
 __version__ = _version("predcp")
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "auto_prior",
     "budget",
     "horseshoe",
+    "reparameterize",
     "replace_prior",
     "report",
     "resnet",

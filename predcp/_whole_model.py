@@ -1,6 +1,7 @@
 """The calls that take a PyMC or a Bambi model, and return a new one of the same kind."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pymc as pm
@@ -10,6 +11,8 @@ from predcp._bambi.fit import is_model
 from predcp._priors.kappa import as_kappa_prior
 from predcp._pymc.auto import Choices, with_budgets
 from predcp._pymc.budget_table import say
+from predcp._pymc.editing import moved
+from predcp._pymc.reparameterized import plain, reparameterized
 from predcp._reference.component import refuse_joint
 
 
@@ -61,10 +64,43 @@ def auto_prior(
     )
     if is_model(model):
         return rebuilt.with_budget(model, var_names, choices, reparameterize)
-    outcome = with_budgets(model, var_names, choices)
+    original, model = model, plain(model)
+    if prior := choices.kappa_prior:
+        prior = prior._bind(moved(x, original, model) for x in prior._symbols())
+    by_name = isinstance(offset, Mapping)
+    offset = (
+        {k: moved(x, original, model) for k, x in offset.items()}
+        if by_name
+        else moved(offset, original, model)
+    )
+    outcome = with_budgets(model, var_names, replace(choices, kappa_prior=prior, offset=offset))
     summary = say(outcome, model)
-    outcome.model.predcp_summary = summary
-    return outcome.model
+    result = reparameterized(outcome.model) if reparameterize else outcome.model
+    result.predcp_summary = summary
+    return result
+
+
+def reparameterize(model: Any) -> Any:
+    """Return a copy of the model that has the same posterior, in coordinates that are faster to sample.
+
+    Each effect is sampled as its residual from an approximation to its conditional posterior, which comes
+    from a pilot fit to the data that the model holds now. Every variable keeps its name, its prior and its
+    meaning. What was changed is logged, and so is what was left alone, with the reason.
+
+    Parameters
+    ----------
+    model : a PyMC or Bambi model, with any priors
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     effect = pm.Normal("effect", 0, pm.HalfNormal("sd"), shape=3)
+    ...     y = pm.Poisson("y", pm.math.exp(pm.Normal("intercept") + effect), observed=[4, 0, 2])
+    >>> reparameterize(model).value_vars
+    [sd_log__, intercept_standardised__, effect_standardised__]
+    """
+    _check(model)
+    return rebuilt.with_coordinates(model) if is_model(model) else reparameterized(model)
 
 
 def _check(model: Any) -> None:

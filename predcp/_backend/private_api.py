@@ -17,4 +17,9 @@ GLOBAL_RANDOM_STATE = np.random.mtrand._rand
 
 def printed_name(op: Any) -> str:
     """What PyMC calls a distribution."""
-    return str(getattr(op, "_print_name", [op])[0])
+    return str(print_names(op)[0])
+
+
+def print_names(op: Any) -> tuple[str, str]:
+    """In plain text and in LaTeX."""
+    return getattr(op, "_print_name", (op, op))

@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable
 from predcp._backend.graphs import interpreted
 from predcp._backend.ops import Refusal
 from predcp._bambi.fit import is_model
+from predcp._bambi.rebuilt import unedited
 from predcp._families import FAMILIES
 from predcp._families.links import IDENTITY
 from predcp._priors.density import Density
@@ -155,12 +156,12 @@ def _read(model: Any, term: Any) -> tuple[Reading, list[Design]]:
     trial, prior = copy.copy(model), term.prior
     term.prior, trial.potentials = _with_sd(prior, bambi.Prior("StandIn", dist=stand_in)), None
     try:
-        trial.build()
+        built = unedited(trial)
     except NotImplementedError as error:
         raise Refusal(f"Bambi cannot build it ({error})") from None
     finally:
         term.prior = prior
-    reading = Reading.of(trial.backend.model, made[0])
+    reading = Reading.of(built, made[0])
     v, shape = interpreted(made[1:], [reading.design().v()]), made[1].shape.eval(mode="FAST_COMPILE")
     columns = [v(unit.reshape(shape))[0] for unit in np.eye(np.prod(shape, dtype=int))]
     for i, column in enumerate(columns):

@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable
 from predcp._bambi.fit import as_sampled
 from predcp._pymc.auto import Choices, with_budgets
 from predcp._pymc.budget_table import say
+from predcp._pymc.reparameterized import reparameterized
 from predcp._storage import Stored
 
 
@@ -54,7 +55,8 @@ class Rebuilt:
         self.built, model = False, self.backend.model
         if (marked := _marked(model)) and self._edits.choices:
             model = with_budgets(model, marked, replace(self._edits.choices, shares=marked)).model
-        self.backend.model, self.built = model, True
+        self.backend.model = reparameterized(model) if self._edits.reparameterize else model
+        self.built = True
 
     def compute_log_prior(self, idata: Any, inplace: bool = True) -> Any:
         """Bambi would evaluate the priors at the un-centred intercept, and they read the centred one."""
@@ -105,6 +107,13 @@ def with_budget(
                 holder[key] = bambi.Prior("Budget", False, marker, total=str(prior.total.prior))
     new.predcp_summary = say(outcome, plain, old_priors)
     new._edits = Edits(replace(choices, shares=None), coordinates)
+    new.build()
+    return new
+
+
+def with_coordinates(model: Any) -> Any:
+    new = _copy(model)
+    new._edits = replace(new._edits, reparameterize=True)
     new.build()
     return new
 

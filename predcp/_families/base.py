@@ -72,6 +72,19 @@ class Family(SymbolicTree, ABC):
         """Return η and the family, from the parameters of one of the `pymc` ops."""
         raise NotImplementedError
 
+    @classmethod
+    def response(cls, op: Any, y: Array) -> Array:
+        """Return what has this family's distribution, when y has that of the op."""
+        return y
+
+    def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Return the slope of a row's log-likelihood in η. This one holds for an exponential family."""
+        return np.exp(self.log_information(eta)) * self.residual(y, eta)
+
+    def residual(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Return how far η would have to move, to first order, for the mean to be y."""
+        return self.link.residual(y / np.maximum(self.per_trial()[1], 1), eta)
+
     def per_trial(self) -> tuple["Family", Array]:
         """Return the family of one trial, and how many of them a row holds."""
         return self, 1.0

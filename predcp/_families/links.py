@@ -22,6 +22,8 @@ class Link(NamedTuple):
     name: str
     intercept: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
     """From each row's y, offset and trials. Half a count keeps it finite if no event, or all, were seen."""
+    residual: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    """From y and η: (y − μ) / (dμ/dη)."""
 
 
 def _log_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
@@ -35,9 +37,9 @@ def _logit_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> f
     return optimize.brentq(lambda a: trials @ special.expit(a + offset) - seen, -reach, reach)
 
 
-IDENTITY = Link("identity", lambda y, offset, trials: np.mean(y - offset))
-LOG = Link("log", _log_intercept)
-LOGIT = Link("logit", _logit_intercept)
+IDENTITY = Link("identity", lambda y, offset, trials: np.mean(y - offset), np.subtract)
+LOG = Link("log", _log_intercept, lambda y, eta: y * np.exp(-eta) - 1)
+LOGIT = Link("logit", _logit_intercept, lambda y, eta: y * (1 + np.exp(-eta)) - (1 - y) * (1 + np.exp(eta)))
 
 
 def log_of(x: TensorVariable) -> TensorVariable:

@@ -31,6 +31,10 @@ class Normal(Family):
         mu, sigma = params
         return mu, cls(sigma)
 
+    @classmethod
+    def response(cls, op: Any, y: Array) -> Array:
+        return xp.log(y) if isinstance(op, LogNormalRV) else y
+
 
 class GaussianEvidence(RowKL):
     """G = KL[N(0, 1 + s) ‖ N(0, 1)] = ½[s − log(1 + s)]."""

@@ -22,6 +22,9 @@ class StudentT(Family):
         """(ν + 1) / ((ν + 3)·σ²)."""
         return xp.log1p(-2 / (self.nu + 3)) - 2 * xp.log(self.sigma)
 
+    def score(self, y: Array, eta: Array) -> Array:
+        return (self.nu + 1) * (y - eta) / (self.nu * self.sigma**2 + (y - eta) ** 2)
+
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self]:
         nu, mu, sigma = params

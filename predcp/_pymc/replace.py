@@ -15,10 +15,11 @@ from predcp._backend.ops import Refusal, shape_of
 from predcp._families.links import IDENTITY
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
 from predcp._pymc.distribution import PredCP
-from predcp._pymc.editing import Free, redefined, refuse_foreign
+from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
 from predcp._pymc.implied import implied_sd
 from predcp._pymc.names import free_variables
 from predcp._pymc.reader.scale import Reading
+from predcp._pymc.reparameterized import plain, reparameterized
 from predcp._reference.component import log, refuse_joint
 
 
@@ -57,10 +58,13 @@ def replace_prior(
         raise TypeError(
             f"model must be a PyMC model, not a {type(model).__name__}. For Bambi, use set_bambi_priors."
         )
+    kappa_prior, original, model = as_kappa_prior(kappa_prior), model, plain(model)
     scales = free_variables(model, var_names)
     refuse_joint(divergence, "replace_prior")
     offsets = _offsets(offset, scales, model)
-    kappa_prior, readings, priors = as_kappa_prior(kappa_prior), [], {}
+    offsets = {scale: moved(value, original, model) for scale, value in offsets.items()}
+    kappa_prior = kappa_prior._bind(moved(x, original, model) for x in kappa_prior._symbols())
+    readings, priors = [], {}
     for scale in scales:
         with _explained(scale):
             readings.append(Reading.of(model, scale))
@@ -68,7 +72,8 @@ def replace_prior(
         with _explained(scale):
             priors[scale] = _prior(reading, scales[i + 1 :], offsets.get(scale), kappa_prior, divergence)
     refuse_foreign([x for prior in priors.values() for x in prior.owner.inputs], model)
-    return redefined(model, {scale: Free(prior) for scale, prior in priors.items()})
+    result = redefined(model, {scale: Free(prior) for scale, prior in priors.items()})
+    return result if model is original else reparameterized(result)
 
 
 def _prior(

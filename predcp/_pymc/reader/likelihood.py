@@ -26,12 +26,18 @@ class Likelihood:
             raise Refusal("no observed variable depends on it")
         if len(reached) > 1:
             raise Refusal(f"several observed variables depend on it ({', '.join(y.name for y in reached)})")
-        refuse_dims(y := reached[0])
+        return cls.of(reached[0], model)
+
+    @classmethod
+    def of(cls, y: TensorVariable, model: pm.Model) -> "Likelihood":
+        refuse_dims(y)
+        value = model.rvs_to_values[y]
         if isinstance(y.owner.op, MinibatchRandomVariable):
             y = y.owner.inputs[0]
         for family in FAMILIES.values():
             if isinstance(y.owner.op, family.pymc):
-                return cls(*family.read(*dist_params(y)), freeze_with_shapes(model.rvs_to_values[reached[0]]))
+                response = family.response(y.owner.op, freeze_with_shapes(value))
+                return cls(*family.read(*dist_params(y)), response)
         known = ", ".join(name for name, family in FAMILIES.items() if family.pymc)
         raise Refusal(f"the likelihood is {describe(y)}, and not of a family that can be read ({known})")
 

@@ -6,14 +6,14 @@ from functools import cache
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.graph.traversal import ancestors, walk
+from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Sum
 from scipy import sparse
 
 from predcp._backend import ops
-from predcp._backend.graphs import evaluate, is_fixed
+from predcp._backend.graphs import evaluate, is_fixed, is_random_variable
 from predcp._backend.ops import Refusal, is_elemwise, shape_of
 from predcp._backend.sparse_maps import positions, selection, summation
 from predcp._blocks.base import Effects, definition_of, effects_of
@@ -34,7 +34,10 @@ def linear_terms(unit: TensorVariable, shape: tuple[int, ...], given: list[Tenso
             return []
         if (inner := definition(x)) is not None:
             return terms(inner)
-        return merged(_through(x, [terms(argument) for argument in x.owner.inputs]))
+        inputs = [terms(argument) for argument in x.owner.inputs]
+        if any(not inputs[i] and not ops.is_zero(x.owner.inputs[i]) for i in ops.summed_inputs(x.owner)):
+            raise Refusal("it also scales something that is not a zero-mean Gaussian")
+        return merged(_through(x, inputs))
 
     if not terms(unit):
         raise Refusal(
@@ -42,6 +45,36 @@ def linear_terms(unit: TensorVariable, shape: tuple[int, ...], given: list[Tenso
             "and has no effect without it"
         )
     return _broadcast(terms(unit), shape_of(unit), shape)
+
+
+def affine_terms(
+    x: TensorVariable,
+    shape: tuple[int, ...],
+    start: Term,
+    definition: Callable[[TensorVariable], TensorVariable | None],
+) -> list[Term]:
+    """The part of x, broadcast to `shape`, that is linear in one variable. What is added is ignored."""
+    reads = {start.origin}
+    for node in toposort([x]):
+        if not reads.isdisjoint(node.inputs):
+            reads.update(node.outputs)
+
+    @cache
+    def terms(y: TensorVariable) -> list[Term]:
+        if y is start.origin or y not in reads:
+            return [start] * (y is start.origin)
+        if (inner := definition(y)) is not None:
+            return affine_terms(inner, shape_of(y), start, definition)
+        if is_random_variable(y):  # A prior that is conditional on it.
+            return []
+        inputs = [terms(argument) for argument in y.owner.inputs]
+        if not (sources := {i for i, found in enumerate(inputs) if found}):
+            return []
+        if not sources <= set(ops.summed_inputs(y.owner) or ops.multiplied_inputs(y.owner)):
+            raise Refusal(f"{start.origin.name!r} passes through {ops.describe(y)}, which is not linear")
+        return merged(_through(y, inputs))
+
+    return _broadcast(terms(x), shape_of(x), shape)
 
 
 def _find_blocks(
@@ -74,9 +107,6 @@ def _through(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
     node, shape = x.owner, shape_of(x)
     if ops.multiplied_inputs(node):
         return _product(x, inputs)
-    for i in ops.summed_inputs(node):
-        if not inputs[i] and not ops.is_zero(node.inputs[i]):
-            raise Refusal("it also scales something that is not a zero-mean Gaussian")
     if ops.rearranged_inputs(node):
         return _rearranged(x, inputs)
     before = shape_of(node.inputs[0])
@@ -150,7 +180,7 @@ def _scaled(terms: list[Term], factor: TensorVariable, shape: tuple[int, ...]) -
 
 
 def _broadcast(terms: list[Term], before: tuple[int, ...], after: tuple[int, ...]) -> list[Term]:
-    if before == after:
+    if before == after or not terms:
         return terms
     repeat = selection(np.broadcast_to(positions(before), after).ravel(), int(np.prod(before)))
     return [term.mapped(repeat) for term in terms]

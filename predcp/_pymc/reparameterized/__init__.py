@@ -1,0 +1,44 @@
+"""Coordinates in which a model's effects are nearly independent standard normals. The posterior stays.
+
+`reading` linearises a predictor, `pilot` fits it, `tables` sums over its rows once, and `assembly` makes
+of those a `transform` for each variable.
+"""
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from predcp._backend.ops import Refusal
+from predcp._pymc.editing import Free, redefined
+from predcp._pymc.reparameterized.assembly import definitions
+from predcp._pymc.reparameterized.reading import linearise
+from predcp._pymc.reparameterized.transform import Carrier
+from predcp._reference.component import log
+
+
+def reparameterized(model: pm.Model) -> pm.Model:
+    """Return a copy, and log what was done and what was left."""
+    model, new = plain(model), dict[TensorVariable, Free]()
+    for y in model.observed_RVs:
+        try:
+            with np.errstate(all="ignore"):
+                linearised = linearise(model, y)
+                if not any(effect.moves for effect in linearised.effects):
+                    raise Refusal("its predictor has no unconstrained effects")
+                found = dict(definitions(model, linearised))
+        except (Refusal, np.linalg.LinAlgError) as error:
+            reason = error if isinstance(error, Refusal) else "the pilot fit failed"
+            log.info("The effects on %r keep their coordinates, because %s.", y.name, reason)
+        else:
+            log.info("New coordinates for %s.", ", ".join(x.name for x in found))
+            new |= found
+    return redefined(model, new)
+
+
+def plain(model: pm.Model) -> pm.Model:
+    """The model in its author's coordinates, where ancestry in the graph is that of the priors."""
+    carriers = [x for x in model.free_RVs if isinstance(x.owner.op, Carrier)]
+    bases = {
+        x: Free(x.owner.op.base_node(x.owner.inputs).outputs[x.index], x.owner.op.before) for x in carriers
+    }
+    return redefined(model, bases) if bases else model

@@ -1,0 +1,177 @@
+"""A quick penalised fit, whose quadratic approximation the coordinates are made from. It is all numbers."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+from scipy.sparse.linalg import cg
+
+from predcp._backend.ops import Refusal
+from predcp._families import Family
+from predcp._families.links import IDENTITY
+
+_EXACT, _DENSE = 400, 1500
+"""Up to these numbers of effects the precision is inverted, and factorised; past them it is iterated with."""
+_MOST_PRODUCTS, _MOST_ENTRIES = 2e9, 5e7
+_ANCHOR = 0.25
+"""The total information of imaginary data at the null model, which keep a separable fit finite."""
+_LEAST_INFORMATION, _WIDEST, _FLAT = 0.1, 5.0, 1e5
+"""A pilot sd is kept where the data say something, and under a nonlinear link moves η by 5 at most."""
+_REACH = 30.0
+
+
+class Pilot(NamedTuple):
+    """In these units each effect has prior sd 1, and the posterior precision is information + 1."""
+
+    sd: np.ndarray
+    information: sparse.csr_array
+    mode: np.ndarray
+    family: Family
+    predictor: np.ndarray
+
+
+class Stacked:
+    """All the designs side by side, times the bases. Full columns are kept dense."""
+
+    def __init__(self, designs: list[sparse.csr_array], bases: list[np.ndarray | None]) -> None:
+        whole = sparse.hstack(designs, format="csc")
+        self.entries, self.rows = whole.nnz, whole.shape[0]
+        full = np.diff(whole.indptr) > self.rows / 4
+        self.dense, self.sparse = whole[:, full].toarray(), whole[:, ~full].tocsr()
+        products = np.sum(np.diff(self.sparse.indptr).astype(float) ** 2)
+        if (
+            products > _MOST_PRODUCTS
+            or min(products, self.sparse.shape[1] ** 2) + full.sum() * len(full) > _MOST_ENTRIES
+        ):
+            raise Refusal("too many of its effects meet in the same rows")
+        blocks = [
+            sparse.eye_array(x.shape[1]) if b is None else b for x, b in zip(designs, bases, strict=True)
+        ]
+        self.basis = sparse.csr_array(sparse.block_diag(blocks, format="csr"))[
+            np.argsort(~full, kind="stable")
+        ]
+        self.basis.eliminate_zeros()
+
+    def times(self, effects: np.ndarray) -> np.ndarray:
+        first, rest = np.split(self.basis @ effects, [self.dense.shape[1]])
+        return self.dense @ first + self.sparse @ rest
+
+    def transposed_times(self, by_row: np.ndarray) -> np.ndarray:
+        return np.concatenate([by_row @ self.dense, by_row @ self.sparse]) @ self.basis
+
+    def gram(self, weights: np.ndarray) -> sparse.csr_array:
+        weighted, across = self.dense * weights[:, None], self.sparse.T.tocsr()
+        across.data *= weights[across.indices]
+        mixed = self.sparse.T @ weighted
+        blocks = [[self.dense.T @ weighted, mixed.T], [mixed, across @ self.sparse]]
+        whole = sparse.block_array([[*map(sparse.coo_array, row)] for row in blocks], format="csr")
+        return sparse.csr_array(self.basis.T @ whole @ self.basis)
+
+
+def solve(information: sparse.csr_array, right: np.ndarray) -> np.ndarray:
+    """(information + 1)⁻¹ right, for a vector or for the columns of a matrix."""
+    unit = 1 / np.sqrt(information.diagonal() + 1)
+    matrix, columns = scaled(information + sparse.eye_array(len(unit)), unit), (right.T * unit).T
+    if len(unit) <= _DENSE:
+        found = linalg.cho_solve(linalg.cho_factor(matrix.toarray()), columns)
+    else:
+        solutions = [cg(matrix, x, rtol=1e-7, maxiter=500)[0] for x in columns.reshape(len(unit), -1).T]
+        found = np.transpose(solutions).reshape(right.shape)
+    return (found.T * unit).T
+
+
+def scaled(matrix: sparse.csr_array, by: np.ndarray) -> sparse.csr_array:
+    """diag(by) · matrix · diag(by)."""
+    data = matrix.data * by[matrix.indices] * np.repeat(by, np.diff(matrix.indptr))
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def fit(
+    design: Stacked,
+    family: Family,
+    y: np.ndarray,
+    offset: np.ndarray,
+    pattern: np.ndarray,
+    unknown: list[np.ndarray],
+    dispersion: str | None,
+) -> Pilot:
+    """Fisher scoring, with the update of Fellner and Schall for the sds between its steps.
+
+    `pattern` is each effect's prior sd: ∞ if it is flat, and only up to a factor within each set of
+    `unknown`. `dispersion` names the family's parameter that is to be fitted too.
+    """
+    linear = family.link is IDENTITY
+    counts = np.isfinite(offset) & (np.broadcast_to(family.per_trial()[1], y.shape) > 0)
+    offset, anchor = np.where(counts, offset, 0.0), counts * (not linear) * _ANCHOR / counts.sum()
+    null = family.matching_offset(y, np.where(counts | linear, offset, -1e3)) * counts
+    squares = design.gram(counts / counts.sum()).diagonal()
+    reach = np.sqrt(np.mean((y - offset) ** 2)) or 1.0 if linear else _REACH
+    sd = np.where(np.isinf(pattern), _FLAT * reach / np.sqrt(squares + (squares == 0)), abs(pattern))
+    for members in unknown:
+        sd[members] *= (np.std(y - offset) or 1.0 if linear else 0.5) / np.sqrt(
+            squares[members] @ sd[members] ** 2
+        )
+    if dispersion and linear:
+        family = _dispersed(family, dispersion, y, null, counts, float(counts.sum()))
+
+    effects, eta, old, gram = np.zeros(len(sd)), null, np.zeros(len(y)), sparse.csr_array((0, 0))
+    for step in range(40):
+        weights = np.exp(family.log_information(eta)) * counts + anchor
+        # The table of weights is dear. While they keep their proportions, it is only rescaled.
+        if (
+            step == 0
+            or np.abs(weights - old * (change := weights.sum() / old.sum())).sum() > 0.1 * weights.sum()
+        ):
+            old, gram, change = weights, design.gram(weights), 1.0
+        information = scaled(gram, sd * np.sqrt(change))
+        score = family.score(y, eta) * counts - anchor * (eta - null)
+        score += weights * (eta - offset - design.times(effects))  # The fit starts from η, not from effects.
+        move = sd * solve(information, sd * design.transposed_times(score) - effects / sd)
+        gap = (offset + design.times(effects + move) - eta) * counts
+        share = 1.0 if linear else min(1.0, 2 / np.abs(gap).max())
+        effects, eta = effects + share * move, eta + share * gap
+        pilot = Pilot(sd.copy(), information, effects / sd, family, eta)
+
+        pulls = _pulls(information)
+        for members in unknown:
+            factor = np.sqrt(np.sum(pilot.mode[members] ** 2) / pulls[members].sum())
+            widest = np.inf if linear else _WIDEST / np.sqrt(squares[members] @ sd[members] ** 2)
+            least = np.sqrt(_LEAST_INFORMATION / information.diagonal()[members].mean())
+            sd[members] *= min(max(np.clip(factor, 0.2, 5), least), widest)
+        if dispersion:
+            left = max(counts.sum() - pulls.sum(), counts.sum() / 20)
+            family = _dispersed(family, dispersion, y, eta, counts, left)
+        drift = np.abs(family.log_information(eta) - pilot.family.log_information(eta)) * counts
+        if (
+            share == 1
+            and weights @ gap**2 < 0.05 * pulls.sum()
+            and max(np.nanmean(drift), *abs(np.log(sd / pilot.sd))) < 0.05
+        ):
+            break
+    return pilot
+
+
+def _pulls(information: sparse.csr_array) -> np.ndarray:
+    """For each effect, the share of its prior variance that the data remove."""
+    if (size := information.shape[0]) <= _EXACT:
+        return np.maximum(1 - np.diag(solve(information, np.eye(size))), 1e-12)
+    return information.diagonal() / (information.diagonal() + 1)
+
+
+def _dispersed(
+    family: Family, name: str, y: np.ndarray, eta: np.ndarray, counts: np.ndarray, freedom: float
+) -> Family:
+    """Scale a parameter so that Σ score · residual, which is Pearson's statistic, meets its expectation."""
+    residual = family.residual(y, eta) * counts
+
+    def at(log_factor: float) -> Family:
+        return replace(family, **{name: getattr(family, name) * np.exp(log_factor)})
+
+    def excess(log_factor: float) -> float:
+        return np.log(at(log_factor).score(y, eta) @ residual / freedom + 1e-300)
+
+    widest = 40.0 if family.link is IDENTITY else 2.0
+    if excess(-widest) * excess(widest) < 0:
+        return at(optimize.brentq(excess, -widest, widest, xtol=0.01))
+    return family if family.link is IDENTITY else at(min(-widest, widest, key=lambda x: abs(excess(x))))

@@ -1,0 +1,195 @@
+"""The change of coordinates, and a variable that carries what it reads.
+
+Whatever the tables hold, the map is affine and triangular by parts, with a positive noise. So it is a
+bijection, and `log_jac_det` is its Jacobian.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.logprob.transforms import Transform
+from pytensor.graph.basic import Apply
+from pytensor.tensor import TensorVariable
+from scipy import sparse
+
+from predcp._backend import Array, private_api
+from predcp._backend.graphs import evaluate, freeze
+from predcp._backend.tree import SymbolicTree
+from predcp._storage import Stored
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional(SymbolicTree):
+    """Standard normals e, of which the data estimate spread · (e along the rotation) with some noise."""
+
+    elements: np.ndarray
+    spread: Array
+    estimate: Array
+    noise: Array
+    rotation: np.ndarray | None
+    slopes: tuple[tuple[int, sparse.csr_array], ...]
+    """How the estimate falls with spread · e of earlier parts of the same variable."""
+
+    def mean(self, earlier: list[TensorVariable]) -> Array:
+        estimate = self.estimate
+        for position, slope in self.slopes:
+            estimate = estimate - times(slope, earlier[position])
+        return self.spread * estimate / (self.noise + self.spread**2)
+
+    def variance(self) -> Array:
+        return self.noise / (self.noise + self.spread**2)
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals(SymbolicTree):
+    """x = mean + lift(sd · e), where each part of e is its conditional mean + its sd · a residual z."""
+
+    mean: Array
+    sd: Array
+    shape: tuple[int, ...]
+    lift: Transform | None
+    parts: tuple[Conditional, ...]
+
+    def from_residuals(self, z: TensorVariable) -> TensorVariable:
+        z, found, effects = pt.specify_shape(z, self.shape).ravel(), [], list[TensorVariable]()
+        for part in self.parts:
+            e = part.mean(effects) + pt.sqrt(part.variance()) * self._of(part, z)
+            found.append(e if part.rotation is None else pt.dot(part.rotation, e))
+            effects.append(part.spread * found[-1])
+        x = self.sd * self._joined(found)
+        return self.mean + (x if self.lift is None else self.lift.backward(x))
+
+    def to_residuals(self, x: TensorVariable) -> TensorVariable:
+        x = pt.specify_shape(
+            x - self.mean if self.lift is None else self.lift.forward(x - self.mean), self.shape
+        )
+        whole, found = (x / self.sd).ravel(), []
+        effects = [part.spread * self._of(part, whole) for part in self.parts]
+        for part in self.parts:
+            e = self._of(part, whole)
+            e = e if part.rotation is None else pt.dot(np.linalg.inv(part.rotation), e)
+            found.append((e - part.mean(effects)) / pt.sqrt(part.variance()))
+        return self._joined(found)
+
+    def log_jacobian(self) -> TensorVariable:
+        total = pt.log(pt.abs(self.sd)).mean() * np.float64(np.prod(self.shape))
+        for part in self.parts:
+            turn = 0.0 if part.rotation is None else np.linalg.slogdet(part.rotation)[1]
+            total += pt.log(part.variance()).sum() / 2 + turn
+        return total
+
+    def _of(self, part: Conditional, whole: TensorVariable) -> TensorVariable:
+        return whole if len(self.parts) == 1 else whole[part.elements]
+
+    def _joined(self, found: list[TensorVariable]) -> TensorVariable:
+        order = np.argsort(np.concatenate([part.elements for part in self.parts]))
+        return (found[0] if len(found) == 1 else pt.concatenate(found)[order]).reshape(self.shape)
+
+
+def times(matrix: sparse.csr_array, x: TensorVariable) -> TensorVariable:
+    """A product with a fixed matrix, in the form that is cheapest, out of ops that every backend has."""
+    (rows, columns), counts = matrix.shape, np.diff(matrix.indptr)
+    if columns == 1:
+        return matrix.toarray()[:, 0] * x[0]
+    if counts.max() <= 1:
+        weights, index = np.zeros(rows), np.zeros(rows, dtype=int)
+        weights[counts > 0], index[counts > 0] = matrix.data, matrix.indices
+        return weights * (x if rows == columns and (index == np.arange(rows)).all() else x[index])
+    if rows * columns <= 4 * matrix.nnz + 1000:
+        return pt.dot(matrix.toarray(), x)
+    return pt.zeros(rows, dtype="float64")[np.repeat(np.arange(rows), counts)].inc(
+        matrix.data * x[matrix.indices]
+    )
+
+
+class Standardised(Stored, Transform):
+    """Its last inputs are whether the shapes are still those of the tables, and the template's symbols.
+
+    Once `pm.set_data` has changed a shape, the variable goes back to coordinates that need no table.
+    """
+
+    name = "standardised"
+
+    def __init__(self, template: Residuals, dtype: str) -> None:
+        self.template, self.dtype, self.ndim_supp = template, dtype, len(template.shape)
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        value = pt.as_tensor(value)
+        lowered = value if self.template.lift is None else self.template.lift.forward(value)
+        if residuals := self.bound(inputs):
+            # The reshape gives it a type that admits the other lengths too.
+            return residuals.to_residuals(value.astype("float64")).reshape(lowered.shape).astype(self.dtype)
+        return lowered
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        if residuals := self.bound(inputs):
+            return residuals.from_residuals(pt.as_tensor(value).astype("float64")).astype(self.dtype)
+        return value if self.template.lift is None else self.template.lift.backward(value)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        residuals = self.bound(inputs)
+        return (residuals.log_jacobian() if residuals else pt.zeros(())).astype(self.dtype)
+
+    def bound(self, inputs: Any) -> Residuals | None:
+        fits, *symbols = inputs[-1 - len(self.template._symbols()) :]
+        return self.template._bind(symbols) if evaluate(freeze(fits)) else None
+
+
+class Carrier(Stored, SymbolicRandomVariable):
+    """A variable as it was, with more inputs. A transform can read nothing but the inputs of its variable."""
+
+    base: Any
+    count: int
+    """How many of the inputs are those of `base`."""
+    before: Transform | None
+    transform: Standardised
+
+    @classmethod
+    def of(
+        cls, x: TensorVariable, before: Transform | None, residuals: Residuals, fits: Array
+    ) -> TensorVariable:
+        node, extra = x.owner, [pt.as_tensor(fits), *residuals._symbols()]
+        inputs = [y.type() for y in (*node.inputs, *extra)]
+        outputs = list(node.op.make_node(*inputs[: len(node.inputs)]).outputs)
+        outputs[x.index] = x.type.filter_variable(outputs[x.index])
+        op = cls(inputs=inputs, outputs=outputs, ndim_supp=node.op.ndim_supp, name=node.op.name)
+        op.base, op.count, op.before, op.position = node.op, len(node.inputs), before, x.index
+        op.transform = Standardised(residuals._template(), x.dtype)
+        op._print_name = private_api.print_names(node.op)
+        return op.make_node(*node.inputs, *extra).outputs[x.index]
+
+    @property
+    def default_output(self) -> int:
+        return self.position
+
+    def base_node(self, inputs: Any) -> Apply:
+        return self.base.make_node(*inputs[: self.count])
+
+    def dist_params(self, node: Apply) -> Any:
+        return self.base.dist_params(self.base_node(node.inputs))
+
+
+@private_api.logp_of.register(Carrier)
+def _logp(op: Carrier, values: list[TensorVariable], *inputs: Any, **kwargs: Any) -> TensorVariable:
+    return private_api.logp_of(op.base, values, *inputs[: op.count], **kwargs)
+
+
+@private_api.logcdf_of.register(Carrier)
+def _log_cdf(op: Carrier, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
+    return private_api.logcdf_of(op.base, value, *inputs[: op.count], **kwargs)
+
+
+@private_api.icdf_of.register(Carrier)
+def _quantile(op: Carrier, value: TensorVariable, *inputs: Any, **kwargs: Any) -> TensorVariable:
+    return private_api.icdf_of(op.base, value, *inputs[: op.count], **kwargs)
+
+
+@private_api.support_point_of.register(Carrier)
+def _start(op: Carrier, rv: TensorVariable, *inputs: Any) -> TensorVariable:
+    """Sampling starts where the residuals are zero, which is near the posterior."""
+    if residuals := op.transform.bound(inputs):
+        return residuals.from_residuals(pt.zeros(residuals.shape, dtype="float64"))
+    return private_api.support_point_of(op.base, rv, *inputs[: op.count])
