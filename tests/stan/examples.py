@@ -42,11 +42,21 @@ def network_data():
     return {"N": 30, "D": 1, "width": 3, "depth": 2, "X": x[:, None], "y": y}
 
 
+def budget_data():
+    rng = np.random.default_rng(0)
+    site, year = np.divmod(np.arange(48), 6)
+    x, trials = rng.normal(0.5, 1, 48), rng.integers(1, 9, 48)
+    eta = -0.5 + rng.normal(0, 0.8, 8)[site] + rng.normal(0, 0.3, 6)[year] + rng.normal(0.5, 0.3, 8)[site] * x
+    data = {"N": 48, "sites": 8, "years": 6, "site": site + 1, "year": year + 1, "x": x, "trials": trials}
+    return data | {"y": rng.binomial(trials, special.expit(eta))}
+
+
 DATA = {
     "horseshoe_logistic": horseshoe_data(),
     "varying_intercepts": intercepts_data(),
     "poisson_mixed": poisson_data(),
     "residual_network": network_data(),
+    "binomial_budget": budget_data(),
 }
 
 
@@ -111,11 +121,36 @@ def network_terms(draw, X, y, D, width, depth, **_):
     )
 
 
+def budget_logpdf(sds, mean_v, total_prior):
+    """The density of the sds under a flat Dirichlet, given a `Prior` for their total sd."""
+    parts = sds**2 * mean_v
+    total = parts.sum()
+    on_total = total_prior.logpdf(np.sqrt(total)) - np.log(2 * np.sqrt(total))
+    on_shares = stats.dirichlet(np.ones(len(sds))).logpdf(parts / total)
+    return on_total + on_shares - (len(sds) - 1) * np.log(total) + np.log(2 * sds * mean_v).sum()
+
+
+def budget_terms(draw, site, year, x, trials, y, **_):
+    sds, by_trial = draw.sds, np.repeat(x, trials)
+    mean_v = np.array([1, 1, np.mean(by_trial**2)])
+    ref = predcp.GLM.from_variance(1, "bernoulli", offset=np.mean(draw.intercept + draw.beta * by_trial))
+    prior = predcp.Prior(ref, on="sd", kappa_prior=predcp.R2(0.5, 3))
+    eta = draw.intercept + draw.beta * x + sds[0] * draw.z_site[site - 1] + sds[1] * draw.z_year[year - 1]
+    return Terms(
+        prior.kappa(np.sqrt(sds**2 @ mean_v)),
+        budget_logpdf(sds, mean_v, prior) + stats.norm(0, [2, 1]).logpdf([draw.intercept, draw.beta]).sum(),
+        stats.binom(trials, special.expit(eta + sds[2] * draw.z_slope[site - 1] * x)).logpmf(y),
+        stats.norm.logpdf(np.r_[draw.z_site, draw.z_year, draw.z_slope]).sum(),
+        np.log(sds).sum(),
+    )
+
+
 BY_DEFINITION = {
     "horseshoe_logistic": horseshoe_terms,
     "varying_intercepts": intercepts_terms,
     "poisson_mixed": poisson_terms,
     "residual_network": network_terms,
+    "binomial_budget": budget_terms,
 }
 
 
@@ -139,8 +174,28 @@ def intercepts_model(J, group, y, **_):
     return model, {name: name for name in ("intercept", "sigma", "sd_group", "z")}
 
 
+def budget_model(sites, years, site, year, x, trials, y, **_):
+    with pm.Model() as model:
+        fixed = pm.Normal("intercept", 0, 2) + pm.Normal("beta") * x
+        refs = {
+            key: predcp.GLM.from_variance(v, "binomial", offset=fixed, trials=trials)
+            for key, v in {"site": 1.0, "year": 1.0, "slope": x**2}.items()
+        }
+        sd = predcp.budget("sds", refs, on="sd", kappa_prior=predcp.R2(0.5, 3), divergence="kl")
+        eta = fixed + sd["site"] * pm.Normal("z_site", shape=sites)[site - 1]
+        eta += sd["year"] * pm.Normal("z_year", shape=years)[year - 1]
+        eta += sd["slope"] * pm.Normal("z_slope", shape=sites)[site - 1] * x
+        pm.Binomial("y", trials, logit_p=eta, observed=y)
+    names = {x.name: x.name for x in model.free_RVs}
+    return model, names | {"sds_kappa": "kappa", "sds_r2": "r2", "sds_shares": "shares"}
+
+
 # Each gives the model, and its variables' names in Stan.
-IN_PYMC = {"horseshoe_logistic": horseshoe_model, "varying_intercepts": intercepts_model}
+IN_PYMC = {
+    "horseshoe_logistic": horseshoe_model,
+    "varying_intercepts": intercepts_model,
+    "binomial_budget": budget_model,
+}
 
 
 def read(fit, data):

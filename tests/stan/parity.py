@@ -29,7 +29,7 @@ def _target(family):
     calls = [("lpdf", "eta0"), ("lpdf", "fixed_eta0"), ("lcdf", "eta0"), ("lccdf", "eta0")]
     return " ".join(
         f"if (what == {i}) "
-        f"target += predcp_{name}_{suffix}(sd | {', '.join(_arguments(family, eta0))}, prior);"
+        f"target += predcp_{name}_{suffix}(total_sd | {', '.join(_arguments(family, eta0))}, prior);"
         for i, (suffix, eta0) in enumerate(calls)
     )
 
@@ -52,6 +52,7 @@ data {{
   int family; int kind; int what; real a; real b;
   int N; int M; int depth; int width;
   vector[M] fixed_eta0; array[N] int trials;
+  int budget; array[3] int sizes;
 }}
 transformed data {{
   vector[3] prior = [1, 2, 3]';
@@ -59,12 +60,17 @@ transformed data {{
 }}
 parameters {{
   real sd; vector[N] given_v; vector[M] given_eta0; vector[N] given_nuisance; vector[depth] layers;
+  vector[sizes[1]] sds; vector[sizes[2]] mean_v; vector[sizes[3]] concentration;
 }}
 transformed parameters {{
   // A parameter has a C++ type of its own, for which every function would be compiled again.
   vector[N] v = given_v; vector[M] eta0 = given_eta0; vector[N] nuisance = given_nuisance;
 }}
 model {{
+  // A budget of 1 is the shares and the family's density of the total, if there is a family. 2 is the total.
+  if (budget == 1) target += predcp_shares_lpdf(sds | mean_v, concentration);
+  real total_sd = budget > 0 ? predcp_total_sd(sds, mean_v) : sd;
+  if (budget == 2) target += total_sd;
   {_by_family(_target)}
   if (depth > 0) target += predcp_resnet_lpdf(layers | v, eta0, width, sd, nuisance[1], prior);
 }}

@@ -49,6 +49,10 @@ def test_varying_intercepts(tmp_path, monkeypatch):
     examples.check_the_manual()
 
 
+def test_binomial_budget(tmp_path):
+    assert_same_posterior("binomial_budget", tmp_path, ["intercept", "beta", "sds", "sds_r2", "sds_shares"])
+
+
 def test_poisson_mixed(tmp_path):
     stan = fit("poisson_mixed", tmp_path, draws=300)
     for name, truth in [("beta", 0.4), ("sd_group", examples.DATA["poisson_mixed"]["true_effects"].std())]:

@@ -9,11 +9,14 @@ import re
 from functools import partial
 from types import SimpleNamespace
 
+import mpmath
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.compile.mode import Mode
 from scipy import stats
@@ -24,6 +27,7 @@ from tests.stan import examples, parity, shared_executable
 
 V, ETA0 = np.array([0.7, 0.0, 2.1, 0.05]), np.array([0.0, 1.0, -3.5, 1.2])
 NUISANCE, TRIALS = np.array([1.0, 2.5, 0.6, 4.0]), np.array([3, 1, 7, 0])
+BUDGET = {"sds": [0.4, 0.05, 1.3], "mean_v": [1.0, 6.5, 0.2], "concentration": [0.5, 1.0, 3.2]}
 PRIORS = [
     ((0.5, 2.0), predcp.R2(0.5, 2)),
     ((0.3, 0.05), predcp.Tail(0.3, 0.05)),
@@ -46,11 +50,16 @@ def program(tmp_path_factory):
 
 
 def inputs(family, kind=0, what=0, **changes):
-    point = {"sd": 0.6, "v": V, "eta0": ETA0, "nuisance": NUISANCE, "layers": []} | changes
+    point = {"sd": 0.6, "v": V, "eta0": ETA0, "nuisance": NUISANCE, "layers": []}
+    point |= dict.fromkeys(BUDGET, ()) | changes
     data = {"kind": kind, "what": what, "width": 50, "trials": TRIALS[: len(point["v"])]}
+    data |= {"budget": int("sds" in changes), "sizes": [len(point[name]) for name in BUDGET]}
     data |= dict(zip("ab", PRIORS[kind][0], strict=True))
     data |= {"N": len(point["v"]), "M": len(point["eta0"]), "depth": len(point["layers"])}
-    data |= {"family": [*parity.FAMILIES, "resnet"].index(family), "fixed_eta0": point["eta0"]} | changes
+    data |= {
+        "family": [*parity.FAMILIES, "resnet", None].index(family),
+        "fixed_eta0": point["eta0"],
+    } | changes
     return point | {f"given_{name}": point[name] for name in ("v", "eta0", "nuisance")}, data
 
 
@@ -137,6 +146,124 @@ def test_the_ends_of_the_support(program, family):
     assert [log_prob(program, family, what=what, sd=0.0)[0] for what in (0, 2, 3)] == [-np.inf, -np.inf, 0]
 
 
+@pytest.mark.parametrize("family", parity.FAMILIES)
+def test_the_truncation_at_zero_that_brms_adds_changes_nothing(program, family):
+    value, _, *gradient = log_prob(program, family, what=3, sd=0.0)  # In brms that zero is a constant.
+    assert value == 0
+    assert not np.any(gradient)
+
+
+def total_sd(sds, mean_v):
+    return mpmath.sqrt(sum(sd**2 * v for sd, v in zip(sds, mean_v, strict=True)))
+
+
+def log_shares_density(sds, mean_v, concentration):
+    """From the density of the variances: p(S) · Dirichlet(φ) · Π mean_v / S^(K − 1), less that of √S."""
+    total = total_sd(sds, mean_v)
+    density = mpmath.gamma(sum(concentration)) / total ** (2 * len(sds) - 2) / (2 * total)
+    for sd, v, a in zip(sds, mean_v, concentration, strict=True):
+        density *= (sd**2 * v / total**2) ** (a - 1) / mpmath.gamma(a) * v * 2 * sd
+    return mpmath.log(density)
+
+
+@mpmath.workdps(60)
+def value_and_elasticities(f, *arguments):
+    """f, and its derivative by the log of each element of each argument."""
+    point = np.vectorize(mpmath.mpf)(arguments)
+    steps = np.eye(point.size).reshape(-1, *point.shape) * mpmath.mpf(10) ** -20
+    slopes = [(f(*point * (1 + step)) - f(*point * (1 - step))) / 2e-20 for step in steps]
+    return np.array([f(*point), *slopes], float)
+
+
+COMPONENT = st.tuples(*(st.floats(-limit, limit).map(lambda x: 10**x) for limit in (250, 30, 3)))
+
+
+@given(st.lists(COMPONENT, min_size=1, max_size=6))
+@example([(0.3, 4.0, 0.5)])
+@example(list(zip(*BUDGET.values(), strict=True)))
+@example([(1e-290, 2.0, 0.5), (1e290, 0.1, 2.0), (1.0, 1.0, 1.0), (3e289, 7.0, 1.0)])
+@example([(1e-290, 2.0, 0.5), (2e-290, 0.1, 2.0)])
+def test_the_total_sd_and_the_shares_have_their_definitions_and_gradients(program, components):
+    arguments = np.transpose(components)
+    point = dict(zip(BUDGET, arguments, strict=True))
+    shares, total = (log_prob(program, None, budget=budget, **point) for budget in (1, 2))
+    shares, total = (np.r_[x[0], x[-arguments.size :] * arguments.ravel()] for x in (shares, total))
+    assert_equal(shares, value_and_elasticities(log_shares_density, *arguments))
+    expected = value_and_elasticities(lambda sds, mean_v, _: total_sd(sds, mean_v), *arguments)
+    np.testing.assert_allclose(total, expected, rtol=0, atol=1e-12 * expected[0])
+
+
+def test_independent_gamma_variances_have_a_gamma_total_and_dirichlet_shares(program):
+    """A check of the Jacobian that does not derive it."""
+    sds, mean_v, a = map(np.array, BUDGET.values())
+    independent = stats.nakagami(a, scale=np.sqrt(a / mean_v)).logpdf(sds).sum()  # The root of a gamma.
+    total = stats.nakagami(a.sum(), scale=np.sqrt(a.sum())).logpdf(np.sqrt(sds**2 @ mean_v))
+    assert_equal(log_prob(program, None, **BUDGET)[0], independent - total)
+
+
+# The Fisher information about the linear predictor, per trial.
+INFORMATION = {
+    "normal": lambda eta0, sigma: pt.ones_like(eta0) / sigma**2,
+    "bernoulli": lambda eta0, _: pt.sigmoid(eta0) * pt.sigmoid(-eta0),
+    "binomial": lambda eta0, _: pt.sigmoid(eta0) * pt.sigmoid(-eta0),
+    "poisson": lambda eta0, _: pt.exp(eta0),
+    "gamma": lambda eta0, alpha: pt.ones_like(eta0) * alpha,
+    "negative_binomial": lambda eta0, alpha: alpha * pt.exp(eta0) / (alpha + pt.exp(eta0)),
+}
+
+
+@pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize("spread", [0, 1.5], ids=["no exposure", "exposure"])
+@pytest.mark.parametrize("divergence", ["kl", "fisher"])
+@pytest.mark.parametrize(("kind", "family"), list(enumerate(INFORMATION)))
+def test_a_budget_has_the_density_and_gradient_that_it_has_in_pymc(program, kind, family, divergence, spread):
+    rng, name = np.random.default_rng(0), parity.FAMILIES[family][2]
+    x, fixed = rng.normal(1, 2, 150), rng.normal(0, spread, 150)
+    trials = rng.integers(0, 5, 150) if name == "trials" else np.ones(150, int)
+    names = "intercept", "beta", "nuisance", "stretch"
+    with pm.Model() as model:
+        intercept, beta, nuisance, stretch = map(pm.Flat, names)
+        given = {name: trials if name == "trials" else nuisance} if name else {}
+        refs = {
+            key: predcp.GLM.from_variance(v, family, offset=fixed + intercept + beta * x, **given)
+            for key, v in {"site": 1.0, "slope": x**2, "some": stretch * (x > 2)}.items()
+        }
+        shares = dict(zip(refs, BUDGET["concentration"], strict=True))
+        predcp.budget("sd", refs, on="sd", kappa_prior=PRIORS[kind][1], shares=shares, divergence=divergence)
+    model = remove_value_transforms(model)
+    variables = [model.rvs_to_values[model[x]] for x in (*names, "sd")]
+    python = value_and_gradient(variables, model.logp())
+
+    intercept, beta, nuisance, stretch, sds = variables
+    x, fixed = np.repeat([x, fixed], trials, axis=1)
+    eta0, ones = fixed + intercept + beta * x.mean(), np.ones(len(x))
+    passed = {
+        "eta0": eta0,
+        "nuisance": INFORMATION[family](eta0, nuisance) if divergence == "fisher" else nuisance * ones,
+        "sds": sds,
+        "mean_v": pt.stack([1, np.mean(x**2), stretch * np.mean(x > 2)]),
+    }
+    joined, slopes = pt.concatenate(list(passed.values())), pt.dvector()
+    chained = pytensor.grad(joined @ slopes, variables, disconnected_inputs="ignore")
+    chain_rule = function([*variables, slopes], chained)
+    in_stan = "fisher" if divergence == "fisher" else "bernoulli" if family == "binomial" else family
+    for sds in ([0.4, 0.05, 1.3], [1e-5, 1e-7, 1e-6], [2.0, 1e-120, 0.7]):
+        point = -1.2, 0.3, 1.7, 0.6, np.array(sds)
+        values = dict(zip(passed, function(variables, list(passed.values()))(*point), strict=True))
+        found = log_prob(program, in_stan, kind, v=ones, trials=ones.astype(int), **BUDGET | values)
+        gradient = chain_rule(*point, found[2 + len(x) : -3])
+        assert_equal(np.hstack([found[0], *gradient]), np.hstack(python(*point)))
+
+
+@pytest.mark.parametrize(
+    ("sds", "total"), [([0, 0, 0], 0), ([2, 0, 0], 2), ([1, np.inf, 1], np.inf), ([0, np.inf, 1], np.inf)]
+)
+def test_the_ends_of_a_budgets_support(program, sds, total):
+    assert log_prob(program, "poisson", **BUDGET | {"sds": sds})[0] == -np.inf
+    assert log_prob(program, None, **BUDGET | {"sds": sds})[0] == -np.inf
+    assert log_prob(program, None, budget=2, **BUDGET | {"sds": sds})[0] == pytest.approx(total)
+
+
 H0 = np.random.default_rng(0).normal(size=(4, 50)) * [[1], [0], [0.3], [2]]
 NETWORK = {"v": (H0**2).sum(axis=1), "eta0": H0.mean(axis=1), "sd": 0.2, "nuisance": np.full(4, 0.7)}
 
@@ -175,6 +302,9 @@ def test_a_deep_network_is_finite_and_its_draws_have_the_prior_on_kappa(program)
     assert_equal(stats.betaprime(0.5, 2, scale=0.5).cdf(fit["drawn_kappa"]), fit["uniforms"])
 
 
+BAD_VECTORS = [[1], [1, 1], [1, 0, 1], [1, np.inf, 1], [1, np.nan, 1]]
+
+
 @pytest.mark.parametrize(
     ("family", "changes", "message"),
     [
@@ -199,6 +329,17 @@ def test_a_deep_network_is_finite_and_its_draws_have_the_prior_on_kappa(program)
         ("poisson", {"kind": 5, "a": 0.0}, "predcp_kappa_half_cauchy: scale"),
         ("poisson", {"kind": -1}, "prior must come from a function"),
         ("resnet", NETWORK | {"layers": [0.1], "eta0": np.full(4, 9.0)}, "predcp_resnet: m must"),
+        *[
+            (None, BUDGET | {"budget": budget, name: bad}, f"predcp: {name} must")
+            for name, bad, budgets in [
+                ("sds", [], [1, 2]),
+                ("sds", [1, -1, 1], [1, 2]),
+                ("sds", [1, np.nan, 1], [1, 2]),
+                *itertools.product(["mean_v"], BAD_VECTORS, [[1, 2]]),
+                *itertools.product(["concentration"], BAD_VECTORS, [[1]]),
+            ]
+            for budget in budgets
+        ],
     ],
 )
 def test_bad_arguments_are_rejected_by_name(program, family, changes, message, caplog):
@@ -241,6 +382,14 @@ def test_an_example_has_the_density_that_it_describes_and_arviz_reads_it(short_f
         joint = expected.lprior + expected.log_lik.sum() + expected.other_priors
         targets.append([draw.lp__, joint + expected.log_jacobian])
     assert_equal_but_for_a_constant(targets)
+
+
+def test_the_budget_example_gives_its_r2_and_shares(short_fits):
+    data = examples.DATA["binomial_budget"]
+    for draw in some_draws(short_fits["binomial_budget"]):
+        parts = draw.sds**2 * [1, 1, np.mean(np.repeat(data["x"], data["trials"]) ** 2)]
+        assert_equal(draw.shares, parts / parts.sum())
+        assert_equal(draw.r2, 1 - 1 / (1 + 2 * draw.kappa))
 
 
 @pytest.mark.parametrize("name", examples.IN_PYMC)
