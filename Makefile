@@ -10,6 +10,7 @@ PLATFORM := $(or $(PLATFORM.$(shell uname -s)-$(shell uname -m)),$(error Needs L
 MANIFEST := $(if $(filter linux-64,$(PLATFORM)),,.pixi/$(PLATFORM)/)pyproject.toml
 RUN := $(PIXI) run --frozen --manifest-path $(MANIFEST)
 INSTALLED := .pixi/installed
+R_INSTALLED := .pixi/r/installed
 
 # Without cached bytecode, every process that the tests start compiles PyMC and its dependencies again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +32,7 @@ UV := .tools/uv/bin/uv
 test: lint docs
 	$(RUN) $(PYTEST) -m "not slow"
 
-test-all: lint docs
+test-all: lint docs $(R_INSTALLED)
 	NUMBA_OPT=3 $(RUN) $(PYTEST)
 
 # The lowest version of each dependency that pyproject.toml allows, with the newest tools that suit them.
@@ -59,6 +60,12 @@ install: $(INSTALLED)
 
 $(INSTALLED): $(MANIFEST) | $(PIXI)
 	$(PIXI) install --manifest-path $<
+	touch $@
+
+$(R_INSTALLED): tests/stan/r.toml | $(PIXI)
+	mkdir -p $(@D)
+	sed 's|"linux-64"|"$(PLATFORM)"|' $< > $(@D)/pixi.toml
+	$(PIXI) install --manifest-path $(@D)/pixi.toml
 	touch $@
 
 .pixi/%/pyproject.toml: pyproject.toml

@@ -82,3 +82,14 @@ def test_pedantic_mode_has_nothing_to_say_about_the_library(tmp_path):
     for path in [tmp_path / "parity.stan", *examples.FOLDER.glob("*.stan")]:
         assert "predcp.stanfunctions" not in stanc(*options, path)
     assert stanc(*options, "--standalone-functions", examples.FOLDER / "predcp.stanfunctions") == ""
+
+
+def test_the_manuals_budget_is_valid_stan(tmp_path):
+    manual = (build.ROOT / "docs/stan.md").read_text(encoding="utf-8")
+    lines = re.search(r"^```stan\n(real total_sd.*?)^```", manual, re.S | re.M)[1]
+    parameters = "vector<lower=0>[3] sds, mean_v, concentration; real eta0;"
+    program = (
+        f"functions {{\n#include predcp.stanfunctions\n}} parameters {{ {parameters} }} model {{ {lines} }}"
+    )
+    (tmp_path / "budget.stan").write_text(program)
+    assert "predcp.stanfunctions" not in stanc("--warn-pedantic", tmp_path / "budget.stan")
