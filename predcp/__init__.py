@@ -5,6 +5,7 @@ from importlib.metadata import version as _version
 from types import ModuleType as _ModuleType
 
 from predcp import _migration, stan  # noqa: F401  Importing _migration lets older pickles open.
+from predcp._audit import audit
 from predcp._bambi.priors import set_bambi_priors
 from predcp._priors.kappa import R2, FromDraws, LogCauchy, Tail
 from predcp._priors.layerwise.prior import LayerwisePrior
@@ -31,6 +32,7 @@ __all__ = [
     "PredCP",
     "Prior",
     "Tail",
+    "audit",
     "auto_prior",
     "budget",
     "horseshoe",

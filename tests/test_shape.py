@@ -27,7 +27,8 @@ from tests.released.test_released import assert_same, pickles
 from tests.replace.test_shapes import G, logp, poisson_logpdf
 
 LAYERS = ["_storage", "_backend", "_families", "_blocks", "_curves", "_reference", "_priors", "_pymc"]
-LAYERS += ["_bambi", "_whole_model", "_migration", "_report", "stan", "nn", "exchangeability", "__init__"]
+LAYERS += ["_bambi", "_whole_model", "_migration", "_report", "_audit"]
+LAYERS += ["stan", "nn", "exchangeability", "__init__"]
 SOURCES = {path.relative_to(ROOT / "predcp"): path for path in (ROOT / "predcp").rglob("*.py")}
 
 

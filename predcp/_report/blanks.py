@@ -10,6 +10,9 @@ def blank_on_failure(what: str, warnings: list[str], advice: str = "") -> Iterat
     try:
         yield
     except Exception as error:
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        if (text := f"{what}, because {reason}. {advice}".strip()) not in warnings:
+        if (text := f"{what}, because {reason_of(error)}. {advice}".strip()) not in warnings:
             warnings.append(text)
+
+
+def reason_of(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -1,6 +1,7 @@
 """Prior against posterior, for each scale."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,6 +26,22 @@ def draw(figure: Figure, scales: list[Scale]) -> Figure:
         fill(left, right)
         left.set_title(title, loc="left", fontweight="bold", parse_math=False)
     return figure
+
+
+def intervals(axes: Axes, at: np.ndarray, ends: np.ndarray, **style: Any) -> None:
+    """A line and a dot for each row of `ends`, which holds a low point, a median and a high point."""
+    low, median, high = ends.T
+    axes.hlines(at, low, high, color=style["color"], linewidth=2, alpha=0.7)
+    axes.plot(median, at, "o", markersize=5, **style)
+
+
+def label_rows(axes: Axes, labels: list[str]) -> None:
+    axes.set_yticks(range(len(labels)), list(map(_short, labels)), parse_math=False)
+    axes.set_ylim(max(len(labels), 1) - 0.5, -0.5)
+
+
+def _short(label: str) -> str:
+    return label if len(label) <= 36 else f"{label[:20]}…{label[-15:]}"
 
 
 def _draw_scale(scale: Scale, left: Axes, right: Axes) -> None:

@@ -65,9 +65,9 @@ class Report(Stored):
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the report as one page that needs no other file and no network."""
-        from predcp._report.page import page
+        from predcp._report.html import page
 
-        Path(path).write_text(page(self._repr_html_()), encoding="utf-8")
+        Path(path).write_text(page("PredCP report", self._repr_html_()), encoding="utf-8")
 
     def _repr_html_(self) -> str:
         from matplotlib.figure import Figure

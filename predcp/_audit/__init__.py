@@ -1,0 +1,5 @@
+"""What a model's priors say about its predictions, before any fit."""
+
+from predcp._audit.audit import audit
+
+__all__ = ["audit"]

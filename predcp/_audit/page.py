@@ -1,0 +1,50 @@
+"""An audit's table, as text and as a page."""
+
+from html import escape
+
+import pandas as pd
+
+from predcp._report import html
+
+_NOTE = (
+    "Brackets hold 90% intervals. κ is how far a component moves the prediction for a typical row, in nats "
+    "per row or trial. Its R² form, 2κ / (1 + 2κ), is the component's variance over that plus the noise's. "
+    "The sd is in the variable's own units, and a total's in those of the predictor."
+)
+
+
+def cells(summary: pd.DataFrame) -> pd.DataFrame:
+    def column(label: str, form: str) -> list[str]:
+        return [html.interval(row, label, form) for _, row in summary.iterrows()]
+
+    table = {"prior": summary["prior"], "sd": column("sd", ".2g"), "κ": column("kappa", ".2g")}
+    table |= {"R² form": column("r2", ".2f")} | ({"": summary["verdict"]} if any(summary["verdict"]) else {})
+    return pd.DataFrame(table, summary.index.rename(None))
+
+
+def notes(summary: pd.DataFrame) -> list[str]:
+    """Which divergence each predictor has, and each distinct note with the rows that it is about."""
+    pairs = summary.loc[summary["divergence"] != "", ["observed", "divergence"]].drop_duplicates()
+    said = [f"κ for {name!r} uses divergence={divergence!r}." for name, divergence in pairs.to_numpy()]
+    has_warning = summary["sd_median"].isna()
+    for note, rows in summary[(summary["note"] != "") & ~has_warning].groupby("note", sort=False):
+        said.append(f"{rows.index[0]}{f' and {len(rows) - 1} more' * (len(rows) > 1)}: {note}")
+    return said
+
+
+def fragment(summary: pd.DataFrame, warnings: list[str]) -> str:
+    from matplotlib.figure import Figure
+
+    from predcp._audit.figure import draw
+
+    if summary.empty:
+        return html.fragment("PredCP audit", warnings, [])
+    parts = [
+        "<h2>What the priors claim</h2>",
+        html.image(
+            draw(Figure(), summary), "The prior's R² form and the size of the effects, for each scale"
+        ),
+        html.table(cells(summary)),
+        *(f'<p class="note">{escape(text)}</p>' for text in (*notes(summary), _NOTE)),
+    ]
+    return html.fragment("PredCP audit", warnings, parts)

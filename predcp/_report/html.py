@@ -1,0 +1,62 @@
+"""The parts of a self-contained HTML page. Whatever text they are given stays text."""
+
+import base64
+import io
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_STYLE = """
+.predcp { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 62em;
+  margin: auto; padding: 1em; overflow-wrap: anywhere }
+.predcp h1 { font-size: 1.5em } .predcp h2 { font-size: 1.15em; margin-top: 1.6em }
+.predcp img { max-width: 100% } .predcp .scroll { overflow-x: auto }
+.predcp table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+.predcp th, .predcp td { text-align: left; padding: .3em 1.4em .3em 0; border-bottom: 1px solid #dde2e8 }
+.predcp tbody th { font-weight: normal; color: #4a5563 }
+.predcp .warning { border-left: 4px solid #c2410c; background: #fff4ec; padding: .5em .8em }
+.predcp .note { color: #4a5563; font-size: .9em }
+"""
+
+
+def page(title: str, body: str) -> str:
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title></head><body>{body}</body></html>
+"""
+
+
+def fragment(title: str, warnings: list[str], parts: list[str]) -> str:
+    """The body of a page. Its styles reach nothing outside it, so a notebook can show it too.
+
+    The classes stop a notebook from reading a name with dollar signs as mathematics.
+    """
+    said = [f'<p class="warning">{escape(warning)}</p>' for warning in warnings] or ["<p>No warnings.</p>"]
+    start = f'<div class="predcp tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>'
+    return "\n".join([start, f"<h1>{title}</h1>", *said, *parts, "</div>"])
+
+
+def image(figure: Any, alt: str) -> str:
+    figure.savefig(png := io.BytesIO(), format="png", dpi=130)
+    return (
+        f'<img alt="{escape(alt)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+    )
+
+
+def table(cells: pd.DataFrame, **options: Any) -> str:
+    return f'<div class="scroll">{cells.to_html(escape=True, border=0, **options)}</div>'
+
+
+def cell(template: str, *values: float) -> str:
+    return "–" if np.isnan(values[0]) else template.format(*values)
+
+
+def interval(row: pd.Series, label: str, form: str = ".3g") -> str:
+    """Numbers below a million are written without an exponent."""
+    ends = [format(row[f"{label}_{part}"], form) for part in ("median", "5%", "95%")]
+    return (
+        "–" if ends[0] == "nan" else "{} [{}, {}]".format(*(f"{float(x):g}" if "e" in x else x for x in ends))
+    )
