@@ -40,6 +40,11 @@ class Scale(Stored):
     prior_value: np.ndarray
     prior_log_kappa: np.ndarray
 
+    @property
+    def subject(self) -> str:
+        """What a warning calls it."""
+        return self.name
+
 
 def group(idata: xr.DataTree, name: str, posterior: xr.Dataset | None = None) -> xr.Dataset:
     """A group of the fit, at the posterior's draws if it is given. It is empty if it lacks them."""
@@ -64,7 +69,7 @@ def flat(posterior: xr.Dataset, variable: str) -> np.ndarray:
 
 
 def conditional_density(variable: TensorVariable, posterior: xr.Dataset) -> Callable[[int], Any]:
-    """The prior of a PredCP variable at each posterior draw of what it is conditional on."""
+    """The prior of a PredCP variable, or of a budget, at each posterior draw of what it is conditional on."""
     template, params = variable.owner.op.template, variable.owner.inputs[2:]
     given = parents(params)
     function, draws = interpreted(given, params), [flat(posterior, x.name) for x in given]

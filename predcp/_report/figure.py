@@ -1,5 +1,6 @@
 """Prior against posterior, for each scale."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,21 +9,34 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from predcp._priors.kappa.r2 import r2_form
 from predcp._priors.plot import log_x_axis
 from predcp._report.depth import LayerScale, above_prior_median, networks, verdict
 from predcp._report.draws import Scale
+from predcp._report.shares import BudgetScale
 
 _COLOURS = {"prior": "C0", "posterior": "C1"}
+_HEIGHT, _MOST_SHARES = 2.6, 40
 
 
 def draw(figure: Figure, scales: list[Scale]) -> Figure:
-    rows = [
-        (scale.name, partial(_draw_scale, scale)) for scale in scales if not isinstance(scale, LayerScale)
-    ]
-    rows += [(name, partial(_draw_network, layers)) for name, layers in networks(scales).items()]
-    figure.set_size_inches(10, 0.3 + 2.6 * len(rows))
+    rows: list[tuple[str, Callable[[Axes, Axes], None], float]] = []
+    for scale in scales:
+        if isinstance(scale, BudgetScale):
+            rows.append((scale.name, partial(_draw_total, scale), _HEIGHT))
+            if (count := len(scale.labels)) > 1:
+                title = f"{scale.name}: shares" + f", the largest {_MOST_SHARES} of {count}" * (
+                    count > _MOST_SHARES
+                )
+                rows.append((title, partial(_draw_shares, scale), 1.2 + 0.27 * min(count, _MOST_SHARES)))
+        elif not isinstance(scale, LayerScale):
+            rows.append((scale.name, partial(_draw_scale, scale), _HEIGHT))
+    rows += [(name, partial(_draw_network, layers), _HEIGHT) for name, layers in networks(scales).items()]
+    heights = np.array([height for *_, height in rows])
+    figure.set_size_inches(10, 0.3 + heights.sum())
     figure.set_layout_engine("constrained")
-    for (title, fill), (left, right) in zip(rows, figure.subplots(len(rows), 2, squeeze=False), strict=True):
+    panels = figure.subplots(len(rows), 2, squeeze=False, height_ratios=heights - 0.9)
+    for (title, fill, _), (left, right) in zip(rows, panels, strict=True):
         fill(left, right)
         left.set_title(title, loc="left", fontweight="bold", parse_math=False)
     return figure
@@ -45,8 +59,36 @@ def _short(label: str) -> str:
 
 
 def _draw_scale(scale: Scale, left: Axes, right: Axes) -> None:
-    _compare(left, scale.prior_log_kappa, scale.log_kappa, "κ (nats per row)")
+    _draw_kappa(scale, left)
     _compare(right, np.log(scale.prior_value), np.log(scale.value), scale.on)
+
+
+def _draw_total(budget: BudgetScale, left: Axes, right: Axes) -> None:
+    _draw_kappa(budget, left)
+    for name, log_kappa in [("prior", budget.prior_log_kappa), ("posterior", budget.log_kappa)]:
+        counts, edges = np.histogram(r2_form(log_kappa), 50, (0, 1))
+        right.stairs(50 * counts / log_kappa.size, edges, fill=True, alpha=0.6, color=_COLOURS[name])
+    right.set(xlim=(0, 1), xlabel="R² form of the total κ", ylabel="density")
+
+
+def _draw_shares(budget: BudgetScale, left: Axes, right: Axes) -> None:
+    shares = np.exp(budget.log_shares)
+    shown = np.sort(np.argsort(-np.median(shares, axis=(0, 1)))[:_MOST_SHARES])
+    for axes, both in [(left, (budget.prior_shares, shares)), (right, (budget.prior_sds, budget.sds))]:
+        for name, shift, draws in zip(_COLOURS, (-0.17, 0.17), both, strict=True):
+            ends = np.quantile(draws.reshape(-1, draws.shape[-1])[:, shown], [0.05, 0.5, 0.95], axis=0)
+            intervals(
+                axes, np.arange(len(shown)) + shift, np.clip(ends.T, 1e-100, 1e100), color=_COLOURS[name]
+            )
+    label_rows(left, [budget.labels[k] for k in shown])
+    left.set(xlim=(0, None), xlabel="share of the total: median and 90% interval")
+    right.set(ylim=left.get_ylim(), yticks=[], xscale="log", xlabel="sd")
+    log_x_axis(right)
+
+
+def _draw_kappa(scale: Scale, left: Axes) -> None:
+    unit = "total κ (nats per row or trial)" if isinstance(scale, BudgetScale) else "κ (nats per row)"
+    _compare(left, scale.prior_log_kappa, scale.log_kappa, unit)
     if np.isfinite(ceiling := np.median(scale.log_ceiling)):
         left.axvline(np.exp(ceiling), color="C3", linestyle="--", linewidth=1, label="ceiling")
     left.set_ylabel("probability per decade")

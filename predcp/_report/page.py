@@ -8,20 +8,26 @@ from predcp._report import html
 from predcp._report.html import cell, interval
 
 _NOTE = (
-    "κ is in nats per row. Brackets hold 90% intervals. A conditional prior is averaged over the posterior "
+    "κ is in nats per row, or per trial for a budget, and its R² form is 2κ / (1 + 2κ). "
+    "Brackets hold 90% intervals. A conditional prior is averaged over the posterior "
     "of what it is given. Sensitivity is that of the posterior of log κ to raising one density to a power; "
     "the prior's is its density on log κ, and values above 0.05 matter. A dash is a figure that could not "
     "be computed, or does not apply."
 )
 
 
-def fragment(summary: pd.DataFrame, layers: pd.DataFrame, warnings: list[str], figure: Figure) -> str:
+def fragment(
+    summary: pd.DataFrame, layers: pd.DataFrame, shares: pd.DataFrame, warnings: list[str], figure: Figure
+) -> str:
+    budgets = set(shares.index.get_level_values("budget"))
+    scales = {name: _scale_cells(row, name in budgets) for name, row in summary.iterrows()}
     parts = [
         "<h2>Prior and posterior</h2>",
         html.image(figure, "The prior and posterior of κ and of each scale"),
         *([] if layers.empty else ["<h2>Layers</h2>", _layers(layers)]),
+        *([] if shares.empty else ["<h2>Shares</h2>", _shares(shares)]),
         "<h2>Scales</h2>",
-        html.table(pd.DataFrame({name: _scale_cells(row) for name, row in summary.iterrows()})),
+        html.table(pd.DataFrame(scales)),
         f'<p class="note">{_NOTE}</p>',
         "<h2>The whole model</h2>",
         html.table(pd.DataFrame({"": _model_cells(summary.iloc[0])}), header=False),
@@ -39,13 +45,34 @@ def _layers(layers: pd.DataFrame) -> str:
     return html.table(table, index=False)
 
 
-def _scale_cells(row: pd.Series) -> dict[str, str]:
+def _shares(shares: pd.DataFrame) -> str:
+    def cells(row: pd.Series) -> dict[str, str]:
+        return {
+            "Share, prior": interval(row, "prior_share", ".2f"),
+            "Share, posterior": interval(row, "share", ".2f"),
+            "sd, posterior": interval(row, "sd", ".2g"),
+            "Simulated κ over assumed": _ratio(row),
+            "R-hat": cell("{:.3f}", row["r_hat"]),
+        }
+
+    table = pd.DataFrame([cells(row) for _, row in shares.iterrows()], shares.index)
+    return html.table(table.reset_index(names=["Budget", "Component"]), index=False)
+
+
+def _ratio(row: pd.Series) -> str:
+    return cell("{:.3g} ± {:.2g}", row["kappa_ratio"], row["kappa_ratio_se"])
+
+
+def _scale_cells(row: pd.Series, is_budget: bool) -> dict[str, str]:
+    has_r2 = "r2_median" in row  # A stored report may lack it.
+    r2 = {"R² form, prior": "prior_r2", "R² form, posterior": "r2"} if has_r2 else {}
     return {
-        "The variable is a": row["on"],
+        "The variable is a": "budget, whose scale is its total sd" if is_budget else row["on"],
         "Prior on κ": row["kappa_prior"],
         "Conditional on": row["given"] or "nothing",
         "κ, prior": interval(row, "prior_kappa"),
         "κ, posterior": interval(row, "kappa"),
+        **{title: interval(row, label, ".2f") for title, label in r2.items()},
         "Scale, prior": interval(row, "prior_scale"),
         "Scale, posterior": interval(row, "scale"),
         "Prior mass below the posterior κ": cell("{:.1%}", row["prior_below"]),
@@ -54,7 +81,7 @@ def _scale_cells(row: pd.Series) -> dict[str, str]:
         "Posterior within 10% of the ceiling": cell("{:.1%}", row["near_ceiling"]),
         "Sensitivity to this prior": cell("{:.3f}", row["prior_sensitivity"]),
         "Sensitivity to the likelihood": cell("{:.3f}", row["likelihood_sensitivity"]),
-        "Simulated κ over assumed κ": cell("{:.3g} ± {:.2g}", row["kappa_ratio"], row["kappa_ratio_se"]),
+        "Simulated κ over assumed κ": _ratio(row),
         "R-hat": cell("{:.3f}", row["r_hat"]),
         "Effective sample size": cell("{:.0f} bulk, {:.0f} tail", row["ess_bulk"], row["ess_tail"]),
     }

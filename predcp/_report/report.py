@@ -14,10 +14,12 @@ from predcp._backend.graphs import parents
 from predcp._bambi import fit as _bambi
 from predcp._priors.layerwise.network import Network
 from predcp._priors.prior import Prior
+from predcp._pymc.budget import BudgetRV
 from predcp._pymc.distribution import PredCPRV
-from predcp._report import depth, matching
+from predcp._pymc.reparameterized import plain
+from predcp._report import depth, matching, shares
 from predcp._report.blanks import blank_on_failure
-from predcp._report.draws import Scale, conditional_density, group, scales_of
+from predcp._report.draws import Scale, conditional_density, element_name, group, scales_of
 from predcp._report.pointwise import log_likelihood
 from predcp._report.simulation import kappa_ratios
 from predcp._storage import Stored
@@ -29,10 +31,23 @@ _NO_LOO = dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo", "pareto_k_max"], np
 
 
 class Report(Stored):
-    """`summary` has a row for each PredCP variable, and `warnings` is a list of sentences."""
+    """`summary` has a row for each PredCP variable and each budget, and `warnings` is a list of sentences."""
 
-    def __init__(self, table: pd.DataFrame, warnings: list[str], scales: list[Scale]) -> None:
-        self.summary, self.warnings, self._scales = table, warnings, scales
+    _shares: pd.DataFrame | None = None  # As in a report that was stored before there were budgets.
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        warnings: list[str],
+        scales: list[Scale],
+        by_share: pd.DataFrame | None = None,
+    ) -> None:
+        self.summary, self.warnings, self._scales, self._shares = table, warnings, scales, by_share
+
+    @property
+    def shares(self) -> pd.DataFrame:
+        """A row for each component of each budget: its share of the total and its sd, prior and posterior."""
+        return shares.table({}) if self._shares is None else self._shares
 
     @property
     def layers(self) -> pd.DataFrame:
@@ -46,16 +61,18 @@ class Report(Stored):
 
     def __repr__(self) -> str:
         table = self.summary.T.map(lambda x: f"{x:.4g}" if isinstance(x, float) else x)
+        others = self.layers, self.shares.filter(regex="^(prior_share_median|share_|sd_median|kappa_ratio$)")
         tables = [
             table.to_string(),
-            *([] if self.layers.empty else [self.layers.to_string(float_format="%.3g")]),
+            *(x.to_string(float_format="%.3g", max_rows=60) for x in others if len(x)),
         ]
         return "\n\n".join([*tables, "\n".join(self.warnings or ["No warnings."])])
 
     def plot(self) -> "Figure":
         """Draw each variable's prior and posterior, on κ and on its own scale, and return the figure.
 
-        A network gets one row of panels for all its layers.
+        A network gets one row of panels for all its layers. A budget gets one for its total, and one for
+        its components.
         """
         import matplotlib.pyplot as plt  # Matplotlib is slow to import.
 
@@ -75,13 +92,13 @@ class Report(Stored):
         from predcp._report.figure import draw
         from predcp._report.page import fragment
 
-        return fragment(self.summary, self.layers, self.warnings, draw(Figure(), self._scales))
+        return fragment(self.summary, self.layers, self.shares, self.warnings, draw(Figure(), self._scales))
 
 
 def report(
     idata: Any, model: Any = None, *, priors: Mapping[str, Prior] | None = None, seed: Any = None
 ) -> Report:
-    """Show what each PredCP prior did to a fit, and check that it is the prior that was meant.
+    """Show what each PredCP prior or budget did to a fit, and check that it is the prior that was meant.
 
     Parameters
     ----------
@@ -108,6 +125,7 @@ def report(
     with np.errstate(all="ignore"):
         if priors is None:
             model, posterior = _as_fitted(idata, model, said)
+            model = plain(model)  # Only the sampler's log density depends on its coordinates.
             scales, ratios = _from_model(model, posterior, rng, warnings)
         else:
             scales, ratios = _from_priors(priors, posterior, rng, warnings), {}
@@ -120,17 +138,31 @@ def report(
                 loo, unreliable = summary.leave_one_out(pointwise)
                 warnings += unreliable
         rows = [summary.describe(scale, total, warnings) for scale in scales]
+        budgets = [scale for scale in scales if isinstance(scale, shares.BudgetScale)]
+        by_share = shares.table(
+            {
+                (budget.name, budget.labels[k]): row | _ratio(ratios, element_name(budget.name, (k,)))
+                for budget in budgets
+                for k, row in enumerate(summary.describe_shares(budget, warnings))
+            }
+        )
+        said += [text for x in budgets for text in summary.share_warnings(x, by_share.loc[x.name])]
+        rows = [row | _ratio(ratios, scale.name) for row, scale in zip(rows, scales, strict=True)]
+        as_r2 = [summary.as_r2(scale) for scale in scales]
 
     table = pd.DataFrame(rows, index=pd.Index([scale.name for scale in scales], name="variable"))
-    table[["kappa_ratio", "kappa_ratio_se"]] = [ratios.get(name, (np.nan, np.nan)) for name in table.index]
     divergences = summary.divergences(group(idata, "sample_stats", posterior))
-    table = table.assign(divergences=divergences, **loo)
+    table = table.assign(divergences=divergences, **loo).join(pd.DataFrame(as_r2, table.index))
     said += [text for scale in scales for text in summary.scale_warnings(scale, table.loc[scale.name])]
     if divergences > 0:
         said.append(
             f"The sampler diverged {divergences} time(s). Raise target_accept, or non-centre the effects."
         )
-    return Report(table, said + warnings, scales)
+    return Report(table, said + warnings, scales, by_share)
+
+
+def _ratio(ratios: dict[str, tuple[float, float]], name: str) -> dict[str, float]:
+    return dict(zip(["kappa_ratio", "kappa_ratio_se"], ratios.get(name, (np.nan, np.nan)), strict=True))
 
 
 def _from_model(
@@ -138,14 +170,17 @@ def _from_model(
 ) -> tuple[list[Scale], dict[str, tuple[float, float]]]:
     scales: list[Scale] = []
     ratios: dict[str, tuple[float, float]] = {}
-    for variable in (x for x in model.free_RVs if isinstance(x.owner.op, PredCPRV)):
+    for variable in (x for x in model.free_RVs if isinstance(x.owner.op, PredCPRV | BudgetRV)):
         name, density = variable.name, conditional_density(variable, posterior)
         given = [x.name for x in parents(variable.owner.inputs[2:])]
         if isinstance(variable.owner.op.template, Network):
             # `resnet` builds the network and its reference together, so there is no slip to simulate.
             scales += depth.layers_of(name, posterior, density, given, rng, warnings)
             continue
-        scales += scales_of(name, posterior, density, given, rng, warnings)
+        if isinstance(variable.owner.op, BudgetRV):
+            scales.append(shares.total_of(name, posterior, density, given, rng, warnings))
+        else:
+            scales += scales_of(name, posterior, density, given, rng, warnings)
         with blank_on_failure(
             f"The κ of {name} could not be simulated", warnings, "Check its reference by hand."
         ):
@@ -190,6 +225,9 @@ def _as_fitted(idata: xr.DataTree, model: Any, warnings: list[str]) -> tuple[pm.
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     if not isinstance(model, pm.Model):
         raise TypeError("model must be the PyMC or Bambi model that was fitted. For a Stan fit, pass priors.")
-    if not any(isinstance(x.owner.op, PredCPRV) for x in model.free_RVs):
-        raise ValueError("model has no PredCP variable. Pass the model that replace_prior returned.")
+    if not any(isinstance(x.owner.op, PredCPRV | BudgetRV) for x in model.free_RVs):
+        raise ValueError(
+            "model has no PredCP variable and no budget. Pass the model that auto_prior or replace_prior "
+            "returned. For other priors, there is predcp.audit."
+        )
     return matching.as_fitted(idata, model, readings, warnings)

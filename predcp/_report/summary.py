@@ -10,8 +10,11 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from predcp._priors.kappa.r2 import r2_form
+from predcp._report import shares
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import Scale, quantiles
+from predcp._report.shares import BudgetScale
 
 _NEAR_CEILING = 0.9
 _SENSITIVE = 0.05
@@ -44,10 +47,28 @@ def describe(scale: Scale, log_likelihood: np.ndarray | None, said: list[str]) -
         row[f"{label}_sensitivity"] = np.nan
         with blank_on_failure(f"The sensitivity to the {label} could not be computed", said):
             row[f"{label}_sensitivity"] = _sensitivity(scale.log_kappa, log_density)
-    return row | {
-        "r_hat": float(az.rhat(scale.value)) if len(scale.value) > 1 else np.nan,
-        "ess_bulk": float(az.ess(scale.value, method="bulk")),
-        "ess_tail": float(az.ess(scale.value, method="tail", prob=(0.05, 0.95))),
+    return row | _convergence(scale.value)
+
+
+def as_r2(scale: Scale) -> dict[str, float]:
+    return quantiles("prior_r2", r2_form(scale.prior_log_kappa)) | quantiles("r2", r2_form(scale.log_kappa))
+
+
+def describe_shares(budget: BudgetScale, said: list[str]) -> Iterator[dict[str, float]]:
+    """The prior that is raised to a power is the Dirichlet, as a density of the shares' log ratios."""
+    log_prior = budget.log_shares @ budget.concentration
+    for k in range(len(budget.labels)):
+        row = shares.describe(budget, k) | _convergence(budget.sds[..., k])
+        with blank_on_failure("The sensitivity to the prior could not be computed", said):
+            row["prior_sensitivity"] = _sensitivity(budget.log_shares[..., k], log_prior)
+        yield row
+
+
+def _convergence(draws: np.ndarray) -> dict[str, float]:
+    return {
+        "r_hat": float(az.rhat(draws)) if len(draws) > 1 else np.nan,
+        "ess_bulk": float(az.ess(draws, method="bulk")),
+        "ess_tail": float(az.ess(draws, method="tail", prob=(0.05, 0.95))),
     }
 
 
@@ -83,14 +104,9 @@ def _pull(scale: Scale) -> tuple[float, float]:
 
 
 def scale_warnings(scale: Scale, row: pd.Series) -> Iterator[str]:
-    name, sensitive = scale.name, row["prior_sensitivity"] > _SENSITIVE
-    ratio, error = row["kappa_ratio"], row["kappa_ratio_se"]
-    if ratio > _MISMATCH + 3 * error or ratio < 1 / _MISMATCH - 3 * error or ratio > 100:
-        yield (
-            f"The model's κ for {name} is {ratio:.3g} times the κ that its prior assumes. "
-            f"Check that the model uses it as its {row['on']} (is a square root missing?), and that the "
-            "reference has the model's design, family and offset."
-        )
+    name, sensitive = scale.subject, row["prior_sensitivity"] > _SENSITIVE
+    if _is_mismatch(row) and not isinstance(scale, BudgetScale):
+        yield _mismatch(name, row, f"its {row['on']}")
     if np.isnan(row["prior_below"]):
         yield f"The prior of {name} could not be checked for conflict, because its kappa_prior has no CDF."
     if sensitive and abs(row["prior_below"] - 0.5) >= 0.5 - _TAIL:
@@ -116,11 +132,54 @@ def scale_warnings(scale: Scale, row: pd.Series) -> Iterator[str]:
             f"The posterior of {name} presses against the ceiling on κ, so the classes may be separable and "
             "the data put no upper bound on the scale. Use a slab, or a kappa_prior with a lighter tail."
         )
+    yield from _sampler_warnings(name, row, len(scale.value))
+
+
+def share_warnings(budget: BudgetScale, rows: pd.DataFrame) -> Iterator[str]:
+    """Of each kind there is one for a budget, about its worst component."""
+
+    def named(found: pd.DataFrame, badness: pd.Series) -> tuple[str, pd.Series]:
+        worst, others = badness.fillna(np.inf)[found.index].idxmax(), len(found) - 1
+        return f"{worst} in {budget.name}" + f" (the worst of {others + 1})" * bool(others), rows.loc[worst]
+
+    if len(found := rows[_is_mismatch(rows)]):
+        badness = abs(np.log(rows["kappa_ratio"]))
+        yield _mismatch(*named(found, badness), "the sd, variance or precision that the budget returns")
+    if len(rows) == 1:  # The total has said the rest.
+        return
+    extreme = abs(rows["prior_below"] - 0.5)
+    if len(found := rows[(rows["prior_sensitivity"] > _SENSITIVE) & (extreme >= 0.5 - _TAIL / len(rows))]):
+        name, row = named(found, extreme)
+        direction = "larger" if row["prior_below"] > 0.5 else "smaller"
+        yield (
+            f"The prior on the shares conflicts with the data, which want a {direction} share for {name}: "
+            f"{row['share_median']:.2g}, where it expects {row['prior_share_median']:.2g}. Refit with a "
+            f"{direction} concentration for it in shares, or with smaller ones for all."
+        )
+    ess = rows[["ess_bulk", "ess_tail"]].min(axis=1, skipna=False)
+    for worst in dict.fromkeys([rows["r_hat"].fillna(0).idxmax(), ess.fillna(0).idxmin()]):
+        yield from _sampler_warnings(f"{worst} in {budget.name}", rows.loc[worst], len(budget.value))
+
+
+def _is_mismatch(rows: Any) -> Any:
+    ratio, error = rows["kappa_ratio"], rows["kappa_ratio_se"]
+    return (ratio > _MISMATCH + 3 * error) | (ratio < 1 / _MISMATCH - 3 * error) | (ratio > 100)
+
+
+def _mismatch(name: str, row: pd.Series, role: str) -> str:
+    return (
+        f"The model's κ for {name} is {row['kappa_ratio']:.3g} times the κ that its prior assumes. "
+        f"Check that the model uses it as {role} (is a square root missing?), and that the "
+        "reference has the model's design, family and offset."
+    )
+
+
+def _sampler_warnings(name: str, row: pd.Series, chains: int) -> Iterator[str]:
     if row["r_hat"] > 1.01:
         yield f"The chains disagree about {name} (R-hat {row['r_hat']:.3f}). Run them for longer."
     if np.isnan(ess := min(row["ess_bulk"], row["ess_tail"])):
         yield f"{name} has too few distinct draws for an effective sample size. Take more draws."
-    elif ess < 100 * len(scale.value):
+    elif ess < 100 * chains:
         yield f"{name} has an effective sample size of only {ess:.0f}. Take more draws."
 
 

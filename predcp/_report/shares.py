@@ -1,0 +1,89 @@
+"""A budget: its total, which is reported as a scale is, and each component's share of that."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import stats
+
+from predcp._backend.progress import track
+from predcp._priors.budget import Budget
+from predcp._report.blanks import blank_on_failure
+from predcp._report.draws import PRIOR_CONDITIONS, PRIOR_DRAWS, Scale, flat, quantiles, scales_of
+
+FIGURES = [
+    *(f"{x}_{part}" for x in ("prior_share", "share", "prior_sd", "sd") for part in ("median", "5%", "95%")),
+    *("prior_below", "prior_sensitivity", "kappa_ratio", "kappa_ratio_se", "r_hat", "ess_bulk", "ess_tail"),
+]
+
+
+@dataclass(frozen=True)
+class BudgetScale(Scale):
+    """The value is the total sd. The other arrays end with an axis for the components."""
+
+    labels: tuple[str, ...]
+    concentration: np.ndarray
+    log_shares: np.ndarray
+    sds: np.ndarray
+    prior_shares: np.ndarray
+    prior_sds: np.ndarray
+
+    @property
+    def subject(self) -> str:
+        return f"{self.name}'s total"
+
+
+def total_of(
+    name: str,
+    posterior: xr.Dataset,
+    budget_at: Callable[[int], Budget],
+    given: Sequence[str],
+    rng: np.random.Generator,
+    warnings: list[str],
+) -> BudgetScale:
+    """`budget_at` gives the joint prior at one posterior draw."""
+    sds, shape = flat(posterior, name).astype(float), (posterior.sizes["chain"], posterior.sizes["draw"])
+    if not (sds > 0).all():
+        raise ValueError(f"The draws of {name!r} are not all positive, so they are not a budget's sds.")
+    budget_at, first = cache(budget_at), budget_at(0)
+    steps = track(range(len(sds)), f"Reading {name}") if given else [0]
+    by_draw = replace(first, sizes=np.array([budget_at(i).sizes for i in steps]))
+    log_total, log_shares = by_draw.log_total_and_shares(np.log(sds))
+    total = xr.Dataset({name: (("chain", "draw"), np.exp(log_total / 2).reshape(shape))})
+    (scale,) = scales_of(name, total, lambda i: replace(budget_at(i).total, on="sd"), given, rng, warnings)
+
+    shares = rng.dirichlet(first.concentration, PRIOR_DRAWS)
+    prior_sds = np.full_like(shares, np.nan)
+    with blank_on_failure(f"The prior of {name} could not be drawn from", warnings):
+        priors = [budget_at(i) for i in rng.choice(len(sds), PRIOR_CONDITIONS)]
+        blocks = zip(priors, np.split(shares, PRIOR_CONDITIONS), strict=True)
+        prior_sds = np.vstack([prior.sds(prior.total.draws(rng.random(len(x))), x) for prior, x in blocks])
+    return BudgetScale(
+        **{field.name: getattr(scale, field.name) for field in fields(Scale)},
+        labels=first.labels,
+        concentration=first.concentration,
+        log_shares=log_shares.reshape(*shape, -1),
+        sds=sds.reshape(*shape, -1),
+        prior_shares=shares,
+        prior_sds=prior_sds,
+    )
+
+
+def describe(budget: BudgetScale, k: int) -> dict[str, float]:
+    """The prior and posterior of one component. Its share's prior is a beta."""
+    share, a = np.exp(budget.log_shares[..., k]), budget.concentration
+    return {
+        **quantiles("prior_share", budget.prior_shares[:, k]),
+        **quantiles("share", share),
+        **quantiles("prior_sd", budget.prior_sds[:, k]),
+        **quantiles("sd", budget.sds[..., k]),
+        "prior_below": stats.beta.cdf(share, a[k], a.sum() - a[k]).mean(),
+    }
+
+
+def table(rows: dict[tuple[str, str], dict[str, float]]) -> pd.DataFrame:
+    index = pd.MultiIndex.from_tuples(list(rows), names=["budget", "component"])
+    return pd.DataFrame(rows.values(), index, FIGURES, dtype=float)
