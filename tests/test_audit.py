@@ -324,7 +324,7 @@ def test_the_seed_decides_and_the_model_is_untouched():
 
 
 def test_names_stay_text(tmp_path):
-    name = '<img src=x onerror="alert(1)">$\\x$|é'
+    name = '<img onerror="f(1)">$\\x$|é'
     result = audit(model_of(sd=lambda _: pm.HalfNormal(name, 100)))
     result.to_html(tmp_path / "audit.html")
     links, text = [], []

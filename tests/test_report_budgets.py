@@ -86,7 +86,7 @@ def test_the_total_and_the_shares_are_those_of_the_definition(tmp_path):
     assert b"_report" not in stored
     assert "share_median" in repr(report)
     report.to_html(tmp_path / "page.html")
-    assert f"<td>{rows.loc['u', 'share_median']:.2f} [" in (tmp_path / "page.html").read_text(
+    assert f"<td>{rows.loc['u', 'share_median']:.3f} [" in (tmp_path / "page.html").read_text(
         encoding="utf-8"
     )
     figure = report.plot()

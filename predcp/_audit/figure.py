@@ -16,7 +16,7 @@ def draw(figure: Figure, summary: pd.DataFrame) -> Figure:
     is_total = summary["prior"] == ""
     shown = is_total | ((summary["verdict"] != "").rank(ascending=False, method="first") <= _MOST_ROWS)
     rows = summary[shown]
-    figure.set_size_inches(10, 1.5 + 0.26 * max(len(rows), 2))
+    figure.set_size_inches(10, 1.6 + 0.26 * max(len(rows), 2))
     figure.set_layout_engine("constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     ends = {x: rows[[f"{x}_5%", f"{x}_median", f"{x}_95%"]].to_numpy() for x in ("r2", "effect")}
@@ -32,11 +32,11 @@ def draw(figure: Figure, summary: pd.DataFrame) -> Figure:
     label_rows(left, list(rows.index))
     for label, bold in zip(left.get_yticklabels(), is_total[shown], strict=True):
         label.set_fontweight("bold" if bold else "normal")
-    left.set(xlim=(-0.02, 1.02), title="Against the noise", xlabel="R² form of κ: median and 90% interval")
+    left.set(xlim=(-0.02, 1.02), title="Against the noise", xlabel="R² form of κ\n(median and 90% interval)")
     right.axvline(1, color="0.3", linestyle=":", linewidth=1)
     right.set_xscale("log")
     log_x_axis(right)
-    right.set(title="Against the data", xlabel="sd of the effects, in spreads of y or on the link's scale")
+    right.set(title="Against the data", xlabel="sd of the effects\n(in spreads of y, or on the link's scale)")
     if not shown.all():
         figure.supxlabel(f"{(~shown).sum()} more rows are in the summary.", fontsize="small")
     return figure

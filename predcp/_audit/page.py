@@ -9,7 +9,8 @@ from predcp._report import html
 _NOTE = (
     "Brackets hold 90% intervals. κ is how far a component moves the prediction for a typical row, in nats "
     "per row or trial. Its R² form, 2κ / (1 + 2κ), is the component's variance over that plus the noise's. "
-    "The sd is in the variable's own units, and a total's in those of the predictor."
+    "The sd is that of the coefficients, even for a prior on a variance or a precision. A total's is that "
+    "of the sum of the components."
 )
 
 
@@ -44,7 +45,7 @@ def fragment(summary: pd.DataFrame, warnings: list[str]) -> str:
         html.image(
             draw(Figure(), summary), "The prior's R² form and the size of the effects, for each scale"
         ),
-        html.table(cells(summary)),
+        html.table(cells(summary), classes="by-name"),
         *(f'<p class="note">{escape(text)}</p>' for text in (*notes(summary), _NOTE)),
     ]
     return html.fragment("PredCP audit", warnings, parts)

@@ -55,7 +55,7 @@ def label_rows(axes: Axes, labels: list[str]) -> None:
 
 
 def _short(label: str) -> str:
-    return label if len(label) <= 36 else f"{label[:20]}…{label[-15:]}"
+    return label if len(label) <= 30 else f"{label[:16]}…{label[-13:]}"
 
 
 def _draw_scale(scale: Scale, left: Axes, right: Axes) -> None:
@@ -81,7 +81,7 @@ def _draw_shares(budget: BudgetScale, left: Axes, right: Axes) -> None:
                 axes, np.arange(len(shown)) + shift, np.clip(ends.T, 1e-100, 1e100), color=_COLOURS[name]
             )
     label_rows(left, [budget.labels[k] for k in shown])
-    left.set(xlim=(0, None), xlabel="share of the total: median and 90% interval")
+    left.set(xlim=(0, None), xlabel="share (median and 90% interval)")
     right.set(ylim=left.get_ylim(), yticks=[], xscale="log", xlabel="sd")
     log_x_axis(right)
 

@@ -16,6 +16,8 @@ _STYLE = """
 .predcp table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
 .predcp th, .predcp td { text-align: left; padding: .3em 1.4em .3em 0; border-bottom: 1px solid #dde2e8 }
 .predcp tbody th { font-weight: normal; color: #4a5563 }
+.predcp .by-name { font-size: .9em } .predcp .by-name td { white-space: nowrap }
+.predcp .by-name tbody th { overflow-wrap: anywhere; min-width: 8em }
 .predcp .warning { border-left: 4px solid #c2410c; background: #fff4ec; padding: .5em .8em }
 .predcp .note { color: #4a5563; font-size: .9em }
 """

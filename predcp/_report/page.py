@@ -1,5 +1,7 @@
 """A report as one self-contained HTML page."""
 
+from html import escape
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -19,13 +21,13 @@ _NOTE = (
 def fragment(
     summary: pd.DataFrame, layers: pd.DataFrame, shares: pd.DataFrame, warnings: list[str], figure: Figure
 ) -> str:
-    budgets = set(shares.index.get_level_values("budget"))
+    budgets = shares.index.unique("budget")
     scales = {name: _scale_cells(row, name in budgets) for name, row in summary.iterrows()}
     parts = [
         "<h2>Prior and posterior</h2>",
         html.image(figure, "The prior and posterior of κ and of each scale"),
         *([] if layers.empty else ["<h2>Layers</h2>", _layers(layers)]),
-        *([] if shares.empty else ["<h2>Shares</h2>", _shares(shares)]),
+        *(_shares(name, shares.loc[name]) for name in budgets),
         "<h2>Scales</h2>",
         html.table(pd.DataFrame(scales)),
         f'<p class="note">{_NOTE}</p>',
@@ -45,18 +47,18 @@ def _layers(layers: pd.DataFrame) -> str:
     return html.table(table, index=False)
 
 
-def _shares(shares: pd.DataFrame) -> str:
+def _shares(name: str, shares: pd.DataFrame) -> str:
     def cells(row: pd.Series) -> dict[str, str]:
         return {
-            "Share, prior": interval(row, "prior_share", ".2f"),
-            "Share, posterior": interval(row, "share", ".2f"),
+            "Share, prior": interval(row, "prior_share", ".3f"),
+            "Share, posterior": interval(row, "share", ".3f"),
             "sd, posterior": interval(row, "sd", ".2g"),
             "Simulated κ over assumed": _ratio(row),
             "R-hat": cell("{:.3f}", row["r_hat"]),
         }
 
-    table = pd.DataFrame([cells(row) for _, row in shares.iterrows()], shares.index)
-    return html.table(table.reset_index(names=["Budget", "Component"]), index=False)
+    table = pd.DataFrame([cells(row) for _, row in shares.iterrows()], list(shares.index))
+    return f"<h2>The shares of {escape(name)}</h2>" + html.table(table, classes="by-name")
 
 
 def _ratio(row: pd.Series) -> str:
