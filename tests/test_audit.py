@@ -243,6 +243,35 @@ def test_a_budget_is_judged_once(prior, way):
     assert sum("far too" in text for text in result.warnings) == 1
 
 
+@pytest.mark.parametrize(("rate", "way"), [(2e-4, "large"), (1e6, "small")])
+def test_a_budget_that_is_absurd_for_the_base_rate_is_given_a_prior_that_is_not(rate, way):
+    with pm.Model() as model:
+        eta = pm.Flat("a") + pm.Normal("e", 0, pm.HalfNormal("s"), shape=6)[G]
+        if rate < 1:
+            pm.Binomial("y", int(5 / rate), logit_p=eta, observed=COUNTS)
+        else:
+            pm.Poisson("y", pt.exp(eta), observed=rate * COUNTS)
+
+    def warnings(kappa):
+        divergence = "fisher" if rate < 1 else "kl"
+        options = {"kappa_prior": predcp.Tail(kappa, 0.1), "divergence": divergence, "reparameterize": False}
+        return audit(predcp.auto_prior(model, **options)).warnings
+
+    text = warnings(0.5)[0]
+    assert f"far too {way}" in text
+    assert warnings(float(re.search(r"Tail\((.*?),", text)[1])) == []
+
+
+def test_a_shape_for_each_row_is_averaged_over_a_sample_of_rows():
+    with pm.Model() as model:
+        eta = pm.Normal("e", 0, pm.HalfNormal("s", 0.01), shape=6)[G]
+        shape = pm.LogNormal("shape", np.log([1, 1.2]), 1e-3)[G % 2]
+        pm.Gamma("y", alpha=shape, beta=shape / pt.exp(eta), observed=np.exp(Y))
+    result = audit(model)
+    assert_quantiles(result, "s", "kappa", stats.chi2(1, scale=1.1e-4 / 2).cdf)
+    assert "a sample of 100 rows" in result.summary.loc["total", "note"]
+
+
 @pytest.mark.parametrize("family", ["normal", "bernoulli"])
 def test_many_sensible_priors_leave_no_room_for_noise(family):
     assert audit(model_of(family, count=6)).warnings == []
@@ -292,6 +321,7 @@ def test_no_scale_and_no_model(tmp_path):
     result.to_html(tmp_path / "page.html")
     plt.close(result.plot())
     assert len(audit(predcp.auto_prior(model_of(count=0), "a")).summary) == 2
+    assert "no observed variable" in audit(pm.Model()).warnings[0]
     with pytest.raises(TypeError, match="model must be a PyMC or a Bambi model, not a dict"):
         predcp.audit({})
 

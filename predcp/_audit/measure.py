@@ -10,10 +10,11 @@ from pytensor.tensor import TensorVariable
 from scipy import special
 
 from predcp._audit.draws import Held, blocks
-from predcp._curves import Curve
+from predcp._curves import Curve, RowSum
 from predcp._priors.density import POWERS
 from predcp._reference.component import Component
 
+_MOST_ROWS = 100
 _LOG_LIMIT = 1400.0
 """Of a variance whose sd has overflowed, or underflowed."""
 
@@ -28,18 +29,32 @@ class Member(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """By draw and element. The variances, of what is added to the predictor, and κ end with the total."""
+    """By draw and element. What is added to the predictor's variance, and κ, end with the total."""
 
     log_sd: np.ndarray
     log_size: np.ndarray
     log_variance: np.ndarray
     log_kappa: np.ndarray
+    log_kappa_at_one: np.ndarray
+    """For an sd of 1."""
 
 
-def curve_of(reference: Component, divergence: str) -> Curve:
-    """A typical row is condensed to a few points already, unless the family's parameters differ by row."""
-    by_row = any(map(np.ndim, reference.family.parameters.values()))
-    return replace(reference, tabulate=by_row).curve(divergence)
+def curve_of(reference: Component, divergence: str, rng: np.random.Generator) -> tuple[Curve, list[str]]:
+    """The curve, and a note if it is approximate.
+
+    A typical row has been condensed to a few points, unless the family's parameters differ by row.
+    """
+    parameters, weights = reference.family.parameters, reference.weights
+    curve = replace(reference, tabulate=any(map(np.ndim, parameters.values()))).curve(divergence)
+    if not (
+        isinstance(curve, RowSum) and any(map(np.ndim, parameters.values())) and len(weights) > _MOST_ROWS
+    ):
+        return curve, []
+    rows = rng.choice(len(weights), _MOST_ROWS, p=weights)
+    offset, *values = (x[rows] if np.ndim(x) else x for x in (reference.offset, *parameters.values()))
+    family = replace(reference.family, **dict(zip(parameters, values, strict=True)))
+    few = replace(reference, family=family, offset=offset, weights=np.ones(_MOST_ROWS))
+    return few.curve(divergence), [f"κ is averaged over a sample of {_MOST_ROWS} rows."]
 
 
 def sample(members: Sequence[Member], curve: Curve, held: Held, rng: np.random.Generator) -> Sample:
@@ -49,6 +64,7 @@ def sample(members: Sequence[Member], curve: Curve, held: Held, rng: np.random.G
         log_sd = powers * np.log(np.hstack(scales))
         each = 2 * log_sd + (log_size := np.log(sizes))
         log_variance = np.column_stack([each, special.logsumexp(each, axis=1)])
-        log_kappa = curve._bind(values).evaluate(np.clip(log_variance, -_LOG_LIMIT, _LOG_LIMIT))[0]
-        parts.append((log_sd, np.broadcast_to(log_size, log_sd.shape), log_variance, log_kappa))
+        at = np.append(np.clip(log_variance, -_LOG_LIMIT, _LOG_LIMIT), 0.0)
+        log_kappa, at_one = np.split(curve._bind(values).evaluate(at)[0], [-1])
+        parts.append((log_sd, log_size, log_variance, log_kappa.reshape(log_variance.shape), at_one))
     return Sample(*map(np.vstack, zip(*parts, strict=True)))

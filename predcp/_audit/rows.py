@@ -26,6 +26,7 @@ from predcp._pymc.budget_table import prior_text
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import moved
 from predcp._pymc.names import element_names
+from predcp._pymc.reader.likelihood import refuse_dims
 from predcp._pymc.reader.survey import Predictor, scale_names, survey
 from predcp._reference.component import Component
 from predcp._reference.design import Design
@@ -61,10 +62,7 @@ class Findings:
             if name not in found.counted:
                 found._add_unread(name, unread[name])
         if not names:
-            found.warnings.append(
-                "The model has no hierarchical scale, so there is nothing to audit. To give coefficients "
-                "one, name them in predcp.auto_prior(model, var_names)."
-            )
+            found.warnings.append(_why_there_is_nothing(model))
         return found
 
     def in_order(self) -> dict[str, dict[str, Any]]:
@@ -88,7 +86,8 @@ class Findings:
 
         budgets = [op.template for x in members if isinstance(op := x.variable.owner.op, BudgetRV)]
         divergence = budgets[0].divergence if budgets else DEFAULTS[reference.family.link][0]
-        drawn = at_data = sample(members, curve := curve_of(reference, divergence), held, self.rng)
+        curve, notes = curve_of(reference, divergence, self.rng)
+        drawn = at_data = sample(members, curve, held, self.rng)
         if matched.keys() & variables([y for x in members for y in (x.size, x.variable)], held):
             at_data = sample(members, curve, matched, self.rng)
 
@@ -97,7 +96,7 @@ class Findings:
             self.warnings.append(verdict.warning)
             for index in verdict.rows:
                 rows[index]["verdict"] = verdict.label
-        notes = [f"With a vague or improper prior, {x.names} had to be held at {x.where}." for x in vague]
+        notes += [f"With a vague or improper prior, {x.names} had to be held at {x.where}." for x in vague]
         rows[-1]["note"] = " ".join([rows[-1]["note"], *notes, *self._coverage(members, observed)]).strip()
         common = {"observed": observed.name, "divergence": divergence}
         labels = [*(label for x in members for label in x.labels), total]
@@ -185,6 +184,20 @@ class Findings:
         note = f"This is the κ that its prior states. It cannot be read from the model, because {reason}."
         rows = [_figures(*x) for x in zip(log_kappa.T, log_sd.T, strict=True)]
         return [row | {"on": template.on, "note": f"{note} {row['note']}".strip()} for row in rows]
+
+
+def _why_there_is_nothing(model: pm.Model) -> str:
+    if not model.observed_RVs:
+        return "The model has no observed variable, so there is nothing to audit. Pass the data as observed."
+    try:
+        for y in model.observed_RVs:
+            refuse_dims(y)
+    except Refusal as reason:
+        return f"There is nothing to audit, because {reason}."
+    return (
+        "The model has no hierarchical scale, so there is nothing to audit. To give coefficients one, name "
+        "them in predcp.auto_prior(model, var_names)."
+    )
 
 
 def _rows(members: list[Member], drawn: Sample, at_data: Sample, observed: Observed) -> list[dict[str, Any]]:

@@ -58,9 +58,11 @@ def _on_units(members: Sequence[Member], at_data: Sample, observed: Observed) ->
                 continue
             first, others = np.argmax(absurd), absurd.sum() - 1
             if isinstance(op, BudgetRV | PredCPRV):
+                kappa = 0.5 if observed.has_units else np.exp(np.median(at_data.log_kappa_at_one))
+                example = f", such as predcp.Tail({_number(kappa, 1)}, 0.1)" * whole
                 remedy = (
-                    f"Give it a kappa_prior on {'smaller' if label == 'too large' else 'larger'} values, "
-                    "and check that its reference is the model's."
+                    f"Give it a kappa_prior on {'smaller' if label == 'too large' else 'larger'} values"
+                    f"{example}, or check that its reference is the model's."
                 )
             else:
                 log_size = np.median(at_data.log_size[:, rows[first]])
