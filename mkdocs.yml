@@ -15,6 +15,7 @@ nav:
       - stan.md
       - networks.md
       - updating.md
+      - audit.md
       - report.md
       - exchangeability.md
   - Results:

@@ -50,6 +50,11 @@ def test_getting_started_and_its_report(run):
     assert report.summary.loc["sd", "scale_median"] == pytest.approx(0.7, abs=0.25)
 
 
+def test_the_audit(run):
+    (warning,) = run("docs/audit.md")["result"].warnings
+    assert warning in " ".join((ROOT / "docs/audit.md").read_text(encoding="utf-8").split())
+
+
 def test_choosing_a_prior(run):
     assert run("docs/choosing-a-prior.md")["prior"].kappa_max == pytest.approx(np.log(2))
 

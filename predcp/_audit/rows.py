@@ -18,7 +18,6 @@ from predcp._audit.measure import Member, Sample, curve_of, sample
 from predcp._audit.observed import Observed, starting_values
 from predcp._audit.reference import conditions
 from predcp._backend.ops import Refusal
-from predcp._priors.budget import DEFAULTS
 from predcp._priors.density import POWERS
 from predcp._priors.kappa.r2 import r2_form
 from predcp._pymc.budget import BudgetRV
@@ -85,7 +84,8 @@ class Findings:
             return
 
         budgets = [op.template for x in members if isinstance(op := x.variable.owner.op, BudgetRV)]
-        divergence = budgets[0].divergence if budgets else DEFAULTS[reference.family.link][0]
+        # Under a ceiling, every large sd would have nearly the same κ.
+        divergence = budgets[0].divergence if budgets else "fisher" if reference.family.bounded else "kl"
         curve, notes = curve_of(reference, divergence, self.rng)
         drawn = at_data = sample(members, curve, held, self.rng)
         if matched.keys() & variables([y for x in members for y in (x.size, x.variable)], held):
