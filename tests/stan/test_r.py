@@ -39,7 +39,7 @@ def run(folder, *parts):
     pixi = [os.environ.get("PIXI_EXE", "pixi"), "run", "--frozen", "--manifest-path", R / "pixi.toml"]
     done = subprocess.run([*pixi, "Rscript", "recipe.R"], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done.stdout + done.stderr
 
 
 def run_and_read(folder, *parts):
@@ -96,7 +96,12 @@ def test_a_budget_is_the_only_prior_on_the_sds(tmp_path, backend):
     eta = rng.normal(0, 0.5, 10)[site] + rng.normal(0, 0.3, 6)[year] + rng.normal(0.2, 0.2, 10)[site] * x
     count = rng.poisson(exposure * np.exp(eta))
     data = pd.DataFrame({"count": count, "x": x, "exposure": exposure, "site": site, "year": year})
-    printed, draws = run_brms(tmp_path, backend, BUDGET, data)
+    grow = """
+        for (more in c(~ . + (1 | zone), ~ . - (1 | year) + (1 + x | year)))
+          try(update(fit, more, cbind(data, zone = 1:3)))
+    """
+    printed, draws = run_brms(tmp_path, backend, BUDGET + grow, data)
+    assert set(re.findall(r"Identifier .(\w+). is already in use", printed)) == {"Z_3_1", "Z_2_2"}
 
     mean_v, names = (
         np.array([1, 1, np.mean(x**2)]),
@@ -133,9 +138,7 @@ def program_for(folder, formula, family="poisson()", name="predcp_poisson_log", 
         options='data2 = list(A = A), backend = "mock", mock_fit = 1, rename = FALSE'
     )
     recipe = BUDGET.splitlines()[3:-1]
-    (folder / "written.stan").write_text(
-        run(folder, data, LOAD, unbuilt, first, *recipe, "cat(stancode(fit))")
-    )
+    run(folder, data, LOAD, unbuilt, first, *recipe, 'cat(stancode(fit), file = "written.stan")')
     return folder / "written.stan"
 
 
