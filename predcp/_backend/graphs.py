@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp
 from pymc.logprob.abstract import MeasurableOp
@@ -13,10 +14,16 @@ from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, toposort, walk
+from pytensor.tensor.basic import Alloc, MakeVector
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 """Runs a graph through NumPy, with nothing to compile."""
+
+_PLAIN = Elemwise, DimShuffle, Alloc, MakeVector, Reshape, Shape, SpecifyShape, Subtensor, AdvancedSubtensor
 
 
 def is_random_variable(variable: Any) -> bool:
@@ -75,10 +82,38 @@ def is_fixed(variable: Variable) -> bool:
     )
 
 
+def reader_of(source: Variable) -> Callable[[Variable], bool]:
+    """A test of whether a graph reads the source, which visits each node only once over all calls."""
+    known = {source: True}
+
+    def reads(x: Variable) -> bool:
+        if x not in known:
+            for node in toposort([x], blockers=known):
+                found = any(known.get(y, False) for y in node.inputs)
+                known.update({y: found or y is source for y in node.outputs})
+        return known.get(x, False)
+
+    return reads
+
+
 def evaluate(variable: Variable) -> Any:
     if isinstance(variable, Constant):
         return variable.data
-    return compile_graph([], variable, mode=INTERPRETED, random_seed=0)()
+    nodes = list(toposort([variable]))
+    if not nodes or not all(map(_is_plain, nodes)):
+        return compile_graph([], variable, mode=INTERPRETED, random_seed=0)()
+    values: dict[Variable, Any] = {}
+    for node in nodes:  # Compiling, even for the interpreter, takes far longer than these do.
+        cell = [None]
+        with np.errstate(all="ignore"):
+            node.op.perform(node, [values[x] if x.owner else x.data for x in node.inputs], [cell])
+        values[node.outputs[0]] = cell[0]
+    return np.array(values[variable])
+
+
+def _is_plain(node: Apply) -> bool:
+    known = isinstance(node.op, _PLAIN) and len(node.outputs) == 1
+    return known and all(x.owner or isinstance(x, Constant) for x in node.inputs)
 
 
 @contextmanager

@@ -3,13 +3,14 @@
 from functools import cache
 
 import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.gradient import grad
 from pytensor.graph.traversal import walk
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import ops
-from predcp._backend.graphs import evaluate, is_fixed, substitute
+from predcp._backend.graphs import evaluate, interpreted, is_fixed, substitute
 from predcp._backend.ops import shape_of
 
 
@@ -39,8 +40,21 @@ def weighted_sum(x: TensorVariable, weights: np.ndarray) -> TensorVariable:
     zeros = {y: pt.constant(np.zeros(shape_of(y))).copy() for y in ends}
     total = pt.sum(weights * substitute(x, zeros.get))
     slopes = grad(total, list(zeros.values()), disconnected_inputs="ignore")
-    products = (pt.sum(evaluate(slope) * y) for slope, y in zip(slopes, ends, strict=True))
-    return sum(products, start=pt.constant(np.float64(evaluate(total))))
+    constant, *slopes = interpreted([], [total, *slopes])()
+    products = (pt.sum(slope * y) for slope, y in zip(slopes, ends, strict=True))
+    return sum(products, start=pt.constant(np.float64(constant)))
+
+
+def finite_logs(x: TensorVariable) -> TensorVariable:
+    """Count a random factor, such as an indicator, as 1 where it is 0: one log of 0 would swamp a mean."""
+
+    def guarded(y: TensorVariable) -> TensorVariable | None:
+        if not ops.is_elemwise(y, ps.Log) or is_fixed(y):
+            return None
+        factor = finite_logs(y.owner.inputs[0])
+        return pt.log(pt.where(pt.eq(factor, 0), 1, factor))
+
+    return substitute(x, guarded)
 
 
 def _linear_inputs(x: TensorVariable) -> list[int]:

@@ -13,6 +13,7 @@ from predcp._backend import Array
 from predcp._families.row_kl import Exponential, RowKL
 
 _LOCATION_WIDTH = 2.0
+_GAUSS_POINTS = 6
 _BLOCK = 1 << 14
 
 
@@ -42,14 +43,30 @@ def condense(shape: RowKL, *rows: Array) -> tuple[Array, Array, Array, Array]:
 
 
 def few_points(weight: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return weights and offsets that give the same curve, to 1e-9, whatever is then added to the offsets."""
-    offset, row = np.unique(offset, return_inverse=True)
-    weight, finite = np.bincount(row, weight), offset > -np.inf
+    """Return positive weights and offsets with the same curve, to 1e-8, whatever is added to the offsets."""
+    offset, row = np.unique(offset[weight > 0], return_inverse=True)
+    weight, finite = np.bincount(row, weight[weight > 0]), offset > -np.inf
     parts, weight, offset = [(weight[~finite], offset[~finite])], weight[finite], offset[finite]
-    for members in _cells(offset / _LOCATION_WIDTH, zeros := np.zeros(len(offset))):
-        parts.append(_to_grid(weight[members], offset[members], zeros[members], (12, 1))[:2])
+    for members in _cells(offset / _LOCATION_WIDTH, np.zeros(len(offset))):
+        parts.append(_gauss_rule(weight[members], offset[members]))
     weight, offset = np.concatenate(parts, axis=1)
     return weight, offset
+
+
+def _gauss_rule(weight: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By Lanczos's method: n points that sum polynomials of degree below 2n as the given ones do."""
+    if len(x) <= _GAUSS_POINTS:
+        return weight, x
+    basis, centred = np.sqrt(weight / weight.sum())[None], x - x[0]
+    while len(basis) < _GAUSS_POINTS:
+        new = centred * basis[-1]
+        for _ in range(2):  # The second pass removes what rounding left.
+            new -= (basis @ new) @ basis
+        if (length := np.linalg.norm(new)) < 1e-10:
+            break
+        basis = np.vstack([basis, new / length])
+    nodes, vectors = np.linalg.eigh((basis * centred) @ basis.T)
+    return weight.sum() * vectors[0] ** 2, x[0] + nodes
 
 
 def _cells(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:

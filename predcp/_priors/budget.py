@@ -57,7 +57,8 @@ class Budget(SymbolicTree):
 
     def log_total_and_shares(self, log_sds: Array) -> tuple[Array, Array]:
         log_parts = 2 * log_sds + xp.log(self.sizes)
-        log_total = xp.logsumexp(log_parts, axis=-1)
+        top = xp.stop_gradient(xp.largest(log_parts, axis=-1))
+        log_total = top + xp.log(xp.total(xp.exp(log_parts - xp.trailing(top)), axis=-1))
         return log_total, log_parts - xp.trailing(log_total)
 
     def log_kappa_and_shares(self, sds: Array) -> tuple[Array, Array]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +14,20 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
 
-from predcp._backend import inputs, xp
-from predcp._backend.graphs import evaluate, freeze, is_fixed
-from predcp._backend.ops import Refusal, at_centre, shape_of
+from predcp._backend import xp
+from predcp._backend.graphs import evaluate, is_fixed
+from predcp._backend.ops import Refusal, at_centre, freeze_with_shapes, shape_of, with_inputs
+from predcp._backend.row_mask import ROW_MASK
+from predcp._blocks.base import dist_params
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.kappa import KappaPrior
 from predcp._pymc.budget import SUFFIXES, BudgetRV, add_sds, add_summaries, from_sd, to_sd
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
+from predcp._pymc.horseshoe import _OFF_CENTRE
 from predcp._pymc.names import element_names, free_variables
-from predcp._pymc.reader.survey import Predictor, placeholder, scale_names, survey
+from predcp._pymc.reader.candidates import is_positive, positive_parents, scale_names
+from predcp._pymc.reader.scale import Reading
+from predcp._pymc.reader.survey import Predictor, placeholder, survey
 from predcp._storage import Stored
 
 
@@ -46,24 +53,31 @@ class Outcome(NamedTuple):
     budgets: dict[str, list[Member]]
     unread: dict[str, str]
     """Why each other scale keeps its prior."""
+    off_centre: tuple[str, ...] = ()
+    """The named coefficients whose columns are far from centred."""
 
 
 def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices: Choices) -> Outcome:
-    refuse_foreign([choices.offset, *(choices.kappa_prior._symbols() if choices.kappa_prior else [])], model)
+    _check(model, choices)
     if var_names is None:
-        names = [name for name in scale_names(model) if not isinstance(model[name].owner.op, BudgetRV)]
+        names, coefficients = scale_names(model), []
     else:
         names = [x.name for x in free_variables(model, var_names)]
-    coefficients = (
-        [] if var_names is None else [name for name in names if _has_fixed_normal_prior(model[name])]
-    )
-    known_as = {f"{name}_sd" if name in coefficients else name: name for name in names}
-    copy, predictors, unread = survey(_with_scales(model, coefficients), known_as)
-    for name, reason in unread.items() if var_names is not None else ():
+        coefficients = [name for name in names if _is_coefficient(model[name], model)]
+    unread = {name: "it is a budget already" for name in names if isinstance(model[name].owner.op, BudgetRV)}
+    known_as = {f"{name}_sd" if name in coefficients else name: name for name in names if name not in unread}
+    copy, predictors, reasons = survey(_with_scales(model, coefficients), known_as)
+    unread |= {known_as[name]: reason for name, reason in reasons.items()}
+    if unread and var_names is not None:
+        name, reason = next(iter(unread.items()))
         raise ValueError(
-            f"Cannot put {known_as[name]!r} in a budget, because {reason}. Leave it out of var_names, or "
-            "state its reference yourself with predcp.budget."
+            f"Cannot put {name!r} in a budget, because {reason}. Leave it out of var_names, or state its "
+            "reference yourself with predcp.budget."
         )
+    for name in reasons:
+        for x in positive_parents(model[name], model) if model[name].ndim else ():
+            if x.name not in names:
+                unread.setdefault(x.name, f"it shapes the prior of {name!r}, which cannot be read")
 
     members = {
         predictor.observed: [Member(known_as[x.scale.name], x.scale.name, x.on) for x in predictor.readings]
@@ -75,10 +89,8 @@ def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices
         group = members[predictor.observed]
         offset = moved(offsets.get(predictor.observed), model, copy)
         prior = _prior(predictor, group, concentration, offset, choices, model, copy)
-        name = _free_name(
-            copy, "budget" if len(predictors) == 1 else f"{copy.name_of(predictor.observed)}_budget"
-        )
-        budgets[name] = group
+        stem = "budget" if len(predictors) == 1 else f"{copy.name_of(predictor.observed)}_budget"
+        budgets[name := _free_name(copy, stem)] = group
         definitions |= _from_vector(add_sds(copy, name, prior), group, copy)
     if set(definitions) & set(ancestors([copy[name] for name in budgets])):
         raise ValueError("offset or kappa_prior depends on a scale in the budget. Give one that does not.")
@@ -87,7 +99,18 @@ def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices
     for name, group in budgets.items():
         add_summaries(result, name, [to_sd(result[x.scale], x.on) for x in group])
         _carry_initial_values(copy, result, name, group)
-    return Outcome(result, budgets, unread)
+    named = {known_as[x.scale.name]: x for predictor in predictors for x in predictor.readings}
+    off_centre = (
+        label for name in coefficients for label in _off_centre(named[name], element_names(model, name))
+    )
+    return Outcome(result, budgets, unread, tuple(off_centre))
+
+
+def _check(model: pm.Model, choices: Choices) -> None:
+    offsets = choices.offset.values() if isinstance(choices.offset, Mapping) else [choices.offset]
+    refuse_foreign([*offsets, *(choices.kappa_prior._symbols() if choices.kappa_prior else [])], model)
+    if ROW_MASK.get() is not None:
+        raise ValueError('auto_prior reads all the rows, so it cannot be rebuilt on some. Use prior="once".')
 
 
 def _prior(
@@ -103,12 +126,11 @@ def _prior(
     sizes = (pt if xp.is_symbolic(*predictor.sizes) else np).concatenate(predictor.sizes)
     if (kappa_prior := choices.kappa_prior) is not None:
         kappa_prior = kappa_prior._bind(moved(x, model, copy) for x in kappa_prior._symbols())
+    by_label = np.array([concentration[name] for name in labels.values()])
     try:
-        reference, by_label = (
-            predictor.reference(offset),
-            np.array([concentration[x] for x in labels.values()]),
+        prior = Budget.of(
+            predictor.reference(offset), sizes, by_label, labels, kappa_prior, choices.divergence
         )
-        prior = Budget.of(reference, sizes, by_label, labels, kappa_prior, choices.divergence)
     except (Refusal, ValueError) as error:
         raise ValueError(f"Cannot give the scales of {predictor.observed!r} a budget: {error}") from error
     if any(reading.reads_own_block(x) for reading in predictor.readings for x in prior.total._symbols()):
@@ -118,8 +140,16 @@ def _prior(
     return prior
 
 
-def _has_fixed_normal_prior(x: TensorVariable) -> bool:
-    return isinstance(x.owner.op, NormalRV) and is_fixed(freeze(x.owner.op.dist_params(x.owner)[1]))
+def _is_coefficient(x: TensorVariable, model: pm.Model) -> bool:
+    """Whether it has a normal prior with a fixed sd."""
+    is_normal = isinstance(x.owner.op, NormalRV) and not is_positive(x, model)
+    return is_normal and is_fixed(dist_params(x)[1])
+
+
+def _off_centre(reading: Reading, labels: list[str]) -> list[str]:
+    X = reduce(add, (term.on_block() for term in reading.terms))
+    mean, mean_square = X.mean(axis=0), X.power(2).mean(axis=0)
+    return [labels[i] for i in np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))]
 
 
 def _with_scales(model: pm.Model, coefficients: list[str]) -> pm.Model:
@@ -131,8 +161,8 @@ def _with_scales(model: pm.Model, coefficients: list[str]) -> pm.Model:
         if f"{name}_sd" in copy.named_vars:
             raise ValueError(f"The sds of {name!r} need the name {name + '_sd'!r}. Rename that variable.")
         x, dims = copy[name], copy.named_vars_to_dims.get(name)
-        sd, (_, size, mean, _) = copy.register_rv(placeholder(x), f"{name}_sd", dims=dims), x.owner.inputs
-        new[x] = Free(x.owner.op(mean, sd, size=size, rng=x.owner.inputs[0]), copy.rvs_to_transforms[x])
+        sd = copy.register_rv(placeholder(x), f"{name}_sd", dims=dims)
+        new[x] = Free(with_inputs(x, [*x.owner.inputs[:-1], sd]), copy.rvs_to_transforms[x])
     return redefined(copy, new)
 
 
@@ -148,9 +178,7 @@ def _offsets(offset: Any, predictors: list[Predictor]) -> dict[str, Any]:
 def _free_name(model: pm.Model, stem: str) -> str:
     names = (f"{stem}{i if i > 1 else ''}" for i in count(1))
     taken = {*model.named_vars, *model.coords}
-    return next(
-        x for x in names if taken.isdisjoint(model.name_for(x + y) for y in (*SUFFIXES, "_component"))
-    )
+    return next(x for x in names if taken.isdisjoint(model.name_for(x + y) for y in SUFFIXES))
 
 
 def _from_vector(sds: TensorVariable, group: list[Member], model: pm.Model) -> dict[TensorVariable, Any]:
@@ -165,13 +193,11 @@ def _from_vector(sds: TensorVariable, group: list[Member], model: pm.Model) -> d
 def _carry_initial_values(old: pm.Model, new: pm.Model, name: str, group: list[Member]) -> None:
     """Numbers that were given for the scales become the start of the vector that is sampled."""
     given = {x: old.rvs_to_initial_values[old[x.scale]] for x in group}
-    given = {
-        x: inputs.array(value, "initval") for x, value in given.items() if not isinstance(value, str | None)
-    }
+    given = {x: pt.as_tensor(value) for x, value in given.items() if not isinstance(value, str | None)}
     if given:
-        parts = [
-            to_sd(given[x] if x in given else evaluate(at_centre(new[x.scale])), x.on)
-            * np.ones(shape_of(old[x.scale]))
-            for x in group
-        ]
-        new.set_initval(new[name], np.concatenate([*map(np.ravel, parts)]))
+        starts = (evaluate(at_centre(freeze_with_shapes(given.get(x, new[x.scale])))) for x in group)
+        sds = (
+            np.broadcast_to(to_sd(1.0 * y, x.on), shape_of(old[x.scale]))
+            for x, y in zip(group, starts, strict=True)
+        )
+        new.set_initval(new[name], np.concatenate([*map(np.ravel, sds)]))

@@ -23,10 +23,11 @@ from predcp._pymc.inverse import Inverse
 from predcp._pymc.names import check_free, register
 from predcp._reference.component import Component, refuse_joint
 from predcp._reference.glm import GLM
-from predcp._reference.typical import per_trial, typical
+from predcp._reference.typical import offset_of, per_trial, typical
 from predcp._storage import Stored
 
-SUFFIXES = "", "_kappa", "_r2", "_shares"
+SUFFIXES = "", "_kappa", "_r2", "_shares", "_component"
+"""What a budget adds to its name, for its variables and for their dimension."""
 
 
 def budget(
@@ -176,22 +177,24 @@ def _common_reference(components: dict[str, Component]) -> Component:
     longest = max(rows, key=rows.__getitem__)
     first = components[longest]
     for key, other in components.items():
-        differs = "family" if type(other.family) is not type(first.family) else None
-        differs = differs or (None if rows[key] in (1, rows[longest]) else "number of rows")
-        for what, values in {} if differs else _parts(first).items():
-            differs = differs or (None if _agree(values, _parts(other)[what]) else what)
+        if type(other.family) is not type(first.family):
+            differs = ["family"]
+        elif rows[key] not in (1, rows[longest]):
+            differs = ["number of rows"]
+        else:
+            differs = [what for what, x in _parts(first).items() if not _agree(x, _parts(other)[what])]
         if differs:
             raise ValueError(
-                f"refs {longest!r} and {key!r} differ in their {differs}. The components of a budget act on "
-                "one predictor, so give them the same family, parameters, weights and offset, with none of "
-                "them in that offset."
+                f"refs {longest!r} and {key!r} differ in their {' and '.join(differs)}. The components of a "
+                "budget act on one predictor, so give them the same family, parameters, weights and offset, "
+                "with none of them in that offset."
             )
     return first
 
 
 def _parts(component: Component) -> dict[str, Any]:
     weights = component.weights / component.weights.mean()
-    return {"offset": component.offset, "weights": weights, **component.family.parameters}
+    return {"offset": offset_of(component), "weights": weights, **component.family.parameters}
 
 
 def _agree(a: Any, b: Any) -> bool:

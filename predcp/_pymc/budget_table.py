@@ -1,8 +1,7 @@
 """Say what `auto_prior` did: each scale's old prior, and the size of its new one."""
 
 import logging
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -17,39 +16,35 @@ from pytensor.tensor.elemwise import DimShuffle
 from rich import get_console
 
 from predcp._backend import inputs
-from predcp._backend.graphs import evaluate, interpreted, is_fixed, is_random_variable
-from predcp._backend.ops import at_centre, is_elemwise, shape_of
-from predcp._priors.budget import Budget
+from predcp._backend.graphs import evaluate, is_fixed
+from predcp._backend.ops import is_elemwise, shape_of
 from predcp._pymc.auto import Outcome
 from predcp._pymc.budget import from_sd
+from predcp._pymc.budget_marginals import marginal_quantiles
 from predcp._reference.component import log
 
-_DRAWS, _CURVES, _TOTALS, _MOST_VALUES = 1000, 25, 200, 2e7
-"""Draws of what a budget is conditional on; how many of them stand for the rest; totals at each of those."""
+_COLUMNS = ["on", "old_prior", "median", "5%", "95%"]
 
 
 def say(outcome: Outcome, old: pm.Model, old_priors: dict[str, str] | None = None) -> pd.DataFrame:
     """Warn of what was left, show the table unless PyMC's log is silenced, and return it."""
+    for message in _warnings(outcome, old):
+        inputs.warn(message)
     model, rows, captions = outcome.model, {}, []
-    for name, reason in outcome.unread.items():
-        inputs.warn(f"{name!r} keeps its prior, because {reason}.")
-    for x in old.free_RVs:
-        if model[x.name] in model.free_RVs and _matters(x, old) and not _matters(model[x.name], model):
-            inputs.warn(f"{x.name!r} only shaped priors that were replaced, so the data no longer inform it.")
-
     for name, group in outcome.budgets.items():
-        prior, (sds, held) = model[name].owner.op.template, _quantiles(model[name])
+        prior, (sds, remark) = model[name].owner.op.template, marginal_quantiles(model[name])
         by_element = [x for x in group for _ in range(int(np.prod(shape_of(model[x.scale]))))]
+        was = {x: (old_priors or {}).get(x.name) or prior_text(old[x.name]) for x in group}
         for label, member, figures in zip(prior.labels, by_element, sds.T, strict=True):
-            low, median, high = np.sort(from_sd(figures, member.on))
-            was = (old_priors or {}).get(member.name) or prior_text(old[member.name])
-            rows[label] = {"on": member.on, "old_prior": was, "median": median, "5%": low, "95%": high}
+            with np.errstate(all="ignore"):
+                low, median, high = np.sort(from_sd(figures, member.on))
+            rows[label] = member.on, was[member], median, low, high
+        scales = "1 scale" if len(prior.labels) == 1 else f"{len(prior.labels)} scales"
         captions.append(
-            f"{name}: {prior.total.prior} on the total κ ({prior.divergence}) of {len(prior.labels)} scale(s)"
-            + (f", described with {', '.join(held)} held at the start of sampling" if held else "")
+            f"{name}: {prior.total.prior} on the total κ ({prior.divergence}) of {scales}{remark}"
         )
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("scale")
-    if log.isEnabledFor(logging.INFO):
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=_COLUMNS).rename_axis("scale")
+    if rows and log.isEnabledFor(logging.INFO):
         _show(table, captions)
     return table
 
@@ -83,38 +78,25 @@ def _show(table: pd.DataFrame, captions: list[str]) -> None:
         log.info("%s", table.rename_axis(None).to_string(float_format=rounded, max_rows=40))
 
 
-def _matters(x: TensorVariable, model: pm.Model) -> bool:
-    return x in ancestors([*model.observed_RVs, *model.potentials])
+def _warnings(outcome: Outcome, old: pm.Model) -> Iterator[str]:
+    for name, reason in outcome.unread.items():
+        yield f"{name!r} keeps its prior, because {reason}."
+    if not outcome.budgets and not outcome.unread:
+        yield (
+            "The model has no hierarchical scale, so its priors are unchanged. To give coefficients a "
+            "budget, name them in var_names."
+        )
+    still = _informed(outcome.model) | {x.name for x in outcome.model.deterministics}
+    for name in sorted(_informed(old) - still):
+        yield f"{name!r} only shaped priors that were replaced, so the data no longer inform it."
+    if off := outcome.off_centre:
+        yield (
+            f"{len(off)} named coefficient(s) have columns far from centred ({', '.join(off[:5])}"
+            f"{', …' if len(off) > 5 else ''}). A column's mean counts towards κ, so its coefficient is "
+            "shrunk harder. Centre them, and leave the intercept out of var_names."
+        )
 
 
-def _quantiles(variable: TensorVariable) -> tuple[np.ndarray, list[str]]:
-    """The 5%, 50% and 95% points of each sd's marginal prior, and what had to be held as it has no draws."""
-    template, params, rng = variable.owner.op.template, variable.owner.inputs[2:], np.random.default_rng(0)
-    given = [x for x in ancestors(params) if is_random_variable(x)]
-    improper = [x for x in given if isinstance(x.owner.op, pm.Flat | pm.HalfFlat)]
-    drawn = [x for x in given if not set(improper) & set(ancestors([x]))]
-    # A variable may have no draws, or give no prior at some. That must not cost the user the model.
-    with suppress(Exception), np.errstate(all="ignore"):
-        draw = interpreted([], [at_centre(x, drawn) for x in params] or [pt.constant(0.0)])
-        values = sum(int(np.prod(shape_of(x))) for x in (*params, *given))
-        count = int(np.clip(_MOST_VALUES / values, _CURVES, _DRAWS)) if params else 1
-        priors = sorted((template._bind(draw()) for _ in range(count)), key=_steepness)
-        strata, a = np.array_split(np.array(priors), min(_CURVES, count)), template.concentration
-        per_stratum, sds = _TOTALS * (1 if params else _CURVES), []
-        for stratum in strata:
-            total = stratum[len(stratum) // 2].total.draws(_spread(per_stratum, rng))
-            sizes = np.array([x.sizes for x in stratum])[rng.integers(len(stratum), size=per_stratum)]
-            shares = rng.dirichlet(a, per_stratum)
-            sds.append(replace(template, sizes=sizes).sds(total, shares))
-        held = [x.name for x in given if x not in drawn and x.name]
-        return np.quantile(np.vstack(sds), [0.05, 0.5, 0.95], axis=0, method="nearest"), held
-    return np.full((3, len(template.labels)), np.nan), []
-
-
-def _steepness(prior: Budget) -> float:
-    """Draws that are alike in this give nearly the same prior."""
-    return float(prior.total.curve.evaluate(np.array(0.0))[0])
-
-
-def _spread(count: int, rng: np.random.Generator) -> np.ndarray:
-    return (np.arange(count) + rng.random()) / count
+def _informed(model: pm.Model) -> set[str]:
+    reached = set(ancestors([*model.observed_RVs, *model.potentials]))
+    return {x.name for x in model.free_RVs if x in reached}

@@ -43,6 +43,9 @@ def redefined(model: pm.Model, new: Mapping[TensorVariable, Free | TensorVariabl
     result = model_from_fgraph(fgraph, mutate_fgraph=True)
     order = parents_first(y for x in model.free_RVs if (y := result[x.name]) in result.free_RVs)
     result.free_RVs.sort(key=order.index)
+    position = {name: i for i, name in enumerate(model.named_vars)}
+    for variables in (result.observed_RVs, result.deterministics, result.potentials, result.data_vars):
+        variables.sort(key=lambda x: position[x.name])
     result.name, result.check_bounds = model.name, model.check_bounds
     for old, start in starts.items():
         if result[old.name] in result.free_RVs:

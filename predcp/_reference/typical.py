@@ -3,9 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pytensor.scalar as ps
 
 from predcp._backend import Array, xp
-from predcp._backend.row_means import fixed_and_random, weighted_sum
+from predcp._backend.graphs import evaluate, is_fixed
+from predcp._backend.ops import is_elemwise
+from predcp._backend.row_means import finite_logs, fixed_and_random, weighted_sum
 from predcp._curves.condense import few_points
 from predcp._families.links import IDENTITY
 from predcp._reference.component import Component
@@ -30,7 +33,8 @@ def typical(component: Component) -> Component:
     if family.link is IDENTITY:
         fixed = 0.0
     elif xp.is_symbolic(fixed):
-        fixed, shift = fixed_and_random(fixed)
+        fixed, shift = fixed_and_random(offset_of(component))
+        shift = finite_logs(shift)
         if shift.ndim:
             shift = xp.total(weights * shift) if xp.is_symbolic(weights) else weighted_sum(shift, weights)
     fixed = _squeezed(fixed)
@@ -40,6 +44,15 @@ def typical(component: Component) -> Component:
         elif not xp.is_symbolic(weights):
             weights, fixed = few_points(weights, fixed)
     return Component(family, Design(np.float64(1)), fixed + shift, weights)
+
+
+def offset_of(component: Component) -> Array:
+    """As it was given, without the switch by which a component sets it to 1 while no row can move."""
+    if xp.is_symbolic(x := component.offset) and is_elemwise(x, ps.Switch):
+        moves, given, otherwise = x.owner.inputs
+        if all(moves.broadcastable) and is_fixed(otherwise) and (evaluate(otherwise) == 1).all():
+            return given
+    return x
 
 
 def _squeezed(values: Array) -> Array:

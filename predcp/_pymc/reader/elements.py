@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
@@ -20,7 +21,7 @@ _MIXED = "several of its elements scale the same coefficient"
 def stand_in(scale: TensorVariable) -> TensorVariable:
     """Something random of the scale's shape, which the reader then keeps apart as a factor."""
     shape = shape_of(scale)
-    return ONE if np.prod(shape) == 1 else pt.random.exponential(size=shape, rng=pt.random.shared_rng(seed=0))
+    return ONE if np.prod(shape) == 1 else pm.Exponential.dist(1, size=shape)
 
 
 def mean_variances(terms: list[Term], pattern: TensorVariable, weights: np.ndarray) -> Array:
@@ -29,8 +30,11 @@ def mean_variances(terms: list[Term], pattern: TensorVariable, weights: np.ndarr
     count, ones = int(np.prod(shape_of(pattern))), pt.constant(np.ones(shape_of(pattern), pattern.dtype))
     means: Array = 0
     bare, can_vanish = np.zeros(count), False
-    for term in terms:
-        columns, element = term.distinct_columns, _element_by_column(term, pattern)
+    elements = [_element_by_column(term, pattern) for term in terms]
+    if count > 1:
+        _check_one_element_each(terms, elements)
+    for term, element in zip(terms, elements, strict=True):
+        columns = term.distinct_columns
         if term.has_local_factors:
             sizes = weights @ term.matrix.power(2)
         else:
@@ -50,6 +54,21 @@ def mean_variances(terms: list[Term], pattern: TensorVariable, weights: np.ndarr
             whose = "its coefficients" if count == 1 else f"the coefficients of its element {known.argmin()}"
             raise Refusal(f"{whose} are multiplied by zero in every row, so it has no effect")
     return xp.where(means > 0, means, bare) if can_vanish else means
+
+
+def _check_one_element_each(terms: list[Term], elements: list[np.ndarray]) -> None:
+    """Loadings and discriminations are positive multipliers of one shared variable, and are no scales."""
+    owners = {term.block: np.full(term.block.size, -1) for term in terms}
+    for term, element in zip(terms, elements, strict=True):
+        used = np.unique(term.matrix.indices[term.matrix.data != 0])
+        owner, at, new = (
+            owners[term.block],
+            term.columns[used, 0],
+            np.broadcast_to(element, len(term.columns))[used],
+        )
+        owner[at] = np.where(owner[at] < 0, new, owner[at])
+        if (owner[at] != new).any():
+            raise Refusal(f"{_MIXED}, as loadings do")
 
 
 def _add_up(values: Array, element: np.ndarray, count: int) -> Array:

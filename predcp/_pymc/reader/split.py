@@ -6,11 +6,10 @@ from functools import cache, reduce
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import ops
-from predcp._backend.graphs import is_random_variable, substitute
+from predcp._backend.graphs import is_random_variable, reader_of, substitute
 from predcp._backend.ops import Refusal, is_elemwise, shape_of, with_inputs
 from predcp._blocks.base import ONE, ZERO, Effects, Noise, definition_of, effects_of
 from predcp._pymc.distribution import PredCPRV
@@ -33,10 +32,11 @@ def split(predictor: TensorVariable, scale: TensorVariable, pattern: TensorVaria
 
     A vector of scales is read as one number times `pattern`, a stand-in of its shape.
     """
+    reads = reader_of(scale)
 
     def mean_if_unscaled(x: TensorVariable) -> TensorVariable | None:
         """A walk's start and steps are no variables of the model, so nothing can be conditional on them."""
-        if is_random_variable(x) and x.name is None and scale not in ancestors([x]):
+        if is_random_variable(x) and x.name is None and not reads(x):
             return pt.broadcast_to(_effects(x).mean, shape_of(x)).astype(x.dtype)
         return None
 
@@ -44,15 +44,15 @@ def split(predictor: TensorVariable, scale: TensorVariable, pattern: TensorVaria
     def parts(x: TensorVariable) -> Parts:
         if x is scale:
             return Parts(None, pattern, 1.0)
-        if scale not in ancestors([x]):
+        if not reads(x):
             return Parts(x)
         if (inner := definition_of(x.owner.op, x)) is not None:
             return parts(substitute(inner, mean_if_unscaled) if is_random_variable(x) else inner)
         if is_random_variable(x):
             mean, sd, block, _ = _effects(x)
-            if scale in ancestors(block.parameters):
+            if any(map(reads, block.parameters)):
                 raise Refusal(f"it sets the correlations of {ops.describe(x)}, and not only its size")
-            if scale not in ancestors([mean, sd]):  # Only its transform reads the scale.
+            if not reads(mean) and not reads(sd):  # Only its transform reads the scale.
                 return _add([Parts(mean), Parts(sd * Noise(block)())])
             centre, spread = parts(mean), parts(sd)
             if spread.unit is None:
