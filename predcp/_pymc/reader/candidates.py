@@ -46,7 +46,7 @@ def positive_parents(x: TensorVariable, model: pm.Model) -> list[TensorVariable]
     return [y for y in parents(x.owner.inputs) if y in model.free_RVs and is_positive(y, model)]
 
 
-def is_positive(x: TensorVariable, model: pm.Model) -> bool:
+def is_positive(x: TensorVariable, model: pm.Model | None = None) -> bool:
     """By its distribution or its transform. A beta or a Dirichlet is taken for a weight, not a scale."""
     truncated = getattr(x.owner.op, "base_rv_op", x.owner.op)
     kinds = *transforms_of(x, model), private_api.transform_of(truncated, x)
@@ -60,9 +60,9 @@ def is_positive(x: TensorVariable, model: pm.Model) -> bool:
     return False
 
 
-def transforms_of(x: TensorVariable, model: pm.Model) -> list[transforms.Transform]:
+def transforms_of(x: TensorVariable, model: pm.Model | None) -> list[transforms.Transform]:
     """The one that the model gives it and its distribution's own, with chains taken apart."""
-    both = model.rvs_to_transforms.get(x), private_api.transform_of(x.owner.op, x)
+    both = model and model.rvs_to_transforms.get(x), private_api.transform_of(x.owner.op, x)
     return [part for chain in both if chain is not None for part in getattr(chain, "transform_list", [chain])]
 
 

@@ -20,7 +20,7 @@ from predcp._reference.component import Component
 from predcp._reference.design import Design
 from predcp._reference.typical import per_trial, typical
 
-__all__ = ["Predictor", "Survey", "placeholder", "scale_names", "survey"]
+__all__ = ["Predictor", "Survey", "is_positive", "placeholder", "scale_names", "survey"]
 
 
 class Predictor(NamedTuple):
