@@ -12,7 +12,7 @@ from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import resolve_shapes
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable, clone
 from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.tensor.basic import Alloc, MakeVector
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -99,16 +99,15 @@ def reader_of(source: Variable) -> Callable[[Variable], bool]:
 def evaluate(variable: Variable) -> Any:
     if isinstance(variable, Constant):
         return variable.data
-    nodes = list(toposort([variable]))
-    if not nodes or not all(map(_is_plain, nodes)):
+    if variable.owner is None or not all(map(_is_plain, toposort([variable]))):
         return compile_graph([], variable, mode=INTERPRETED, random_seed=0)()
-    values: dict[Variable, Any] = {}
-    for node in nodes:  # Compiling, even for the interpreter, takes far longer than these do.
-        cell = [None]
-        with np.errstate(all="ignore"):
-            node.op.perform(node, [values[x] if x.owner else x.data for x in node.inputs], [cell])
-        values[node.outputs[0]] = cell[0]
-    return np.array(values[variable])
+    # Compiling, even for the interpreter, takes far longer than running these few nodes does.
+    (copy,) = clone([], [variable], copy_inputs=False)[1]
+    cells = {x: [getattr(x, "data", None)] for x in ancestors([copy])}
+    with np.errstate(all="ignore"):
+        for node in toposort([copy]):
+            node.op.make_thunk(node, cells, {x: [False] for x in node.outputs}, [], impl="py")()
+    return np.array(cells[copy][0])
 
 
 def _is_plain(node: Apply) -> bool:
