@@ -4,8 +4,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import pymc as pm
-from pymc.model.fgraph import fgraph_from_model, model_deterministic, model_free_rv, model_from_fgraph
+import pytensor.tensor as pt
+from pymc.model.fgraph import (
+    ModelDeterministic,
+    ModelNamed,
+    fgraph_from_model,
+    model_deterministic,
+    model_free_rv,
+    model_from_fgraph,
+)
 from pytensor.graph.basic import Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.tensor import TensorVariable
 
 from predcp._backend.graphs import initial_values_aside, parents, substitute
@@ -40,6 +49,7 @@ def redefined(model: pm.Model, new: Mapping[TensorVariable, Free | TensorVariabl
             replacement = model_deterministic(substitute(definition, memo.get), *labels)
         fgraph.replace(memo[x], replacement, import_missing=True)
 
+    _keep_aliases_apart(fgraph)
     result = model_from_fgraph(fgraph, mutate_fgraph=True)
     order = parents_first(y for x in model.free_RVs if (y := result[x.name]) in result.free_RVs)
     result.free_RVs.sort(key=order.index)
@@ -51,6 +61,15 @@ def redefined(model: pm.Model, new: Mapping[TensorVariable, Free | TensorVariabl
         if result[old.name] in result.free_RVs:
             result.set_initval(result[old.name], moved(start, model, result))
     return result
+
+
+def _keep_aliases_apart(fgraph: FunctionGraph) -> None:
+    """PyMC's copy makes one variable of two that are equal, such as a deterministic of a deterministic."""
+    named = {x for x in fgraph.outputs if isinstance(x.owner.op, ModelDeterministic | ModelNamed)}
+    for node in [x.owner for x in fgraph.outputs if isinstance(x.owner.op, ModelDeterministic)]:
+        if isinstance(x := node.inputs[0], TensorVariable) and x in named:
+            fgraph.change_node_input(node, 0, pt.identity(x))
+        named.add(x)
 
 
 def moved(x: Any, source: pm.Model, target: pm.Model) -> Any:
