@@ -14,12 +14,12 @@ from predcp._backend import Array, inputs, xp
 from predcp._backend.tree import SymbolicTree
 from predcp._families.links import IDENTITY, LOG, LOGIT
 from predcp._priors.density import Density
-from predcp._priors.kappa import R2, Tail
+from predcp._priors.kappa import R2
 from predcp._reference.component import Component
 
 DEFAULTS = {
-    IDENTITY: ("kl", R2(0.5, 0.5)),
-    LOGIT: ("fisher", Tail(0.5, 0.1)),
+    IDENTITY: ("kl", R2(0.5, 0.25)),
+    LOGIT: ("kl", R2(0.5, 5)),
     LOG: ("kl", R2(0.5, 0.5)),
 }
 """The divergence and the prior on κ. docs/results-defaults.md has the evidence."""

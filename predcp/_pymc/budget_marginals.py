@@ -1,5 +1,7 @@
 """The prior of each sd in a budget, averaged over whatever the budget is conditional on."""
 
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -9,12 +11,14 @@ from scipy import special
 
 from predcp._backend.graphs import interpreted, is_random_variable
 from predcp._backend.ops import at_centre, shape_of
+from predcp._curves import RowSum
 from predcp._priors.budget import Budget
 
 _DRAWS, _CURVES, _MOST_VALUES = 1000, 25, 2e7
 """Draws of what a budget is conditional on; how many curves stand for the rest; a bound on memory."""
 _TOTALS = 320
 """For each curve. So many are inverted through a table, whose cost does not grow with the rows."""
+_ROWS = 1000
 _LEVELS = 0.05, 0.5, 0.95
 
 
@@ -39,7 +43,21 @@ def _draws(template: Budget, params: list[TensorVariable], drawn: list[TensorVar
     draw = interpreted([], [at_centre(x, drawn) for x in params] or [pt.constant(0.0)])
     values = sum(int(np.prod(shape_of(x))) for x in (*params, *drawn))
     count = int(np.clip(_MOST_VALUES / values, _CURVES, _DRAWS)) if drawn else 1
-    return [template._bind(draw()) for _ in range(count)]
+    return [_on_few_rows(template._bind(draw())) for _ in range(count)]
+
+
+def _on_few_rows(prior: Budget) -> Budget:
+    """A family's parameter that differs by row keeps all the rows in the curve. A sample stands for them."""
+    curve = prior.total.curve
+    if not isinstance(curve, RowSum) or np.size(curve.weight) <= _ROWS:
+        return prior
+    log_information = curve.log_size + np.minimum(curve.location, 0)  # Near enough to spread the sample.
+    order = np.argsort(np.broadcast_to(log_information, curve.weight.shape))
+    rows = order[np.searchsorted(np.cumsum(curve.weight[order]), (np.arange(_ROWS) + 0.5) / _ROWS)]
+    parts = (x[rows] if np.ndim(x) else x for x in (curve.log_size, curve.location, curve.v))
+    return replace(
+        prior, total=replace(prior.total, curve=RowSum(curve.shape, np.full(_ROWS, 1 / _ROWS), *parts))
+    )
 
 
 def _quantiles(priors: list[Budget]) -> np.ndarray:

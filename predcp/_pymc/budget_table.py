@@ -70,12 +70,13 @@ def _show(table: pd.DataFrame, captions: list[str]) -> None:
         return f"{float(f'{x:.2g}'):g}"
 
     log.info("%s", "\n".join(captions))
+    table = table.rename_axis(None)
     if get_console().is_jupyter:
         from IPython.display import display_html
 
         display_html(table.to_html(float_format=rounded, max_rows=40), raw=True)
     else:
-        log.info("%s", table.rename_axis(None).to_string(float_format=rounded, max_rows=40))
+        log.info("%s", table.to_string(float_format=rounded, max_rows=40))
 
 
 def _warnings(outcome: Outcome, old: pm.Model) -> Iterator[str]:

@@ -2,10 +2,12 @@
 
 import logging
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from scipy import integrate, stats
 
@@ -75,6 +77,15 @@ def test_what_has_no_draws_is_held_and_named(intercept, caplog):
     assert "with a held at the start" in caplog.text
     fixed = tools.with_budget(model_of(counts(lambda: 0))).predcp_summary
     np.testing.assert_allclose(table[list(LEVELS)], fixed[list(LEVELS)], rtol=1e-5)
+
+
+def test_a_sample_of_rows_stands_for_many():
+    def observe(eta, copies):
+        alpha = pm.Gamma("alpha", 1e4, 1e4) * np.tile(EXPOSURE, copies)
+        pm.NegativeBinomial("y", pm.math.exp(pt.tile(eta, copies)), alpha, observed=np.tile(G, copies))
+
+    few, many = (tools.with_budget(model_of(partial(observe, copies=n))).predcp_summary for n in (1, 20))
+    np.testing.assert_allclose(many[list(LEVELS)], few[list(LEVELS)], rtol=0.05)
 
 
 def test_a_notebook_gets_html_in_which_names_stay_text(monkeypatch, caplog):
