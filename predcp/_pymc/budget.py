@@ -53,7 +53,7 @@ def budget(
     on : "sd", "variance" or "precision"
         What the returned variables are.
     kappa_prior, divergence
-        As for `PredCP`, but not `"joint"`, and κ is per trial. The defaults depend on the family.
+        As for `PredCP`, but not `"joint"`, and κ is per trial. The defaults depend on the link.
     shares : a number, or a dict of numbers by key
         The concentrations of the Dirichlet prior on the shares, 1 by default.
 

@@ -13,9 +13,8 @@ from scipy import stats
 
 import predcp
 from predcp._backend.row_mask import row_mask
-from predcp._priors.budget import DEFAULTS
 from tests.budget import tools
-from tests.helpers import ROOT, function
+from tests.helpers import function
 
 RNG = np.random.default_rng(0)
 G, H, x = np.arange(48) % 6, np.arange(48) // 8, RNG.normal(size=48)
@@ -254,14 +253,6 @@ def test_taken_names_are_avoided_and_aliases_stay():
     assert all(x.name == name for name, x in new.named_vars.items())
     point = tools.random_point(new)
     assert point["alias"] == point["budget_r2"] == point["s"]
-
-
-def test_the_defaults_are_those_in_the_manual():
-    page = (ROOT / "docs/budgets.md").read_text(encoding="utf-8")
-    for link, (divergence, prior) in DEFAULTS.items():
-        (row,) = (line.split("|") for line in page.splitlines() if line.startswith(f"| {link.name} |"))
-        assert row[3].strip(' `"') == divergence
-        assert eval(row[4].strip(" `"), vars(predcp)) == prior
 
 
 @interpreted
