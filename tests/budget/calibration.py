@@ -18,7 +18,7 @@ def build(family: str) -> pm.Model:
     with pm.Model() as model:
         eta = pm.Normal("intercept") + pm.Normal("b", 0, 0.5) * x
         for name, group, times in [("site", rows % 6, 1), ("year", rows // 6, 1), ("slope", rows % 6, x)]:
-            eta += (pm.HalfNormal(name) * pm.Normal(f"{name}_z", shape=group.max() + 1))[group] * times
+            eta += (pm.HalfNormal(name) * pm.Normal(f"{name}_z", shape=len(set(group))))[group] * times
         y = pm.Data("seen", np.zeros(48))
         if family == "normal":
             pm.Normal("y", eta, pm.LogNormal("sigma", 0, 0.5), observed=y)
