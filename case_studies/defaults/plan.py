@@ -35,19 +35,20 @@ CANDIDATES = {
     for link, forms in {"identity": _FORMS[:1], "logit": _FORMS, "log": _FORMS}.items()
 }
 FINALISTS = {
-    "identity": ["kl R2(0.5, 0.5)", "kl R2(0.5, 0.25)", "kl R2(0.5, 0.1)", "kl Tail(0.5, 0.5)"],
+    "identity": ["kl R2(0.5, 0.5)", "kl R2(0.5, 0.25)", "kl R2(0.5, 0.1)"],
     "logit": [
         "kl R2(0.5, 0.5)",
         "kl R2(0.5, 5)",
+        "kl R2(0.5, 10)",
         "kl Tail(0.5, 0.01)",
         "kl Tail(0.5, 0.01) fixed",
         "fisher R2(0.5, 3)",
         "fisher Tail(0.5, 0.01)",
         "fisher Tail(0.5, 0.1) fixed",
     ],
-    "log": ["kl R2(0.5, 0.5)", "kl R2(0.5, 0.25)", "kl R2(0.5, 0.5) fixed", "fisher R2(0.5, 0.5)"],
+    "log": ["kl R2(0.5, 0.5)", "kl R2(0.5, 0.25)"],
 }
-"""The released default, the best of the screen, and one of each other form."""
+"""The released default and the best of the screen; for the logit, where forms differ, some of each."""
 
 
 class Budget(NamedTuple):
