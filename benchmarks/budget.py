@@ -73,6 +73,7 @@ def calls(family: str, rows: int) -> None:
         lambda: predcp.auto_prior(model, reparameterize=False),
         lambda: predcp.auto_prior(model),
         lambda: predcp.audit(model, seed=0),
+        rounds=3 if rows < 10**6 else 1,
     )
     print(
         f"{rows:,} rows, {family}: auto_prior {whole:.1f} s ({alone:.1f} s without reparameterize), "
