@@ -20,7 +20,7 @@ from predcp._reference.component import Component
 DEFAULTS = {
     IDENTITY: ("kl", R2(0.5, 0.25)),
     LOGIT: ("kl", R2(0.5, 5)),
-    LOG: ("kl", R2(0.5, 0.5)),
+    LOG: ("kl", R2(0.5, 0.25)),
 }
 """The divergence and the prior on κ. docs/results-defaults.md has the evidence."""
 
