@@ -76,3 +76,9 @@ def test_a_named_scale_that_cannot_be_read_is_refused(name):
     key = next(iter(CASES[name].kept))
     with pytest.raises(ValueError, match=f"Cannot put '{key}' in a budget, because"):
         tools.with_budget(built(CASES[name]), key)
+
+
+def test_naming_one_of_two_scales_of_the_same_effects_settles_it():
+    new = tools.with_budget(built(CASES["a_positive_slope_on_the_effects"]), "s")
+    found = tools.budget_density(new, {"budget": [0.4], "gain": 3.0, "sigma": 2.0})
+    assert found == pytest.approx(tools.log_density([0.4], [9], tools.line(1 / 4)))
