@@ -89,7 +89,7 @@ class _Graphs:
             estimate = estimate - times(matrix, pt.concatenate(values) if len(values) > 1 else values[0])
         within = tuple((m - first, x) for m, x in table.slopes.items() if m >= first)
         return Conditional(
-            self.parts[k][1].elements, self.spreads[k], estimate, noise, table.rotation, within
+            self.parts[k][1].elements, self.spreads[k], estimate, noise, table.rotation, within, table.wide
         )
 
     def _spread(self, k: int) -> Array:

@@ -85,16 +85,22 @@ def linearise(model: pm.Model, y: TensorVariable) -> Linearised:
 
     effects: list[Effect] = []
     spreads: set[TensorVariable] = set()
+    reasons = []
     # Of two variables that multiply each other, the effects are the unconstrained, or else the larger.
     for x in sorted(free, key=lambda x: (forms[x] is None, -np.prod(shape_of(x)))):
-        if x not in spreads:
+        try:
             start = Term.of(x, _Anything(shape_of(x)))
-            if terms := affine_terms(predictor, likelihood.shape, start, definition):
+            if x not in spreads and (terms := affine_terms(predictor, likelihood.shape, start, definition)):
                 effects.append(_effect(x, forms[x], terms))
                 spreads.update(_spread_parents(effects[-1]))
+        except Refusal as reason:  # It may yet cancel, as a negative binomial's α does.
+            reasons.append(reason)
     for effect in effects:
         _check_alone(effect, y, model, spreads)
-    return Linearised(likelihood, _offset(likelihood, effects), _ordered(effects))
+    offset = _offset(likelihood, effects)
+    if offset is None:
+        raise reasons[0] if reasons else Refusal("its predictor is not linear in all of its variables")
+    return Linearised(likelihood, offset, _ordered(effects))
 
 
 def _effect(x: TensorVariable, form: Form | None, terms: list[Term]) -> Effect:
@@ -169,8 +175,8 @@ def _check_alone(effect: Effect, y: TensorVariable, model: pm.Model, spreads: se
             raise Refusal(f"{other.name!r} depends on {x.name!r} too")
 
 
-def _offset(likelihood: Likelihood, effects: list[Effect]) -> np.ndarray:
-    """The predictor with every effect at its prior mean, which must then depend on nothing."""
+def _offset(likelihood: Likelihood, effects: list[Effect]) -> np.ndarray | None:
+    """The predictor with every effect at its prior mean. None if it still depends on something."""
     forms = {effect.variable: effect.form for effect in effects}
 
     def at_mean(x: TensorVariable) -> Any:
@@ -179,8 +185,8 @@ def _offset(likelihood: Likelihood, effects: list[Effect]) -> np.ndarray:
         return pt.broadcast_to(substitute(forms[x].mean, at_mean), shape_of(x)).astype(x.dtype)
 
     first, second = _at_two_points(substitute(likelihood.predictor, at_mean))
-    if not np.allclose(first, second, rtol=1e-6, atol=0) or np.isnan(first).any():
-        raise Refusal("its predictor is not linear in all of its variables")
+    if not np.allclose(first, second, rtol=1e-6, atol=1e-12) or np.isnan(first).any():
+        return None
     return np.broadcast_to(first, likelihood.shape).ravel().astype(float)
 
 

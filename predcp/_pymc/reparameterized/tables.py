@@ -39,6 +39,8 @@ class Table(NamedTuple):
     residual: np.ndarray
     noise: dict[int, np.ndarray]
     """By later part, at the pilot's sds."""
+    wide: np.ndarray | None = None
+    """A direction in which the residuals' sd is not 1, but 1 plus its squared length."""
 
 
 def tables(pilot: Pilot, slots: list[Slot], entries: int) -> list[Table]:
@@ -67,8 +69,8 @@ def _dense(pilot: Pilot, slots: list[Slot], k: int) -> Table:
     unit = 1 / np.sqrt(np.maximum(np.diag(P), 0) + 1)
     posterior, rotation = (P + np.eye(len(own))) * np.outer(unit, unit), None
     if np.linalg.cond(posterior) > 1.5:
-        # If the prior is fixed, any whitening will do, so take the one that parts the two kinds of noise.
-        target = C.T @ G if slots[k].fixed else P
+        # Where a fixed prior is idle any whitening will do, so take one that parts the two kinds of noise.
+        target = C.T @ G - 100 * np.eye(len(own)) if slots[k].fixed else P
         rotation = unit[:, None] * linalg.eigh(target * np.outer(unit, unit), posterior)[1]
         rotation /= np.linalg.norm(rotation, axis=0)
         C, G, P = C @ rotation, G @ rotation, rotation.T @ P @ rotation
@@ -115,11 +117,23 @@ def _elementwise(pilot: Pilot, slots: list[Slot], k: int) -> Table:
 
     slopes = {m: sparse.csr_array(G[slots[m].members].T / information[:, None]) for m in range(k)}
     onward = np.concatenate([own, later])
+    ahead, wide = H[onward][:, onward], None
+    if G[onward].nnz > len(own) + len(nested):
+        wide = _widest(ahead, np.sqrt(total / (1 + total)))
     for m in (m for m in range(k) if slots[m].fixed and len(later) > len(nested)):
         # Crossed effects take up their share of a shift that all rows have.
-        shift = solve(H[onward][:, onward], H[onward][:, slots[m].members].toarray())
+        shift = solve(ahead, H[onward][:, slots[m].members].toarray())
         slopes[m] = sparse.csr_array(shift[: len(own)] * (1 + total[:, None]))
-    return Table(None, pilot.mode[own] * (1 + total), slopes, residual, noise)
+    return Table(None, pilot.mode[own] * (1 + total), slopes, residual, noise, wide)
+
+
+def _widest(information: sparse.csr_array, sd: np.ndarray) -> np.ndarray | None:
+    """By power iteration. Crossed blocks can trade their means, which no table by element knows."""
+    direction, variance = sd / np.linalg.norm(sd), 1.0
+    for _ in range(3):
+        image = solve(information, np.pad(direction / sd, (0, information.shape[0] - len(sd))))[: len(sd)] / sd
+        direction, variance = image / np.linalg.norm(image), direction @ image
+    return direction * np.sqrt(np.sqrt(variance) - 1) if variance > 1.5 else None
 
 
 def _members(slots: list[Slot]) -> np.ndarray:

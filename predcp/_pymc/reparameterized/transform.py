@@ -32,6 +32,18 @@ class Conditional(SymbolicTree):
     rotation: np.ndarray | None
     slopes: tuple[tuple[int, sparse.csr_array], ...]
     """How the estimate falls with spread · e of earlier parts of the same variable."""
+    wide: np.ndarray | None
+    """A direction in which the residuals are stretched, by 1 plus its squared length."""
+
+    def stretched(self, z: TensorVariable, inverse: bool = False) -> TensorVariable:
+        if self.wide is None:
+            return z
+        return z + self.wide * (pt.sum(self.wide * z) * (-1 / (1 + self.wide @ self.wide) if inverse else 1))
+
+    def log_jacobian(self) -> TensorVariable:
+        turn = 0.0 if self.rotation is None else np.linalg.slogdet(self.rotation)[1]
+        stretch = 0.0 if self.wide is None else np.log1p(self.wide @ self.wide)
+        return pt.log(self.variance()).sum() / 2 + np.float64(turn + stretch)
 
     def mean(self, earlier: list[TensorVariable]) -> Array:
         estimate = self.estimate
@@ -56,7 +68,7 @@ class Residuals(SymbolicTree):
     def from_residuals(self, z: TensorVariable) -> TensorVariable:
         z, found, effects = pt.specify_shape(z, self.shape).ravel(), [], list[TensorVariable]()
         for part in self.parts:
-            e = part.mean(effects) + pt.sqrt(part.variance()) * self._of(part, z)
+            e = part.mean(effects) + pt.sqrt(part.variance()) * part.stretched(self._of(part, z))
             found.append(e if part.rotation is None else pt.dot(part.rotation, e))
             effects.append(part.spread * found[-1])
         x = self.sd * self._joined(found)
@@ -71,15 +83,12 @@ class Residuals(SymbolicTree):
         for part in self.parts:
             e = self._of(part, whole)
             e = e if part.rotation is None else pt.dot(np.linalg.inv(part.rotation), e)
-            found.append((e - part.mean(effects)) / pt.sqrt(part.variance()))
+            found.append(part.stretched((e - part.mean(effects)) / pt.sqrt(part.variance()), inverse=True))
         return self._joined(found)
 
     def log_jacobian(self) -> TensorVariable:
-        total = pt.log(pt.abs(self.sd)).mean() * np.float64(np.prod(self.shape))
-        for part in self.parts:
-            turn = 0.0 if part.rotation is None else np.linalg.slogdet(part.rotation)[1]
-            total += pt.log(part.variance()).sum() / 2 + turn
-        return total
+        of_sd = pt.log(pt.abs(self.sd)).mean() * np.float64(np.prod(self.shape))
+        return sum((part.log_jacobian() for part in self.parts), start=of_sd)
 
     def _of(self, part: Conditional, whole: TensorVariable) -> TensorVariable:
         return whole if len(self.parts) == 1 else whole[part.elements]
@@ -120,14 +129,16 @@ class Standardised(Stored, Transform):
         value = pt.as_tensor(value)
         lowered = value if self.template.lift is None else self.template.lift.forward(value)
         if residuals := self.bound(inputs):
-            # The reshape gives it a type that admits the other lengths too.
-            return residuals.to_residuals(value.astype("float64")).reshape(lowered.shape).astype(self.dtype)
-        return lowered
+            z = residuals.to_residuals(value.astype("float64")).astype(self.dtype)
+            # This type of value admits the other lengths too.
+            return lowered[: z.type.shape[0]].set(z) if z.ndim else z
+        return lowered.copy()
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         if residuals := self.bound(inputs):
             return residuals.from_residuals(pt.as_tensor(value).astype("float64")).astype(self.dtype)
-        return value if self.template.lift is None else self.template.lift.backward(value)
+        # A copy, because PyMC gives what is returned the variable's name.
+        return value.copy() if self.template.lift is None else self.template.lift.backward(value)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         residuals = self.bound(inputs)

@@ -1,0 +1,225 @@
+"""The map is a bijection, the density changes by its Jacobian, and the new coordinates are round."""
+
+import logging
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize, special
+
+import predcp
+from predcp._pymc.reparameterized import tables
+from tests import oracle
+from tests.helpers import AS_BUILT, function
+from tests.reparameterize.shapes import (
+    CROSSED,
+    EXACT,
+    SHAPES,
+    TIME,
+    G,
+    N,
+    Y,
+    at_scales,
+    centred,
+    curvature,
+    flat_gradient,
+    intercept,
+    non_centred,
+    normal_model,
+    point,
+    simulated,
+)
+
+pytestmark = pytest.mark.usefixtures("interpreted")
+
+
+def moved(model):
+    return {x.name.removesuffix("_standardised__") for x in model.value_vars if "standardised" in x.name}
+
+
+def as_sampled(model, variables, like):
+    """The coordinates that `model` has for these values of its free variables."""
+    graphs = []
+    for x in model.free_RVs:
+        transform = model.rvs_to_transforms[x]
+        graphs.append(x if transform is None else transform.forward(x, *x.owner.inputs))
+    values = dict(zip((x.name for x in like.free_RVs), variables, strict=True))
+    values |= {x.name: model.rvs_to_values[x] for x in model.observed_RVs}
+    return pm.logprob.utils.replace_rvs_by_values(graphs, rvs_to_values={x: values[x.name] for x in model.basic_RVs})
+
+
+def assert_same_posterior(old, new, seeds=(0,)):
+    variables = new.replace_rvs_by_values(new.free_RVs)
+    olds, again = as_sampled(old, variables, new), as_sampled(new, variables, new)
+    evaluate = function(new.value_vars, [new.logp(), *olds, *again], AS_BUILT)
+    old_logp = function(old.value_vars, old.logp(), AS_BUILT)
+    direction = pt.dvector()
+    joined = pt.concatenate([x.ravel() for x in olds if x.dtype.startswith("float")])
+    pull_back = flat_gradient(new, direction @ joined, [direction])
+    for seed in seeds:
+        at = point(new, seed)
+        logp, *values = evaluate(*(at[x.name] for x in new.value_vars))
+        for x, value in zip(new.value_vars, values[len(olds) :], strict=True):
+            np.testing.assert_allclose(value, at[x.name], atol=1e-6)
+        size = sum(at[x.name].size for x in new.continuous_value_vars)
+        jacobian = np.linalg.slogdet([pull_back(at, unit) for unit in np.eye(size)])[1]
+        assert np.isfinite(logp)
+        assert logp == pytest.approx(old_logp(*values[: len(olds)]) + jacobian, abs=1e-6, rel=1e-9)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_it_is_a_bijection_and_the_density_gains_its_jacobian(name):
+    old = normal_model(name)
+    new = predcp.reparameterize(old)
+    assert moved(new) >= {"a", "u"} & set(old.named_vars)
+    assert not moved(old)
+    assert_same_posterior(old, new, seeds=(0, 1, 2))
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_given_the_scales_the_residuals_are_nearly_standard_normals(name):
+    new = predcp.reparameterize(simulated(name))
+    for sd, sigma in [(2.0, 1.0), (1.2, 1.2), (3.5, 0.8)]:
+        mode, precision = curvature(new)(at_scales(new, sd, sigma))
+        assert np.linalg.cond(precision) < 4
+        assert np.linalg.norm(mode) < 2
+
+
+def counts_model(family, prior=None):
+    row = oracle.ROWS[family]
+    y = row.scipy(np.linspace(-1, 1.5, 6)[G] + 0.1 * TIME - 0.5).rvs(random_state=1)
+    with pm.Model() as model:
+        eta = pm.Normal("a", 0, 3) + pm.Normal("b") * TIME + non_centred("u", 6)[G] + centred("w", 8)[CROSSED]
+        parameters = {k: x if k == "trials" else pm.Gamma(k, 4, 4 / x) for k, x in row.parameters.items()}
+        row.pymc("y", eta, **parameters, observed=y)
+    return model if prior is None else prior(model)
+
+
+@pytest.mark.parametrize("family", oracle.ROWS)
+def test_each_family(family):
+    new = predcp.reparameterize(old := counts_model(family))
+    assert moved(new) == {"a", "b", "u", "w"}
+    assert_same_posterior(old, new)
+    # The gradient at the start, and its change over one unit, are those of a standard normal, roughly.
+    at = new.initial_point() | {"u_sd_log__": np.log(0.8), "w_sd_log__": np.log(0.2)}
+    mode, precision = curvature(new)(at)
+    assert np.abs(mode).max() < 1
+    assert np.linalg.cond(precision) < 6
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda model: predcp.auto_prior(model, reparameterize=False),
+        lambda model: predcp.auto_prior(model, ["b", "u_sd", "w_sd"], reparameterize=False),
+        lambda model: predcp.replace_prior(model, ["u_sd", "w_sd"]),
+    ],
+    ids=["budget", "coefficients", "replace_prior"],
+)
+def test_scales_whose_priors_read_the_effects(prior):
+    new = predcp.reparameterize(old := counts_model("poisson", prior))
+    assert moved(new) == {"a", "b", "u", "w"}
+    assert_same_posterior(old, new)
+
+
+@pytest.mark.parametrize("name", ["crossed", "nested_means", "slopes", "empty_groups", "matrix_of_effects"])
+def test_the_sparse_tables_of_large_blocks(name, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_DENSE", 2)
+    new = predcp.reparameterize(old := simulated(name))
+    assert_same_posterior(old, new)
+    mode, precision = curvature(new)(at_scales(new, 1.5, 1.1))
+    assert np.linalg.cond(precision) < 4
+    assert np.linalg.norm(mode) < 2
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 2**31), st.integers(-6, 6), st.sampled_from([centred, non_centred]))
+def test_any_design_in_any_units(seed, decades, form):
+    rng, unit = np.random.default_rng(seed), 10.0**decades
+    rows, groups = rng.integers(2, 30), int(rng.integers(1, 7))
+    with pm.Model() as old:
+        eta = pm.Normal("a", 0, 10) + form("u", groups)[rng.integers(0, groups, rows)]
+        eta += pm.Normal("b", 0, 1 / unit) * rng.normal(unit, unit, rows)
+        pm.Normal("y", eta * unit, pm.HalfNormal("sigma") * unit, observed=rng.normal(0, unit, rows))
+    new = predcp.reparameterize(old)
+    assert moved(new) == {"a", "b", "u"}
+    assert_same_posterior(old, new)
+
+
+@pytest.mark.parametrize("y", [TIME > 4, G > 2, G < 0], ids=["by a slope", "by group", "no events"])
+def test_separable_data_give_finite_coordinates(y):
+    with pm.Model() as old:
+        eta = pm.Normal("a", 0, 100) + pm.Normal("b", 0, 100) * TIME + non_centred("u", 6)[G]
+        pm.Bernoulli("y", logit_p=eta, observed=y)
+    new = predcp.reparameterize(old)
+    assert moved(new) == {"a", "b", "u"}
+    assert_same_posterior(old, new)
+    start = function(new.value_vars, new.replace_rvs_by_values([new["a"], new["b"]]))(*new.initial_point().values())
+    assert np.abs(start).max() < 100
+
+
+def test_rows_without_trials_or_exposure_are_ignored():
+    count = np.where(np.arange(N) % 5, 4, 0)
+    y = np.random.default_rng(0).binomial(count, 0.3)
+    with pm.Model() as trials:
+        pm.Binomial("y", count, logit_p=pm.Flat("a"), observed=y)
+    with pm.Model() as exposure:
+        pm.Poisson("y", count * pm.math.exp(pm.Flat("a")), observed=y)
+    for model, inverse in [(trials, special.expit), (exposure, np.exp)]:
+        new = predcp.reparameterize(model)
+        start = function(new.value_vars, new.replace_rvs_by_values([new["a"]]))(0.0)[0]
+        assert start == pytest.approx(optimize.brentq(lambda a: inverse(a) * count.sum() - y.sum(), -5, 5), abs=0.01)  # noqa: B023
+
+
+def test_a_lognormal_is_fitted_on_the_log_scale():
+    with pm.Model() as old:
+        pm.LogNormal("y", pm.Flat("a"), pm.HalfNormal("sigma"), observed=Y)
+    new = predcp.reparameterize(old)
+    start = function(new.value_vars, new.replace_rvs_by_values([new["a"]]))(*new.initial_point().values())[0]
+    assert start == pytest.approx(np.log(Y).mean(), abs=1e-4)
+
+
+def potential():
+    pm.Potential("soft", -pt.sum(u := centred("u", 6)) ** 2)
+    return intercept() + u[G]
+
+
+def correlated():
+    chol = pm.LKJCholeskyCov("L", n=2, eta=2, sd_dist=pm.Exponential.dist(1))[0]
+    u = pm.Normal("u", shape=(6, 2)) @ chol.T
+    return intercept() + u[G, 0] + u[G, 1] * TIME
+
+
+@pytest.mark.parametrize(
+    ("predictor", "reason"),
+    [
+        (lambda: intercept() * pt.tanh(non_centred("u", 6)[G]), "passes through `tanh`"),
+        (lambda: intercept() + pt.exp(-pm.HalfNormal("rate") * TIME), "passes through `exp`"),
+        (potential, "'soft' depends on 'u' too"),
+        (correlated, "random matrix"),
+        (lambda: pm.HalfNormal("b") * TIME, "no unconstrained effects"),
+        (lambda: pm.ZeroSumNormal("u", shape=500)[G], "more than 400 elements"),
+    ],
+)
+def test_what_it_cannot_improve_it_leaves_and_says_why(predictor, reason, caplog):
+    with pm.Model() as old:
+        pm.Normal("y", predictor(), 1, observed=Y)
+        pm.Normal("other", pm.Normal("c"), 1, observed=Y)
+    with caplog.at_level(logging.INFO, "pymc.predcp"):
+        new = predcp.reparameterize(old)
+    assert moved(new) == {"c"}
+    assert "The effects on 'y' keep their coordinates" in caplog.text
+    assert reason in caplog.text
+
+
+def test_a_likelihood_that_is_not_known_is_left(caplog):
+    with pm.Model() as old:
+        pm.VonMises("y", intercept(), 1, observed=np.sin(Y))
+    with caplog.at_level(logging.INFO, "pymc.predcp"):
+        new = predcp.reparameterize(old)
+    assert new is not old
+    assert not moved(new)
+    assert "VonMises" in caplog.text
