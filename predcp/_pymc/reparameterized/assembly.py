@@ -76,8 +76,8 @@ class _Graphs:
             return x if not xp.is_symbolic(x) or barred.isdisjoint(ancestors([x])) else 1.0
 
         variances = {m: allowed(self.spreads[m]) ** 2 for m in table.noise}
-        terms = [table.noise[m] * (x.mean() if np.ndim(x) else x) for m, x in variances.items()]
-        noise = sum(sorted([table.residual * allowed(self.noise_factor), *terms], key=xp.is_symbolic))
+        terms = [_one_if_alike(table.noise[m]) * (x.mean() if np.ndim(x) else x) for m, x in variances.items()]
+        noise = sum(sorted([_one_if_alike(table.residual) * allowed(self.noise_factor), *terms], key=xp.is_symbolic))
         estimate = table.estimate + sum(
             x @ self.pilot.mode[self.slots[m].members] for m, x in table.slopes.items()
         )
@@ -102,6 +102,11 @@ class _Graphs:
     def _values(self, k: int) -> TensorVariable:
         effect, part = self.parts[k]
         return self.values[effect] if len(effect.parts) == 1 else self.values[effect][part.elements]
+
+
+def _one_if_alike(values: np.ndarray) -> Array:
+    """In a balanced design one number serves, and the graph is then mostly scalars."""
+    return values.mean() if np.ptp(values) < 0.01 * values.mean() else values
 
 
 def _products(slopes: dict[int, sparse.csr_array]) -> list[dict[int, sparse.csr_array]]:

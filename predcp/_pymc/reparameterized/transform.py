@@ -18,6 +18,7 @@ from scipy import sparse
 from predcp._backend import Array, private_api
 from predcp._backend.graphs import evaluate, freeze
 from predcp._backend.tree import SymbolicTree
+from predcp._pymc.reparameterized.update import mean_and_sd, updated
 from predcp._storage import Stored
 
 
@@ -35,24 +36,22 @@ class Conditional(SymbolicTree):
     wide: np.ndarray | None
     """A direction in which the residuals are stretched, by 1 plus its squared length."""
 
-    def stretched(self, z: TensorVariable, inverse: bool = False) -> TensorVariable:
-        if self.wide is None:
-            return z
-        return z + self.wide * (pt.sum(self.wide * z) * (-1 / (1 + self.wide @ self.wide) if inverse else 1))
+    def from_residuals(self, z: TensorVariable, earlier: list[TensorVariable]) -> tuple[Array, Array]:
+        """Return e, and the log of the Jacobian."""
+        constant = 0.0 if self.rotation is None else np.linalg.slogdet(self.rotation)[1]
+        if self.wide is not None:
+            z, constant = z + self.wide * pt.sum(self.wide * z), constant + np.log1p(self.wide @ self.wide)
+        e, log_sd = updated(self.spread, self._estimate(earlier), self.noise, z)
+        log_jacobian = log_sd.mean() * np.float64(len(self.elements)) + np.float64(constant)
+        return e if self.rotation is None else pt.dot(self.rotation, e), log_jacobian
 
-    def log_jacobian(self) -> TensorVariable:
-        turn = 0.0 if self.rotation is None else np.linalg.slogdet(self.rotation)[1]
-        stretch = 0.0 if self.wide is None else np.log1p(self.wide @ self.wide)
-        return pt.log(self.variance()).sum() / 2 + np.float64(turn + stretch)
+    def to_residuals(self, e: TensorVariable, earlier: list[TensorVariable]) -> TensorVariable:
+        mean, sd = mean_and_sd(self.spread, self._estimate(earlier), self.noise)
+        z = ((e if self.rotation is None else pt.dot(np.linalg.inv(self.rotation), e)) - mean) / sd
+        return z if self.wide is None else z - self.wide * pt.sum(self.wide * z) / (1 + self.wide @ self.wide)
 
-    def mean(self, earlier: list[TensorVariable]) -> Array:
-        estimate = self.estimate
-        for position, slope in self.slopes:
-            estimate = estimate - times(slope, earlier[position])
-        return self.spread * estimate / (self.noise + self.spread**2)
-
-    def variance(self) -> Array:
-        return self.noise / (self.noise + self.spread**2)
+    def _estimate(self, earlier: list[TensorVariable]) -> Array:
+        return sum((times(-slope, earlier[position]) for position, slope in self.slopes), start=self.estimate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,30 +64,23 @@ class Residuals(SymbolicTree):
     lift: Transform | None
     parts: tuple[Conditional, ...]
 
-    def from_residuals(self, z: TensorVariable) -> TensorVariable:
+    def from_residuals(self, z: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        """Return x, and the log of the Jacobian."""
         z, found, effects = pt.specify_shape(z, self.shape).ravel(), [], list[TensorVariable]()
+        total = pt.log(self.sd).mean() * np.float64(np.prod(self.shape))
         for part in self.parts:
-            e = part.mean(effects) + pt.sqrt(part.variance()) * part.stretched(self._of(part, z))
-            found.append(e if part.rotation is None else pt.dot(part.rotation, e))
-            effects.append(part.spread * found[-1])
+            e, log_jacobian = part.from_residuals(self._of(part, z), effects)
+            found.append(e)
+            effects.append(part.spread * e)
+            total += log_jacobian
         x = self.sd * self._joined(found)
-        return self.mean + (x if self.lift is None else self.lift.backward(x))
+        return self.mean + (x if self.lift is None else self.lift.backward(x)), total
 
     def to_residuals(self, x: TensorVariable) -> TensorVariable:
-        x = pt.specify_shape(
-            x - self.mean if self.lift is None else self.lift.forward(x - self.mean), self.shape
-        )
-        whole, found = (x / self.sd).ravel(), []
-        effects = [part.spread * self._of(part, whole) for part in self.parts]
-        for part in self.parts:
-            e = self._of(part, whole)
-            e = e if part.rotation is None else pt.dot(np.linalg.inv(part.rotation), e)
-            found.append(part.stretched((e - part.mean(effects)) / pt.sqrt(part.variance()), inverse=True))
-        return self._joined(found)
-
-    def log_jacobian(self) -> TensorVariable:
-        of_sd = pt.log(pt.abs(self.sd)).mean() * np.float64(np.prod(self.shape))
-        return sum((part.log_jacobian() for part in self.parts), start=of_sd)
+        x = x - self.mean if self.lift is None else self.lift.forward(x - self.mean)
+        e = (pt.specify_shape(x, self.shape) / self.sd).ravel()
+        effects = [part.spread * self._of(part, e) for part in self.parts]
+        return self._joined([part.to_residuals(self._of(part, e), effects) for part in self.parts])
 
     def _of(self, part: Conditional, whole: TensorVariable) -> TensorVariable:
         return whole if len(self.parts) == 1 else whole[part.elements]
@@ -136,13 +128,14 @@ class Standardised(Stored, Transform):
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         if residuals := self.bound(inputs):
-            return residuals.from_residuals(pt.as_tensor(value).astype("float64")).astype(self.dtype)
+            return residuals.from_residuals(pt.as_tensor(value).astype("float64"))[0].astype(self.dtype)
         # A copy, because PyMC gives what is returned the variable's name.
         return value.copy() if self.template.lift is None else self.template.lift.backward(value)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        residuals = self.bound(inputs)
-        return (residuals.log_jacobian() if residuals else pt.zeros(())).astype(self.dtype)
+        if residuals := self.bound(inputs):
+            return residuals.from_residuals(pt.as_tensor(value).astype("float64"))[1].astype(self.dtype)
+        return pt.zeros((), dtype=self.dtype)
 
     def bound(self, inputs: Any) -> Residuals | None:
         fits, *symbols = inputs[-1 - len(self.template._symbols()) :]
@@ -202,5 +195,5 @@ def _quantile(op: Carrier, value: TensorVariable, *inputs: Any, **kwargs: Any) -
 def _start(op: Carrier, rv: TensorVariable, *inputs: Any) -> TensorVariable:
     """Sampling starts where the residuals are zero, which is near the posterior."""
     if residuals := op.transform.bound(inputs):
-        return residuals.from_residuals(pt.zeros(residuals.shape, dtype="float64"))
+        return residuals.from_residuals(pt.zeros(residuals.shape, dtype="float64"))[0]
     return private_api.support_point_of(op.base, rv, *inputs[: op.count])
