@@ -43,7 +43,7 @@ class Conditional(SymbolicTree):
             z, constant = z + self.wide * pt.sum(self.wide * z), constant + np.log1p(self.wide @ self.wide)
         e, log_sd = updated(self.spread, self._estimate(earlier), self.noise, z)
         log_jacobian = log_sd.mean() * np.float64(len(self.elements)) + np.float64(constant)
-        return e if self.rotation is None else pt.dot(self.rotation, e), log_jacobian
+        return e if self.rotation is None else _dot(self.rotation, e), log_jacobian
 
     def to_residuals(self, e: TensorVariable, earlier: list[TensorVariable]) -> TensorVariable:
         mean, sd = mean_and_sd(self.spread, self._estimate(earlier), self.noise)
@@ -100,10 +100,15 @@ def times(matrix: sparse.csr_array, x: TensorVariable) -> TensorVariable:
         weights[counts > 0], index[counts > 0] = matrix.data, matrix.indices
         return weights * (x if rows == columns and (index == np.arange(rows)).all() else x[index])
     if rows * columns <= 4 * matrix.nnz + 1000:
-        return pt.dot(matrix.toarray(), x)
+        return _dot(matrix.toarray(), x)
     return pt.zeros(rows, dtype="float64")[np.repeat(np.arange(rows), counts)].inc(
         matrix.data * x[matrix.indices]
     )
+
+
+def _dot(matrix: np.ndarray, x: TensorVariable) -> TensorVariable:
+    """A small product is fused with its neighbours, which is cheaper than a call to BLAS."""
+    return pt.sum(matrix * x, axis=1) if matrix.size <= 500 else pt.dot(matrix, x)
 
 
 class Standardised(Stored, Transform):
