@@ -187,7 +187,9 @@ def curvature(model):
     def at(values):
         zero = values | {x.name: np.zeros_like(values[x.name]) for x in moved}
         steps = [
-            zero | {x.name: unit.reshape(zero[x.name].shape)} for x in moved for unit in np.eye(zero[x.name].size)
+            zero | {x.name: unit.reshape(zero[x.name].shape)}
+            for x in moved
+            for unit in np.eye(zero[x.name].size)
         ]
         precision = gradient(zero) - np.array([gradient(step) for step in steps])
         return np.linalg.solve(precision, gradient(zero)), precision

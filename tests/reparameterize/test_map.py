@@ -48,7 +48,9 @@ def as_sampled(model, variables, like):
         graphs.append(x if transform is None else transform.forward(x, *x.owner.inputs))
     values = dict(zip((x.name for x in like.free_RVs), variables, strict=True))
     values |= {x.name: model.rvs_to_values[x] for x in model.observed_RVs}
-    return pm.logprob.utils.replace_rvs_by_values(graphs, rvs_to_values={x: values[x.name] for x in model.basic_RVs})
+    return pm.logprob.utils.replace_rvs_by_values(
+        graphs, rvs_to_values={x: values[x.name] for x in model.basic_RVs}
+    )
 
 
 def assert_same_posterior(old, new, seeds=(0,)):
@@ -157,7 +159,9 @@ def test_separable_data_give_finite_coordinates(y):
     new = predcp.reparameterize(old)
     assert moved(new) == {"a", "b", "u"}
     assert_same_posterior(old, new)
-    start = function(new.value_vars, new.replace_rvs_by_values([new["a"], new["b"]]))(*new.initial_point().values())
+    start = function(new.value_vars, new.replace_rvs_by_values([new["a"], new["b"]]))(
+        *new.initial_point().values()
+    )
     assert np.abs(start).max() < 100
 
 
@@ -171,7 +175,9 @@ def test_rows_without_trials_or_exposure_are_ignored():
     for model, inverse in [(trials, special.expit), (exposure, np.exp)]:
         new = predcp.reparameterize(model)
         start = function(new.value_vars, new.replace_rvs_by_values([new["a"]]))(0.0)[0]
-        assert start == pytest.approx(optimize.brentq(lambda a: inverse(a) * count.sum() - y.sum(), -5, 5), abs=0.01)  # noqa: B023
+        assert start == pytest.approx(
+            optimize.brentq(lambda a: inverse(a) * count.sum() - y.sum(), -5, 5), abs=0.01
+        )  # noqa: B023
 
 
 def test_a_lognormal_is_fitted_on_the_log_scale():
@@ -183,7 +189,7 @@ def test_a_lognormal_is_fitted_on_the_log_scale():
 
 
 def potential():
-    pm.Potential("soft", -pt.sum(u := centred("u", 6)) ** 2)
+    pm.Potential("soft", -(pt.sum(u := centred("u", 6)) ** 2))
     return intercept() + u[G]
 
 

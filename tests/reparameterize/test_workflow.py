@@ -41,7 +41,11 @@ def draws(count=40):
 
 
 def mean_of(posterior, g=G, r=CROSSED, time=TIME):
-    return posterior["u"].values[..., g] + posterior["w"].values[..., r] + posterior["b"].values[..., None] * time
+    return (
+        posterior["u"].values[..., g]
+        + posterior["w"].values[..., r]
+        + posterior["b"].values[..., None] * time
+    )
 
 
 def assert_predicts(y, posterior, **rows):
@@ -61,7 +65,12 @@ def test_names_dims_and_printing_stay():
 
 def test_prior_draws_have_the_same_law():
     prior = pm.sample_prior_predictive(400, model=predcp.reparameterize(build()), random_seed=0).prior
-    for standard in ((prior["a"] - 50) / 10, (prior["u"] - prior["a"]) / prior["u_sd"], prior["z"], prior["b"]):
+    for standard in (
+        (prior["a"] - 50) / 10,
+        (prior["u"] - prior["a"]) / prior["u_sd"],
+        prior["z"],
+        prior["b"],
+    ):
         assert stats.kstest(standard.values.ravel(), "norm").pvalue > 0.001
     assert abs(np.corrcoef(prior["z"][0, :, 0], prior["u"][0, :, 0])[0, 1]) < 0.15
 
@@ -69,7 +78,9 @@ def test_prior_draws_have_the_same_law():
 @pytest.mark.parametrize("name", ["zero_sum", "random_walk", "heavy_tails"])
 def test_other_kinds_of_variable_are_drawn_afresh(name):
     old = normal_model(name)
-    first, second = (pm.draw(m["u"], 300, random_seed=i) for i, m in enumerate([old, predcp.reparameterize(old)]))
+    first, second = (
+        pm.draw(m["u"], 300, random_seed=i) for i, m in enumerate([old, predcp.reparameterize(old)])
+    )
     assert stats.ks_2samp(first[:, 1] - first[:, 0], second[:, 1] - second[:, 0]).pvalue > 0.001
 
 
@@ -91,7 +102,10 @@ def test_new_groups_are_drawn_from_their_prior_and_the_rest_is_kept():
         options = {"sample_vars": ["u", "y"], "freeze_vars": ["z"], "random_seed": 0, "progressbar": False}
         found = pm.sample_posterior_predictive(idata, predictions=True, **options).predictions
     posterior = idata.posterior.to_dataset().drop_dims("group").assign(u=found["u"])
-    assert stats.kstest(((found["u"] - posterior["a"]) / posterior["u_sd"]).values.ravel(), "norm").pvalue > 0.001
+    assert (
+        stats.kstest(((found["u"] - posterior["a"]) / posterior["u_sd"]).values.ravel(), "norm").pvalue
+        > 0.001
+    )
     assert_predicts(found["y"], posterior, **rows)
 
 
@@ -115,7 +129,9 @@ def test_interventions_and_observations(change, values):
 
 def test_initial_values_are_in_the_users_units():
     def start(model, **overrides):
-        at = pm.initial_point.make_initial_point_fn(model=model, overrides=overrides, return_transformed=False)
+        at = pm.initial_point.make_initial_point_fn(
+            model=model, overrides=overrides, return_transformed=False
+        )
         return at(0)
 
     found = start(predcp.reparameterize(build(a=40.0, u=np.arange(6.0))), z=np.ones(8), w_sd=0.3)
@@ -130,7 +146,9 @@ def test_the_log_likelihood_and_the_log_prior_are_the_users():
     pm.stats.compute_log_prior(idata, model=new, progressbar=False)
     expected = stats.norm.logpdf(Y, mean_of(posterior), posterior["sigma"].values[..., None])
     np.testing.assert_allclose(idata.log_likelihood["y"], expected)
-    expected = stats.norm.logpdf(posterior["u"], posterior["a"].values[..., None], posterior["u_sd"].values[..., None])
+    expected = stats.norm.logpdf(
+        posterior["u"], posterior["a"].values[..., None], posterior["u_sd"].values[..., None]
+    )
     np.testing.assert_allclose(idata.log_prior["u"], expected)
 
 
@@ -138,7 +156,9 @@ def test_a_minibatch_gets_the_coordinates_of_all_its_data():
     whole, batched = predcp.reparameterize(build()), predcp.reparameterize(build(minibatch=True))
     at = point(whole, 0)
     first, second = (
-        function(m.value_vars, m.replace_rvs_by_values([m["u"]]), AS_BUILT)(*(at[x.name] for x in m.value_vars))
+        function(m.value_vars, m.replace_rvs_by_values([m["u"]]), AS_BUILT)(
+            *(at[x.name] for x in m.value_vars)
+        )
         for m in (whole, batched)
     )
     np.testing.assert_allclose(first, second)

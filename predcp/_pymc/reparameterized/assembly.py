@@ -76,8 +76,12 @@ class _Graphs:
             return x if not xp.is_symbolic(x) or barred.isdisjoint(ancestors([x])) else 1.0
 
         variances = {m: allowed(self.spreads[m]) ** 2 for m in table.noise}
-        terms = [_one_if_alike(table.noise[m]) * (x.mean() if np.ndim(x) else x) for m, x in variances.items()]
-        noise = sum(sorted([_one_if_alike(table.residual) * allowed(self.noise_factor), *terms], key=xp.is_symbolic))
+        terms = [
+            _one_if_alike(table.noise[m]) * (x.mean() if np.ndim(x) else x) for m, x in variances.items()
+        ]
+        noise = sum(
+            sorted([_one_if_alike(table.residual) * allowed(self.noise_factor), *terms], key=xp.is_symbolic)
+        )
         estimate = table.estimate + sum(
             x @ self.pilot.mode[self.slots[m].members] for m, x in table.slopes.items()
         )

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 from scipy.sparse.linalg import cg
 
+from predcp._backend import Array
 from predcp._backend.ops import Refusal
 from predcp._families import Family
 from predcp._families.links import IDENTITY
@@ -56,6 +57,10 @@ class Stacked:
     def times(self, effects: np.ndarray) -> np.ndarray:
         first, rest = np.split(self.basis @ effects, [self.dense.shape[1]])
         return self.dense @ first + self.sparse @ rest
+
+    def variances(self, of_effects: np.ndarray) -> np.ndarray:
+        first, rest = np.split(self.basis.power(2) @ of_effects, [self.dense.shape[1]])
+        return np.einsum("ij,ij,j->i", self.dense, self.dense, first) + self.sparse.power(2) @ rest
 
     def transposed_times(self, by_row: np.ndarray) -> np.ndarray:
         return np.concatenate([by_row @ self.dense, by_row @ self.sparse]) @ self.basis
@@ -116,8 +121,9 @@ def fit(
         family = _dispersed(family, dispersion, y, null, counts, float(counts.sum()))
 
     effects, eta, old, gram = np.zeros(len(sd)), null, np.zeros(len(y)), sparse.csr_array((0, 0))
+    around: list[tuple[float, Array]] = [(1.0, 0.0)]
     for step in range(40):
-        weights = np.exp(family.log_information(eta)) * counts + anchor
+        weights = sum(w * np.exp(family.log_information(eta + x)) for w, x in around) * counts + anchor
         # The table of weights is dear. While they keep their proportions, it is only rescaled.
         if (
             step == 0
@@ -125,7 +131,7 @@ def fit(
         ):
             old, gram, change = weights, design.gram(weights), 1.0
         information = scaled(gram, sd * np.sqrt(change))
-        score = family.score(y, eta) * counts - anchor * (eta - null)
+        score = sum(w * family.score(y, eta + x) for w, x in around) * counts - anchor * (eta - null)
         score += weights * (eta - offset - design.times(effects))  # The fit starts from η, not from effects.
         move = sd * solve(information, sd * design.transposed_times(score) - effects / sd)
         gap = (offset + design.times(effects + move) - eta) * counts
@@ -133,6 +139,9 @@ def fit(
         effects, eta = effects + share * move, eta + share * gap
         pilot = Pilot(sd.copy(), information, effects / sd, family, eta)
 
+        if not linear:  # Averaging over the doubt about η finds the posterior's mean, and not its mode.
+            doubt = np.sqrt(3 * np.minimum(design.variances(sd**2 / (1 + information.diagonal())), 4))
+            around = [(1 / 6, -doubt), (2 / 3, 0.0), (1 / 6, doubt)]
         pulls = _pulls(information)
         for members in unknown:
             factor = np.sqrt(np.sum(pilot.mode[members] ** 2) / pulls[members].sum())

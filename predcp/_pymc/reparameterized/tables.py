@@ -131,7 +131,9 @@ def _widest(information: sparse.csr_array, sd: np.ndarray) -> np.ndarray | None:
     """By power iteration. Crossed blocks can trade their means, which no table by element knows."""
     direction, variance = sd / np.linalg.norm(sd), 1.0
     for _ in range(3):
-        image = solve(information, np.pad(direction / sd, (0, information.shape[0] - len(sd))))[: len(sd)] / sd
+        image = (
+            solve(information, np.pad(direction / sd, (0, information.shape[0] - len(sd))))[: len(sd)] / sd
+        )
         direction, variance = image / np.linalg.norm(image), direction @ image
     return direction * np.sqrt(np.sqrt(variance) - 1) if variance > 1.5 else None
 
