@@ -187,11 +187,11 @@ def curvature(model):
     def at(values):
         zero = values | {x.name: np.zeros_like(values[x.name]) for x in moved}
         steps = [
-            zero | {x.name: unit.reshape(zero[x.name].shape)}
+            zero | {x.name: 1e-3 * unit.reshape(zero[x.name].shape)}
             for x in moved
             for unit in np.eye(zero[x.name].size)
         ]
-        precision = gradient(zero) - np.array([gradient(step) for step in steps])
+        precision = 1e3 * (gradient(zero) - np.array([gradient(step) for step in steps]))
         return np.linalg.solve(precision, gradient(zero)), precision
 
     return at

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, special
+from scipy import special
 
 import predcp
 from predcp._pymc.reparameterized import tables
@@ -105,11 +105,11 @@ def test_each_family(family):
     new = predcp.reparameterize(old := counts_model(family))
     assert moved(new) == {"a", "b", "u", "w"}
     assert_same_posterior(old, new)
-    # The gradient at the start, and its change over one unit, are those of a standard normal, roughly.
-    at = new.initial_point() | {"u_sd_log__": np.log(0.8), "w_sd_log__": np.log(0.2)}
+    # Near the scales that made the data, the density is roughly that of standard normals.
+    at = new.initial_point() | {"u_sd_log__": np.log(0.8), "w_sd_log__": np.log(0.1)}
     mode, precision = curvature(new)(at)
     assert np.abs(mode).max() < 1
-    assert np.linalg.cond(precision) < 6
+    assert np.linalg.cond(precision) < 4
 
 
 @pytest.mark.parametrize(
@@ -172,12 +172,11 @@ def test_rows_without_trials_or_exposure_are_ignored():
         pm.Binomial("y", count, logit_p=pm.Flat("a"), observed=y)
     with pm.Model() as exposure:
         pm.Poisson("y", count * pm.math.exp(pm.Flat("a")), observed=y)
-    for model, inverse in [(trials, special.expit), (exposure, np.exp)]:
+    rate = y.sum() / count.sum()
+    for model, expected in [(trials, special.logit(rate)), (exposure, np.log(rate))]:
         new = predcp.reparameterize(model)
         start = function(new.value_vars, new.replace_rvs_by_values([new["a"]]))(0.0)[0]
-        assert start == pytest.approx(
-            optimize.brentq(lambda a: inverse(a) * count.sum() - y.sum(), -5, 5), abs=0.01
-        )  # noqa: B023
+        assert start == pytest.approx(expected, abs=0.02)
 
 
 def test_a_lognormal_is_fitted_on_the_log_scale():

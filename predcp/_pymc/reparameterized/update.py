@@ -46,4 +46,7 @@ class _Update(Stored, OpFromGraph):
             to_total + to_log_sd / (2 * noise),
             to_e * sd,
         ]
-        return [g if x.ndim else g.sum() for x, g in zip(inputs, found, strict=True)]
+        found = [g if x.ndim else g.sum() for x, g in zip(inputs, found, strict=True)]
+        if isinstance(cotangents[0].type, DisconnectedType):  # The sd reads neither the estimate nor z.
+            found[1] = found[3] = cotangents[0]
+        return found
