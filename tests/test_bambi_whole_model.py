@@ -140,7 +140,8 @@ def test_pickles_copies_and_subclasses():
     class Mine(bmb.Model):
         pass
 
-    new = predcp.auto_prior(Mine(FORMULA, DATA, family="poisson"))
+    # Bambi keeps its caller's namespace, and this module's cannot be pickled.
+    new = predcp.auto_prior(eval("Mine(f, d, 'poisson')", {"Mine": Mine, "f": FORMULA, "d": DATA}))
     assert isinstance(new, Mine)
     expected = new.backend.model.point_logps()
     for again in (cloudpickle.loads(stored := cloudpickle.dumps(new)), copy.copy(new)):
@@ -176,7 +177,7 @@ def test_prediction_and_interpretation(fitted):
     )
     expected = np.exp(p["Intercept"] + 5 * (p["x"] + p["x|h"][..., 0]) + p["1|g"][..., 2])
     np.testing.assert_allclose(found["posterior"]["mu"][..., 0], expected)
-    table = bmb.interpret.predictions(new, idata, conditional={"x": [4.0, 6.0]}).summary
+    table = bmb.interpret.predictions(new, idata, conditional={"x": [4.0, 6.0], "e": [1.0]}).summary
     assert table["estimate"].iloc[1] / table["estimate"].iloc[0] == pytest.approx(np.exp(0.8), rel=0.3)
     prior = predcp.auto_prior(model("y ~ (1|g)", "gaussian"), **CHOICE).prior_predictive(300, random_seed=0)
     assert stats.kstest(prior["prior"]["budget_r2"].values.ravel(), stats.beta(1, 2).cdf).pvalue > 0.001
@@ -196,7 +197,7 @@ def test_the_log_prior_reads_the_centred_intercept(fitted):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["pymc", "numpyro", "vi", "laplace"])
+@pytest.mark.parametrize("method", ["pymc", "numpyro", "vi"])
 def test_every_method_of_fitting(method, fitted):
     new = predcp.auto_prior(model("y ~ x + offset(log(e)) + (1|g)"), **CHOICE)
     options = {"chains": 2, "cores": 1, "tune": 300} if method in ("pymc", "numpyro") else {}
@@ -204,3 +205,13 @@ def test_every_method_of_fitting(method, fitted):
     posterior = (fit.sample(1000, random_seed=0) if method == "vi" else fit)["posterior"]
     for name in ("x", "1|g_sigma"):
         assert posterior[name].median() == pytest.approx(float(fitted[1].posterior[name].median()), rel=0.3)
+
+
+@pytest.mark.slow
+def test_laplace():
+    """Bambi's own works only without deterministics, so without a budget or non-centred effects."""
+    old = model("y ~ x + offset(log(e))")
+    fits = [x.fit(4000, inference_method="laplace").posterior for x in (old, predcp.reparameterize(old))]
+    for name in ("Intercept", "x"):
+        assert fits[1][name].mean() == pytest.approx(float(fits[0][name].mean()), abs=0.1 * fits[0][name].std())
+        assert fits[1][name].std() == pytest.approx(float(fits[0][name].std()), rel=0.1)
