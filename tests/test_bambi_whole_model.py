@@ -213,5 +213,7 @@ def test_laplace():
     old = model("y ~ x + offset(log(e))")
     fits = [x.fit(4000, inference_method="laplace").posterior for x in (old, predcp.reparameterize(old))]
     for name in ("Intercept", "x"):
-        assert fits[1][name].mean() == pytest.approx(float(fits[0][name].mean()), abs=0.1 * float(fits[0][name].std()))
+        assert fits[1][name].mean() == pytest.approx(
+            float(fits[0][name].mean()), abs=0.1 * float(fits[0][name].std())
+        )
         assert fits[1][name].std() == pytest.approx(float(fits[0][name].std()), rel=0.1)

@@ -21,6 +21,7 @@ from tests.reparameterize.shapes import (
     TIME,
     G,
     N,
+    X,
     Y,
     at_scales,
     centred,
@@ -192,6 +193,11 @@ def potential():
     return intercept() + u[G]
 
 
+def hsgp():
+    covariance = pm.HalfNormal("size", 10) ** 2 * pm.gp.cov.Matern52(1, ls=pm.InverseGamma("length", 4, 9))
+    return intercept() + pm.gp.HSGP(m=[20], c=1.5, cov_func=covariance).prior("f", TIME[:, None])
+
+
 def correlated():
     chol = pm.LKJCholeskyCov("L", n=2, eta=2, sd_dist=pm.Exponential.dist(1))[0]
     u = pm.Normal("u", shape=(6, 2)) @ chol.T
@@ -206,6 +212,15 @@ def correlated():
         (potential, "'soft' depends on 'u' too"),
         (correlated, "random matrix"),
         (lambda: pm.HalfNormal("b") * TIME, "no unconstrained effects"),
+        (hsgp, "follow a spectrum"),
+        (
+            lambda: TIME[:, None] ** [0.99, 1, 1.01] @ pm.Normal("b", 0, pm.HalfNormal("s", shape=3)),
+            "collinear",
+        ),
+        (
+            lambda: X[:, 1:] @ predcp.horseshoe("b", X[:, 1:] - X[:, 1:].mean(0), "normal", sigma=1),
+            "of its own",
+        ),
         (lambda: pm.ZeroSumNormal("u", shape=500)[G], "more than 400 elements"),
     ],
 )
@@ -218,6 +233,12 @@ def test_what_it_cannot_improve_it_leaves_and_says_why(predictor, reason, caplog
     assert moved(new) == {"c"}
     assert "The effects on 'y' keep their coordinates" in caplog.text
     assert reason in caplog.text
+
+
+def test_it_names_the_variables_that_it_leaves(caplog):
+    with caplog.at_level(logging.INFO, "pymc.predcp"):
+        predcp.reparameterize(normal_model("positive_slope"))
+    assert "New coordinates for a, u. Not for b: constrained" in caplog.text
 
 
 def test_a_likelihood_that_is_not_known_is_left(caplog):

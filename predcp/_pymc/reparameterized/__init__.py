@@ -26,12 +26,16 @@ def reparameterized(model: pm.Model) -> pm.Model:
                 if not any(effect.moves for effect in linearised.effects):
                     raise Refusal("its predictor has no unconstrained effects")
                 found = dict(definitions(model, linearised))
-        except (Refusal, np.linalg.LinAlgError) as error:
-            reason = error if isinstance(error, Refusal) else "the pilot fit failed"
+        except (Refusal, ValueError, ArithmeticError, NotImplementedError) as error:
+            reason = error if isinstance(error, Refusal) else f"the pilot fit failed ({error})"
             log.info("The effects on %r keep their coordinates, because %s.", y.name, reason)
         else:
-            log.info("New coordinates for %s.", ", ".join(x.name for x in found))
+            left = ", ".join(x.variable.name for x in linearised.effects if not x.moves)
+            left = left and f" Not for {left}: constrained, or of a distribution that is not known."
+            log.info("New coordinates for %s.%s", ", ".join(x.name for x in found), left)
             new |= found
+    if not model.observed_RVs:
+        log.info("The model keeps its coordinates, because it has no observed variable.")
     return redefined(model, new)
 
 

@@ -19,6 +19,7 @@ from predcp._backend import Array
 from predcp._backend.graphs import interpreted, is_random_variable, parents, substitute
 from predcp._backend.ops import Refusal, broadcast, describe, shape_of
 from predcp._blocks.base import ONE, ZERO, Block, definition_of
+from predcp._pymc.coordinates import StandardNormalRV
 from predcp._pymc.reader.likelihood import Likelihood
 from predcp._pymc.reader.linear import affine_terms
 from predcp._pymc.reader.terms import Term
@@ -75,6 +76,8 @@ def linearise(model: pm.Model, y: TensorVariable) -> Linearised:
     likelihood = Likelihood.of(y, model)
     predictor, upstream = likelihood.predictor, set(ancestors([likelihood.predictor]))
     free = [x for x in model.free_RVs if x in upstream and x.dtype.startswith("float")]
+    if any(isinstance(x.owner.op, StandardNormalRV) for x in free):
+        raise Refusal("its horseshoe has coordinates of its own")
     forms = {x: form_of(x, model.rvs_to_transforms[x]) for x in free}
 
     @cache
@@ -123,6 +126,10 @@ def _effect(x: TensorVariable, form: Form | None, terms: list[Term]) -> Effect:
     sd = ONE if form.sd is None else form.sd
     sd = sd.reshape(()) if np.prod(shape_of(sd)) == 1 else broadcast(sd, form.shape).ravel()
     parts = _parts(sd if factor is ONE else factor * sd, size)
+    behind = sum(np.prod(shape_of(y)) for y in parents([factor, sd]))
+    if np.ndim(parts[0].spread) and behind < size and term.matrix.nnz > term.matrix.shape[0] * size / 2:
+        # The pilot cannot fit those parameters, and with them wrong the new coordinates are slower.
+        raise Refusal(f"the sds of {x.name!r} follow a spectrum, as in an HSGP")
     return Effect(x, form, term.on_block(), form.basis(), factor, parts, moves)
 
 

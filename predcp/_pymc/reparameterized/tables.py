@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from predcp._pymc.reparameterized.pilot import Pilot, solve
+from predcp._backend.ops import Refusal
+from predcp._pymc.reparameterized.pilot import Pilot, scaled, solve
 from predcp._pymc.reparameterized.reading import MOST_DENSE
 
 _LEAST = 1e-10
 """The information of an effect that no row has."""
+_COLLINEAR = 0.03
 _SLIGHT = 0.03
 """A coupling or a share of the noise below this is not worth its place in every gradient."""
 _FREE_ENTRIES = 5000
@@ -49,11 +51,22 @@ def tables(pilot: Pilot, slots: list[Slot], entries: int) -> list[Table]:
     for k, slot in enumerate(slots):
         size = len(slot.members)
         own = pilot.information[slot.members][:, slot.members]
+        if not slot.turns and own.nnz > size**2 / 2:
+            _check_not_collinear(own)
         affordable = size**2 <= 4 * max(_FREE_ENTRIES, entries) and size <= room
         dense = slot.turns and (affordable or (own.nnz > size**2 / 2 and size <= MOST_DENSE))
         room -= size * dense
         found.append((_dense if dense else _elementwise)(pilot, slots, k))
     return _affordable(found, max(_FREE_ENTRIES, entries))
+
+
+def _check_not_collinear(information: sparse.csr_array) -> None:
+    """A block that cannot be rotated is taken element by element, which needs columns that differ."""
+    if (size := information.shape[0]) <= MOST_DENSE:
+        posterior = scaled(information + sparse.eye_array(size), 1 / np.sqrt(information.diagonal() + 1))
+        if np.linalg.eigvalsh(posterior.toarray())[0] > _COLLINEAR:
+            return
+    raise Refusal("a block has an sd for each column, and its columns are too many or nearly collinear")
 
 
 def _dense(pilot: Pilot, slots: list[Slot], k: int) -> Table:
@@ -78,7 +91,10 @@ def _dense(pilot: Pilot, slots: list[Slot], k: int) -> Table:
     information = np.maximum(np.diag(P), _LEAST)
     noise = {m: np.sum(C[slots[m].members] ** 2, axis=0) / information**2 for m in range(k + 1, len(slots))}
     residual = np.maximum(1 / information - sum(noise.values()), 1e-4 / information)
-    slopes = {m: sparse.csr_array(G[slots[m].members].T / information[:, None]) for m in range(k)}
+    response = G.T / information[:, None]
+    if rotation is None:  # Earlier effects move far, so here the slight correlations do count.
+        response = np.linalg.solve(P + np.eye(len(own)), G.T) * (1 + 1 / information[:, None])
+    slopes = {m: sparse.csr_array(response[:, slots[m].members]) for m in range(k)}
     mode = pilot.mode[own] if rotation is None else np.linalg.solve(rotation, pilot.mode[own])
     return Table(rotation, mode * (1 + 1 / information), slopes, residual, noise)
 
