@@ -13,7 +13,7 @@ G, CROSSED = np.sort(RNG.integers(0, 6, N)), RNG.integers(0, 8, N)
 NESTED = 2 * G + RNG.integers(0, 2, N)
 TIME = RNG.uniform(0, 9, N)
 X = np.column_stack([2000 + TIME, 1e-3 * (TIME + RNG.normal(size=N)), G % 2])
-BASIS = np.exp(-((TIME[:, None] - np.arange(10)) ** 2) / 4)
+BASIS = np.exp(-((TIME[:, None] - np.linspace(0, 9, 14)) ** 2) / 4)
 Y = 50 + 3 * RNG.normal(size=6)[G] + 2 * RNG.normal(size=8)[CROSSED] + 0.5 * TIME + RNG.normal(size=N)
 SHAPES = {}
 
@@ -94,7 +94,7 @@ def zero_sum_interaction():
 
 @shape
 def spline():
-    return intercept() + BASIS @ non_centred("u", 10)
+    return intercept() + BASIS @ non_centred("u", 14)
 
 
 @shape

@@ -130,7 +130,7 @@ def test_scales_whose_priors_read_the_effects(prior):
 
 @pytest.mark.parametrize("name", ["crossed", "nested_means", "slopes", "empty_groups", "matrix_of_effects"])
 def test_the_sparse_tables_of_large_blocks(name, monkeypatch):
-    monkeypatch.setattr(tables, "MOST_DENSE", 2)
+    monkeypatch.setattr(tables, "SMALL", 2)
     new = predcp.reparameterize(old := simulated(name))
     assert_same_posterior(old, new)
     mode, precision = curvature(new)(at_scales(new, 1.5, 1.1))

@@ -17,7 +17,8 @@ from predcp._backend.ops import Refusal, at_centre, broadcast, shape_of
 from predcp._families import Family
 from predcp._pymc.editing import Free
 from predcp._pymc.reader.likelihood import Likelihood
-from predcp._pymc.reparameterized.pilot import Pilot, Stacked, fit
+from predcp._pymc.reparameterized.matrices import Stacked
+from predcp._pymc.reparameterized.pilot import Pilot, fit
 from predcp._pymc.reparameterized.reading import Effect, Linearised, Part
 from predcp._pymc.reparameterized.tables import Slot, Table, tables
 from predcp._pymc.reparameterized.transform import Carrier, Conditional, Residuals, times

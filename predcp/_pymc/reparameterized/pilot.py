@@ -4,17 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, sparse
-from scipy.sparse.linalg import cg
+from scipy import optimize, sparse
 
 from predcp._backend import Array
-from predcp._backend.ops import Refusal
 from predcp._families import Family
 from predcp._families.links import IDENTITY
+from predcp._pymc.reparameterized.matrices import Precision, Stacked, scaled
 
-_EXACT, _DENSE = 400, 1500
-"""Up to these numbers of effects the precision is inverted, and factorised; past them it is iterated with."""
-_MOST_PRODUCTS, _MOST_ENTRIES = 2e9, 5e7
 _ANCHOR = 0.25
 """The total information of imaginary data at the null model, which keep a separable fit finite."""
 _LEAST_INFORMATION, _WIDEST, _FLAT = 0.1, 5.0, 1e5
@@ -30,66 +26,6 @@ class Pilot(NamedTuple):
     mode: np.ndarray
     family: Family
     predictor: np.ndarray
-
-
-class Stacked:
-    """All the designs side by side, times the bases. Full columns are kept dense."""
-
-    def __init__(self, designs: list[sparse.csr_array], bases: list[np.ndarray | None]) -> None:
-        whole = sparse.hstack(designs, format="csc")
-        self.entries, self.rows = whole.nnz, whole.shape[0]
-        full = np.diff(whole.indptr) > self.rows / 4
-        self.dense, self.sparse = whole[:, full].toarray(), whole[:, ~full].tocsr()
-        products = np.sum(np.diff(self.sparse.indptr).astype(float) ** 2)
-        if (
-            products > _MOST_PRODUCTS
-            or min(products, self.sparse.shape[1] ** 2) + full.sum() * len(full) > _MOST_ENTRIES
-        ):
-            raise Refusal("too many of its effects meet in the same rows")
-        blocks = [
-            sparse.eye_array(x.shape[1]) if b is None else b for x, b in zip(designs, bases, strict=True)
-        ]
-        self.basis = sparse.csr_array(sparse.block_diag(blocks, format="csr"))[
-            np.argsort(~full, kind="stable")
-        ]
-        self.basis.eliminate_zeros()
-
-    def times(self, effects: np.ndarray) -> np.ndarray:
-        first, rest = np.split(self.basis @ effects, [self.dense.shape[1]])
-        return self.dense @ first + self.sparse @ rest
-
-    def variances(self, of_effects: np.ndarray) -> np.ndarray:
-        first, rest = np.split(self.basis.power(2) @ of_effects, [self.dense.shape[1]])
-        return np.einsum("ij,ij,j->i", self.dense, self.dense, first) + self.sparse.power(2) @ rest
-
-    def transposed_times(self, by_row: np.ndarray) -> np.ndarray:
-        return np.concatenate([by_row @ self.dense, by_row @ self.sparse]) @ self.basis
-
-    def gram(self, weights: np.ndarray) -> sparse.csr_array:
-        weighted, across = self.dense * weights[:, None], self.sparse.T.tocsr()
-        across.data *= weights[across.indices]
-        mixed = self.sparse.T @ weighted
-        blocks = [[self.dense.T @ weighted, mixed.T], [mixed, across @ self.sparse]]
-        whole = sparse.block_array([[*map(sparse.coo_array, row)] for row in blocks], format="csr")
-        return sparse.csr_array(self.basis.T @ whole @ self.basis)
-
-
-def solve(information: sparse.csr_array, right: np.ndarray) -> np.ndarray:
-    """(information + 1)⁻¹ right, for a vector or for the columns of a matrix."""
-    unit = 1 / np.sqrt(information.diagonal() + 1)
-    matrix, columns = scaled(information + sparse.eye_array(len(unit)), unit), (right.T * unit).T
-    if len(unit) <= _DENSE:
-        found = linalg.cho_solve(linalg.cho_factor(matrix.toarray()), columns)
-    else:
-        solutions = [cg(matrix, x, rtol=1e-7, maxiter=500)[0] for x in columns.reshape(len(unit), -1).T]
-        found = np.transpose(solutions).reshape(right.shape)
-    return (found.T * unit).T
-
-
-def scaled(matrix: sparse.csr_array, by: np.ndarray) -> sparse.csr_array:
-    """diag(by) · matrix · diag(by)."""
-    data = matrix.data * by[matrix.indices] * np.repeat(by, np.diff(matrix.indptr))
-    return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def fit(
@@ -110,7 +46,7 @@ def fit(
     counts = np.isfinite(offset) & (np.broadcast_to(family.per_trial()[1], y.shape) > 0)
     offset, anchor = np.where(counts, offset, 0.0), counts * (not linear) * _ANCHOR / counts.sum()
     null = family.matching_offset(y, np.where(counts | linear, offset, -1e3)) * counts
-    squares = design.gram(counts / counts.sum()).diagonal()
+    squares = design.mean_squares(counts / counts.sum())
     reach = np.sqrt(np.mean((y - offset) ** 2)) or 1.0 if linear else _REACH
     sd = np.where(np.isinf(pattern), _FLAT * reach / np.sqrt(squares + (squares == 0)), abs(pattern))
     for members in unknown:
@@ -130,23 +66,23 @@ def fit(
             or np.abs(weights - old * (change := weights.sum() / old.sum())).sum() > 0.1 * weights.sum()
         ):
             old, gram, change = weights, design.gram(weights), 1.0
-        information = scaled(gram, sd * np.sqrt(change))
+        precision = Precision(information := scaled(gram, sd * np.sqrt(change)))
         score = sum(w * family.score(y, eta + x) for w, x in around) * counts - anchor * (eta - null)
         score += weights * (eta - offset - design.times(effects))  # The fit starts from η, not from effects.
-        move = sd * solve(information, sd * design.transposed_times(score) - effects / sd)
+        move = sd * precision.solve(sd * design.transposed_times(score) - effects / sd)
         gap = (offset + design.times(effects + move) - eta) * counts
         share = 1.0 if linear else min(1.0, 2 / np.abs(gap).max())
         effects, eta = effects + share * move, eta + share * gap
         pilot = Pilot(sd.copy(), information, effects / sd, family, eta)
 
         if not linear:  # Averaging over the doubt about η finds the posterior's mean, and not its mode.
-            doubt = np.sqrt(3 * np.minimum(design.variances(sd**2 / (1 + information.diagonal())), 4))
+            doubt = np.sqrt(3 * np.minimum(design.variances((sd * precision.unit) ** 2), 4))
             around = [(1 / 6, -doubt), (2 / 3, 0.0), (1 / 6, doubt)]
-        pulls = _pulls(information)
+        pulls, diagonal = _pulls(precision), information.diagonal()
         for members in unknown:
             factor = np.sqrt(np.sum(pilot.mode[members] ** 2) / pulls[members].sum())
             widest = np.inf if linear else _WIDEST / np.sqrt(squares[members] @ sd[members] ** 2)
-            least = np.sqrt(_LEAST_INFORMATION / information.diagonal()[members].mean())
+            least = np.sqrt(_LEAST_INFORMATION / diagonal[members].mean())
             sd[members] *= min(max(np.clip(factor, 0.2, 5), least), widest)
         if dispersion:
             left = max(counts.sum() - pulls.sum(), counts.sum() / 20)
@@ -161,11 +97,14 @@ def fit(
     return pilot
 
 
-def _pulls(information: sparse.csr_array) -> np.ndarray:
-    """For each effect, the share of its prior variance that the data remove."""
-    if (size := information.shape[0]) <= _EXACT:
-        return np.maximum(1 - np.diag(solve(information, np.eye(size))), 1e-12)
-    return information.diagonal() / (information.diagonal() + 1)
+def _pulls(precision: Precision) -> np.ndarray:
+    """For each effect, the share of its prior variance that the data remove. If they are many, roughly."""
+    variances = (
+        precision.unit**2
+        if precision.factor is None
+        else np.diag(precision.solve(np.eye(len(precision.unit))))
+    )
+    return np.maximum(1 - variances, 1e-12)
 
 
 def _dispersed(

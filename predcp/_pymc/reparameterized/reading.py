@@ -16,7 +16,7 @@ from pytensor.tensor import TensorVariable
 from scipy import sparse
 
 from predcp._backend import Array
-from predcp._backend.graphs import interpreted, is_random_variable, parents, substitute
+from predcp._backend.graphs import evaluate, is_random_variable, parents, substitute
 from predcp._backend.ops import Refusal, broadcast, describe, shape_of
 from predcp._blocks.base import ONE, ZERO, Block, definition_of
 from predcp._pymc.coordinates import StandardNormalRV
@@ -24,9 +24,8 @@ from predcp._pymc.reader.likelihood import Likelihood
 from predcp._pymc.reader.linear import affine_terms
 from predcp._pymc.reader.terms import Term
 from predcp._pymc.reparameterized.forms import Form, form_of
+from predcp._pymc.reparameterized.matrices import SMALL
 
-MOST_DENSE = 400
-"""The most effects in a block that needs a dense matrix."""
 _MOST_PARTS = 12
 
 
@@ -110,10 +109,8 @@ def _effect(x: TensorVariable, form: Form | None, terms: list[Term]) -> Effect:
     moves, form, term = form is not None, form or Form(ZERO, None, shape_of(x)), terms[0]
     if len(terms) > 1 or len(np.unique(term.columns[:, 0])) < len(term.columns):
         raise Refusal(f"an element of {x.name!r} is multiplied by several different random variables")
-    if (size := int(np.prod(form.shape))) > MOST_DENSE and (form.lift is not None or form.sd is None):
-        raise Refusal(
-            f"{describe(x)} has more than {MOST_DENSE} elements, and they are not independent effects"
-        )
+    if (size := int(np.prod(form.shape))) > SMALL and (form.lift is not None or form.sd is None):
+        raise Refusal(f"{describe(x)} has more than {SMALL} elements, and they are not independent effects")
     if term.has_local_factors and form.lift is not None:
         raise Refusal(f"the elements of {x.name!r} are multiplied by different random variables")
 
@@ -159,14 +156,13 @@ def _parts(sd: TensorVariable, size: int) -> list[Part]:
 
 
 def _at_two_points(x: TensorVariable) -> list[np.ndarray]:
-    given, rng = parents([x]), np.random.default_rng(0)
-    function = interpreted(given, [x])
+    rng = np.random.default_rng(0)
 
-    def arbitrary(y: TensorVariable) -> np.ndarray:
-        return rng.uniform(0.2, 0.8, shape_of(y)) if y.dtype.startswith("float") else np.ones(shape_of(y))
+    def arbitrary(y: TensorVariable) -> TensorVariable:
+        value = rng.uniform(0.2, 0.8, shape_of(y)) if y.dtype.startswith("float") else np.ones(shape_of(y))
+        return y.type.make_constant(value.astype(y.dtype))
 
-    with np.errstate(all="ignore"):
-        return [function(*map(arbitrary, given))[0] for _ in range(2)]
+    return [evaluate(substitute(x, {y: arbitrary(y) for y in parents([x])}.get)) for _ in range(2)]
 
 
 def _spread_parents(effect: Effect) -> list[TensorVariable]:

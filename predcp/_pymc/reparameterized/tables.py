@@ -10,8 +10,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 from predcp._backend.ops import Refusal
-from predcp._pymc.reparameterized.pilot import Pilot, scaled, solve
-from predcp._pymc.reparameterized.reading import MOST_DENSE
+from predcp._backend.sparse_maps import selection
+from predcp._pymc.reparameterized.matrices import SMALL, Precision, scaled
+from predcp._pymc.reparameterized.pilot import Pilot
 
 _LEAST = 1e-10
 """The information of an effect that no row has."""
@@ -47,115 +48,119 @@ class Table(NamedTuple):
 
 def tables(pilot: Pilot, slots: list[Slot], entries: int) -> list[Table]:
     """`entries` is the size of the design, which sets how much work a gradient may be given."""
-    found, room = [], MOST_DENSE
-    for k, slot in enumerate(slots):
-        size = len(slot.members)
-        own = pilot.information[slot.members][:, slot.members]
-        if not slot.turns and own.nnz > size**2 / 2:
+    order, ends = np.concatenate([x.members for x in slots]), np.cumsum([0, *(len(x.members) for x in slots)])
+    H = pilot.information if (np.diff(order) == 1).all() else pilot.information[order][:, order]
+    whole = _Whole(H, Precision(H, often=True), pilot.mode[order], [*map(slice, ends, ends[1:])], slots)
+    found, room = [], SMALL
+    for k, (slot, at) in enumerate(zip(slots, whole.places, strict=True)):
+        size, own = len(slot.members), H[at, at]
+        full = own.nnz > size**2 / 2
+        if full and not slot.turns:
             _check_not_collinear(own)
         affordable = size**2 <= 4 * max(_FREE_ENTRIES, entries) and size <= room
-        dense = slot.turns and (affordable or (own.nnz > size**2 / 2 and size <= MOST_DENSE))
+        dense = slot.turns and (affordable or (full and size <= SMALL))
         room -= size * dense
-        found.append((_dense if dense else _elementwise)(pilot, slots, k))
+        found.append((_dense if dense else _elementwise)(whole, k))
     return _affordable(found, max(_FREE_ENTRIES, entries))
+
+
+class _Whole(NamedTuple):
+    """The pilot, with its effects in the order of the parts."""
+
+    information: sparse.csr_array
+    precision: Precision
+    mode: np.ndarray
+    places: list[slice]
+    slots: list[Slot]
 
 
 def _check_not_collinear(information: sparse.csr_array) -> None:
     """A block that cannot be rotated is taken element by element, which needs columns that differ."""
-    if (size := information.shape[0]) <= MOST_DENSE:
+    if (size := information.shape[0]) <= SMALL:
         posterior = scaled(information + sparse.eye_array(size), 1 / np.sqrt(information.diagonal() + 1))
         if np.linalg.eigvalsh(posterior.toarray())[0] > _COLLINEAR:
             return
     raise Refusal("a block has an sd for each column, and its columns are too many or nearly collinear")
 
 
-def _dense(pilot: Pilot, slots: list[Slot], k: int) -> Table:
+def _dense(whole: _Whole, k: int) -> Table:
     """Exact at the pilot, and for any sd of the part itself."""
-    H, own, later = pilot.information, slots[k].members, _members(slots[k + 1 :])
+    H, precision, mode, places, slots = whole
+    own, identity = places[k], np.eye(len(slots[k].members))
     # Generalised least squares: the later effects' response to a unit of each of these.
-    C = np.zeros((H.shape[0], len(own)))
-    C[own] = np.eye(len(own))
-    if len(later):
-        C[later] = -solve(H[later][:, later], H[later][:, own].toarray())
-    G = H @ C
+    C = np.zeros((H.shape[0], len(identity)))
+    C[own] = identity
+    if own.stop < H.shape[0]:
+        C[own.stop :] = -precision.solve(H[own, own.stop :].toarray().T)
+    G = np.vstack([H[: own.stop] @ C, -C[own.stop :]])  # H @ C
     P = (G[own] + G[own].T) / 2
     unit = 1 / np.sqrt(np.maximum(np.diag(P), 0) + 1)
-    posterior, rotation = (P + np.eye(len(own))) * np.outer(unit, unit), None
+    posterior, rotation = (P + identity) * np.outer(unit, unit), None
     if np.linalg.cond(posterior) > 1.5:
         # Where a fixed prior is idle any whitening will do, so take one that parts the two kinds of noise.
-        target = C.T @ G - 100 * np.eye(len(own)) if slots[k].fixed else P
+        target = C.T @ G - 100 * identity if slots[k].fixed else P
         rotation = unit[:, None] * linalg.eigh(target * np.outer(unit, unit), posterior)[1]
         rotation /= np.linalg.norm(rotation, axis=0)
         C, G, P = C @ rotation, G @ rotation, rotation.T @ P @ rotation
 
     information = np.maximum(np.diag(P), _LEAST)
-    noise = {m: np.sum(C[slots[m].members] ** 2, axis=0) / information**2 for m in range(k + 1, len(slots))}
+    noise = {m: np.sum(C[places[m]] ** 2, axis=0) / information**2 for m in range(k + 1, len(places))}
     residual = np.maximum(1 / information - sum(noise.values()), 1e-4 / information)
-    response = G.T / information[:, None]
+    response = G[: own.start].T / information[:, None]
     if rotation is None:  # Earlier effects move far, so here the slight correlations do count.
-        response = np.linalg.solve(P + np.eye(len(own)), G.T) * (1 + 1 / information[:, None])
-    slopes = {m: sparse.csr_array(response[:, slots[m].members]) for m in range(k)}
-    mode = pilot.mode[own] if rotation is None else np.linalg.solve(rotation, pilot.mode[own])
-    return Table(rotation, mode * (1 + 1 / information), slopes, residual, noise)
+        response = np.linalg.solve(P + identity, G[: own.start].T) * (1 + 1 / information[:, None])
+    slopes = {m: sparse.csr_array(response[:, places[m]]) for m in range(k)}
+    turned = mode[own] if rotation is None else np.linalg.solve(rotation, mode[own])
+    return Table(rotation, turned * (1 + 1 / information), slopes, residual, noise)
 
 
-def _elementwise(pilot: Pilot, slots: list[Slot], k: int) -> Table:
+def _elementwise(whole: _Whole, k: int) -> Table:
     """Sparse. Exact at the pilot for later effects that are nested in these; others count as noise."""
-    H, own, later = pilot.information, slots[k].members, _members(slots[k + 1 :])
-    meets = H[later][:, own]
+    H, precision, mode, places, slots = whole
+    own, size, everyone = places[k], len(slots[k].members), H.shape[0]
+    meets = H[own, own.stop :].T.tocsr()
     is_nested = np.diff(meets.indptr) == 1
-    nested, meets, response = later[is_nested], meets[is_nested], np.zeros(0)
+    nested, meets, response = own.stop + np.flatnonzero(is_nested), meets[is_nested], np.zeros(0)
     if len(nested):
         among = H[nested][:, nested].tocoo()
         within = meets.indices[among.row] == meets.indices[among.col]
         among = sparse.csr_array((among.data[within], (among.row[within], among.col[within])), among.shape)
-        response = -solve(among, meets.data)
-    places = np.concatenate([own, nested]), np.concatenate([np.arange(len(own)), meets.indices])
-    C = sparse.csr_array((np.concatenate([np.ones(len(own)), response]), places), (H.shape[0], len(own)))
-    G = sparse.csr_array(H @ C)
-    information = np.maximum(G[own].diagonal(), _LEAST)
+        response = -Precision(among).solve(meets.data)
+    # As in `_dense`, but transposed.
+    at = np.concatenate([np.arange(size), meets.indices]), np.concatenate([np.arange(everyone)[own], nested])
+    C = sparse.csr_array((np.concatenate([np.ones(size), response]), at), (size, everyone))
+    G = (C @ H).tocoo()
+    information = np.maximum(G.diagonal(own.start), _LEAST)
 
-    residual, noise, diagonal = 1 / information, {}, H.diagonal()
-    for m, members in enumerate((slot.members for slot in slots[k:]), k):
-        exact = np.zeros(len(own)) if m == k else C[members].power(2).sum(axis=0) / information**2
-        crossed = G[members].tocoo()
-        kept = (crossed.row != crossed.col) if m == k else ~np.isin(members[crossed.row], nested)
-        squares, i, j = crossed.data[kept] ** 2, members[crossed.row[kept]], crossed.col[kept]
-        # The variance that a crossed effect is left with by the rows of the other groups.
-        left = 1 / (1 + np.maximum(diagonal[i] - squares / information[j], 0))
-        of_prior, of_data = (
-            np.bincount(j, squares * left * x, len(own)) / information**2 for x in (left, 1 - left)
-        )
-        residual = np.maximum(residual - exact, 1e-4 * residual) + of_data + of_prior * (m == k)
-        if m > k:
-            noise[m] = exact + of_prior
+    crossed = (G.col >= own.start) & (G.col != G.row + own.start) & ~np.isin(G.col, nested)
+    squares, j, i = G.data[crossed] ** 2, G.row[crossed], G.col[crossed]
+    # The variance that a crossed effect is left with by the rows of the other groups.
+    left = 1 / np.maximum(precision.unit[i] ** -2 - squares / information[j], 1)
+    to_parts = selection(np.searchsorted([x.stop for x in places], np.arange(everyone), "right"), len(places))
+    of_crossed = sparse.csr_array((squares * left**2, (j, i)), G.shape)
+    exact, of_priors = ((x @ to_parts).toarray().T / information**2 for x in (C.power(2), of_crossed))
+    residual = np.maximum(1 / information - exact[k + 1 :].sum(axis=0), 1e-4 / information) + of_priors[k]
+    residual += np.bincount(j, squares * left * (1 - left), size) / information**2
+    noise = {m: exact[m] + of_priors[m] for m in range(k + 1, len(places))}
     total = residual + sum(noise.values())
 
-    slopes = {m: sparse.csr_array(G[slots[m].members].T / information[:, None]) for m in range(k)}
-    onward = np.concatenate([own, later])
-    ahead, wide = H[onward][:, onward], None
-    if G[onward].nnz > len(own) + len(nested):
-        wide = _widest(ahead, np.sqrt(total / (1 + total)))
-    for m in (m for m in range(k) if slots[m].fixed and len(later) > len(nested)):
+    by_earlier = G.tocsc()
+    slopes = {m: sparse.csr_array(by_earlier[:, places[m]] / information[:, None]) for m in range(k)}
+    for m in (m for m in range(k) if slots[m].fixed and (i >= own.stop).any()):
         # Crossed effects take up their share of a shift that all rows have.
-        shift = solve(ahead, H[onward][:, slots[m].members].toarray())
-        slopes[m] = sparse.csr_array(shift[: len(own)] * (1 + total[:, None]))
-    return Table(None, pilot.mode[own] * (1 + total), slopes, residual, noise, wide)
+        shift = precision.solve(H[places[m], own.start :].toarray().T)
+        slopes[m] = sparse.csr_array(shift[:size] * (1 + total[:, None]))
+    wide = _widest(precision, np.sqrt(total / (1 + total)), everyone - own.stop) if len(i) else None
+    return Table(None, mode[own] * (1 + total), slopes, residual, noise, wide)
 
 
-def _widest(information: sparse.csr_array, sd: np.ndarray) -> np.ndarray | None:
+def _widest(precision: Precision, sd: np.ndarray, later: int) -> np.ndarray | None:
     """By power iteration. Crossed blocks can trade their means, which no table by element knows."""
     direction, variance = sd / np.linalg.norm(sd), 1.0
     for _ in range(3):
-        image = (
-            solve(information, np.pad(direction / sd, (0, information.shape[0] - len(sd))))[: len(sd)] / sd
-        )
+        image = precision.solve(np.pad(direction / sd, (0, later)))[: len(sd)] / sd
         direction, variance = image / np.linalg.norm(image), direction @ image
     return direction * np.sqrt(np.sqrt(variance) - 1) if variance > 1.5 else None
-
-
-def _members(slots: list[Slot]) -> np.ndarray:
-    return np.concatenate([np.zeros(0, dtype=int), *(slot.members for slot in slots)])
 
 
 def _affordable(found: list[Table], entries: float) -> list[Table]:
@@ -168,11 +173,12 @@ def _affordable(found: list[Table], entries: float) -> list[Table]:
     candidates = []
     for k, (table, total) in enumerate(zip(found, totals, strict=True)):
         for m, slope in table.slopes.items():
-            strength = abs(slope * sds[m] / np.sqrt(total * (1 + total))[:, None]).tocsr()
-            strength.data[strength.data < 1e-6] = 0
-            slope = sparse.csr_array(slope * (strength > 0))
+            rows = np.repeat(np.arange(len(total)), np.diff(slope.indptr))
+            strength = abs(slope.data) * sds[m][slope.indices] / np.sqrt(total * (1 + total))[rows]
+            # A bound on the spectral norm.
+            bound = np.sqrt(np.prod([np.bincount(x, strength, 1).max() for x in (rows, slope.indices)]))
+            slope.data[strength < 1e-6] = 0
             slope.eliminate_zeros()
-            bound = np.sqrt(strength.sum(axis=0).max() * strength.sum(axis=1).max())  # On the spectral norm.
             if bound > _SLIGHT:
                 candidates.append((min(slope.nnz, np.prod(slope.shape) / 4), bound, k, m, slope))
     kept: list[dict[int, sparse.csr_array]] = [{} for _ in found]
