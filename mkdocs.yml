@@ -10,15 +10,19 @@ theme:
 nav:
   - Getting started: index.md
   - Manual:
+      - audit.md
+      - budgets.md
+      - reparameterize.md
       - choosing-a-prior.md
       - pymc.md
       - stan.md
       - networks.md
       - updating.md
-      - audit.md
       - report.md
       - exchangeability.md
   - Results:
+      - results-sampling.md
+      - results-defaults.md
       - results-horseshoe.md
       - results.md
       - results-networks.md

@@ -11,7 +11,7 @@ from scipy import stats
 import predcp
 from tests.helpers import ROOT, python_blocks
 
-RUN_ELSEWHERE = {"stan.md", "exchangeability.md"}
+RUN_ELSEWHERE = {"stan.md", "exchangeability.md", "budgets.md"}
 
 
 @pytest.fixture
@@ -47,12 +47,19 @@ def test_the_readme_model_finds_the_signal(run):
 def test_getting_started_and_its_report(run):
     report = run("docs/index.md", "docs/report.md")["report"]
     assert report.warnings == []
-    assert report.summary.loc["sd", "scale_median"] == pytest.approx(0.7, abs=0.25)
+    assert report.summary.loc["budget", "scale_median"] == pytest.approx(0.7, abs=0.25)
 
 
 def test_the_audit(run):
     (warning,) = run("docs/audit.md")["result"].warnings
     assert warning in " ".join((ROOT / "docs/audit.md").read_text(encoding="utf-8").split())
+
+
+def test_faster_sampling(run, caplog):
+    with caplog.at_level("INFO", "pymc.predcp"):
+        scope = run("docs/reparameterize.md")
+    assert caplog.messages[0] in (ROOT / "docs/reparameterize.md").read_text(encoding="utf-8")
+    assert scope["idata"].posterior["sigma"].mean() == pytest.approx(0.5, rel=0.2)
 
 
 def test_choosing_a_prior(run):

@@ -131,7 +131,8 @@ def _in_log_density(
 
 def _as_sampled(model: pm.Model, x: TensorVariable) -> TensorVariable:
     transform = model.rvs_to_transforms[x]
-    return x if transform is None else transform.forward(x, *x.owner.inputs)
+    sampled = x if transform is None else transform.forward(x, *x.owner.inputs)
+    return substitute(sampled, {y: model.rvs_to_values[y] for y in model.observed_RVs}.get)
 
 
 def _in_deterministics(model: pm.Model, posterior: xr.Dataset, at: np.ndarray) -> Mismatch | None:

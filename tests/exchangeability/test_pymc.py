@@ -179,6 +179,16 @@ def test_another_model_has_another_fingerprint():
     assert len({*map(fingerprint, made), fingerprint(from_pymc(linear(), X))}) == 4
 
 
+@pytest.mark.usefixtures("interpreted")
+def test_coordinates_that_have_seen_all_of_y_are_not_used():
+    """Mean-field ADVI would otherwise depend on rows that it has not been given."""
+    found = [
+        from_pymc(model, X, method="advi", draws=50) for model in (linear(), predcp.reparameterize(linear()))
+    ]
+    first, second = (rule(X[:2], Y[:2], X, 0).logpdf(Y) for rule in found)
+    np.testing.assert_allclose(first, second, rtol=0.05)
+
+
 def test_the_optimiser_copes_with_bad_scaling_and_reports_failure():
     scales = np.array([1e-3, 1.0, 1e3])
 

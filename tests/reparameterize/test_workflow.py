@@ -2,6 +2,7 @@
 
 import warnings
 
+import arviz as az
 import cloudpickle
 import numpy as np
 import pymc as pm
@@ -13,6 +14,7 @@ from scipy import stats
 
 import predcp
 from predcp._pymc.reparameterized import plain
+from predcp._report import matching
 from tests.helpers import AS_BUILT, function
 from tests.reparameterize.shapes import CROSSED, SHAPES, TIME, G, N, Y, normal_model, point
 from tests.reparameterize.test_map import assert_same_posterior, moved
@@ -125,6 +127,17 @@ def test_a_refit_to_other_data_has_the_right_posterior(groups):
 @pytest.mark.parametrize("values", [{"u_sd": 2.0}, {"u": np.arange(6.0)}, {"a": 3.0, "w_sd": 0.5}])
 def test_interventions_and_observations(change, values):
     assert_same_posterior(change(build(), values), change(predcp.reparameterize(build()), values))
+
+
+def test_the_report_can_check_a_fit_in_which_a_scale_was_observed():
+    new = pm.observe(predcp.reparameterize(build()), {"u_sd": 2.0})
+    points = [point(new, seed) for seed in range(4)]
+    evaluate = function(new.value_vars, [new.logp(), *new.replace_rvs_by_values(new.free_RVs)], AS_BUILT)
+    logp, *values = zip(*(evaluate(*(at[x.name] for x in new.value_vars)) for at in points), strict=True)
+    posterior = {x.name: np.array([value]) for x, value in zip(new.free_RVs, values, strict=True)}
+    idata, said = az.from_dict({"posterior": posterior, "sample_stats": {"lp": np.array([logp])}}), []
+    matching.as_fitted(idata, new, [idata.posterior.to_dataset()], said)
+    assert said == []
 
 
 def test_initial_values_are_in_the_users_units():

@@ -134,7 +134,7 @@ def budget_terms(draw, site, year, x, trials, y, **_):
     sds, by_trial = draw.sds, np.repeat(x, trials)
     mean_v = np.array([1, 1, np.mean(by_trial**2)])
     ref = predcp.GLM.from_variance(1, "bernoulli", offset=np.mean(draw.intercept + draw.beta * by_trial))
-    prior = predcp.Prior(ref, on="sd", kappa_prior=predcp.R2(0.5, 3))
+    prior = predcp.Prior(ref, on="sd", kappa_prior=predcp.R2(0.5, 5))
     eta = draw.intercept + draw.beta * x + sds[0] * draw.z_site[site - 1] + sds[1] * draw.z_year[year - 1]
     return Terms(
         prior.kappa(np.sqrt(sds**2 @ mean_v)),
@@ -181,7 +181,7 @@ def budget_model(sites, years, site, year, x, trials, y, **_):
             key: predcp.GLM.from_variance(v, "binomial", offset=fixed, trials=trials)
             for key, v in {"site": 1.0, "year": 1.0, "slope": x**2}.items()
         }
-        sd = predcp.budget("sds", refs, on="sd", kappa_prior=predcp.R2(0.5, 3), divergence="kl")
+        sd = predcp.budget("sds", refs, on="sd", kappa_prior=predcp.R2(0.5, 5), divergence="kl")
         eta = fixed + sd["site"] * pm.Normal("z_site", shape=sites)[site - 1]
         eta += sd["year"] * pm.Normal("z_year", shape=years)[year - 1]
         eta += sd["slope"] * pm.Normal("z_slope", shape=sites)[site - 1] * x

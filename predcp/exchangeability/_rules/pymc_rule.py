@@ -85,6 +85,7 @@ def _build(model: Any, X: np.ndarray | None, rebuilt: bool) -> tuple[Any, Any, n
     import pytensor
 
     from predcp._backend.row_mask import row_mask
+    from predcp._pymc.reparameterized import plain
     from predcp.exchangeability._rules.pymc_graphs import observed_values
 
     if rebuilt and isinstance(model, pm.Model):
@@ -101,7 +102,7 @@ def _build(model: Any, X: np.ndarray | None, rebuilt: bool) -> tuple[Any, Any, n
     if rebuilt:
         with row_mask(mask):
             built = model()
-    return built, mask, y
+    return plain(built), mask, y  # The coordinates of `reparameterize` have seen all of y.
 
 
 class _PyMCRule:
