@@ -179,14 +179,13 @@ def test_another_model_has_another_fingerprint():
     assert len({*map(fingerprint, made), fingerprint(from_pymc(linear(), X))}) == 4
 
 
-@pytest.mark.usefixtures("interpreted")
 def test_coordinates_that_have_seen_all_of_y_are_not_used():
     """Mean-field ADVI would otherwise depend on rows that it has not been given."""
-    found = [
-        from_pymc(model, X, method="advi", draws=50) for model in (linear(), predcp.reparameterize(linear()))
-    ]
-    first, second = (rule(X[:2], Y[:2], X, 0).logpdf(Y) for rule in found)
-    np.testing.assert_allclose(first, second, rtol=0.05)
+    X_past, y_past = PASTS["lacks a group"]
+    exact = rules.regression(X_past, y_past, X, 0)
+    mean_field = rules.Normal(exact.mean, 1 + X**2 @ (1 / (1 + (X_past**2).sum(axis=0))))
+    found = from_pymc(predcp.reparameterize(linear()), X, method="advi", draws=8000)(X_past, y_past, X, 1)
+    np.testing.assert_allclose(found.logpdf(exact.mean + 0.5), mean_field.logpdf(exact.mean + 0.5), atol=0.04)
 
 
 def test_the_optimiser_copes_with_bad_scaling_and_reports_failure():
