@@ -140,7 +140,11 @@ def test_a_vague_residual_sd_gives_way_to_the_spread_of_y(sigma):
 def test_ordinary_priors_draw_no_warning_and_a_budget_gives_back_its_own(family):
     model = model_of(family, count=2)
     assert audit(model).warnings == []
-    result = audit(predcp.auto_prior(model, kappa_prior=predcp.R2(1, 3), reparameterize=family == "normal"))
+    result = audit(
+        predcp.auto_prior(
+            model, kappa_prior=predcp.R2(1, 3), divergence="fisher", reparameterize=family == "normal"
+        )
+    )
     assert list(result.summary.index) == ["s0", "s1", "total"]
     assert_quantiles(result, "total", "r2", stats.beta(1, 3).cdf)
     assert result.warnings == []
@@ -336,7 +340,7 @@ def test_bambi_is_left_unbuilt_and_its_defaults_pass(family, y):
     width = model.parameters[model.family.likelihood.parent].terms["x|g"].prior.args["sigma"].args["sigma"]
     assert_quantiles(result, "x|g_sigma", "sd", stats.halfnorm(scale=width).cdf)
 
-    new = predcp.auto_prior(model, kappa_prior=predcp.R2(1, 3))
+    new = predcp.auto_prior(model, kappa_prior=predcp.R2(1, 3), divergence="fisher")
     new.built = family == "poisson"
     result = audit(new)
     assert list(result.summary.index) == ["1|g_sigma", "x|g_sigma", "total"]

@@ -23,11 +23,11 @@ from predcp._priors.budget import Budget, concentrations
 from predcp._priors.kappa import KappaPrior
 from predcp._pymc.budget import SUFFIXES, BudgetRV, add_sds, add_summaries, from_sd, to_sd
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
-from predcp._pymc.horseshoe import _OFF_CENTRE
 from predcp._pymc.names import element_names, free_variables
 from predcp._pymc.reader.candidates import is_positive, positive_parents, scale_names
 from predcp._pymc.reader.scale import Reading
 from predcp._pymc.reader.survey import Predictor, placeholder, survey
+from predcp._reference.design import off_centre
 from predcp._storage import Stored
 
 
@@ -100,10 +100,10 @@ def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices
         add_summaries(result, name, [to_sd(result[x.scale], x.on) for x in group])
         _carry_initial_values(copy, result, name, group)
     named = {known_as[x.scale.name]: x for predictor in predictors for x in predictor.readings}
-    off_centre = (
+    uncentred = (
         label for name in coefficients for label in _off_centre(named[name], element_names(model, name))
     )
-    return Outcome(result, budgets, unread, tuple(off_centre))
+    return Outcome(result, budgets, unread, tuple(uncentred))
 
 
 def _check(model: pm.Model, choices: Choices) -> None:
@@ -147,9 +147,7 @@ def _is_coefficient(x: TensorVariable, model: pm.Model) -> bool:
 
 
 def _off_centre(reading: Reading, labels: list[str]) -> list[str]:
-    X = reduce(add, (term.on_block() for term in reading.terms))
-    mean, mean_square = X.mean(axis=0), X.power(2).mean(axis=0)
-    return [labels[i] for i in np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))]
+    return [labels[i] for i in off_centre(reduce(add, (term.on_block() for term in reading.terms)))]
 
 
 def _with_scales(model: pm.Model, coefficients: list[str]) -> pm.Model:

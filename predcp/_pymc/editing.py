@@ -88,13 +88,14 @@ def refuse_foreign(graphs: Iterable[Any], model: pm.Model) -> None:
 def parents_first(variables: Iterable[TensorVariable]) -> list[TensorVariable]:
     """Keep the order, except that a variable follows those that it is conditional on."""
     ordered: dict[TensorVariable, None] = {}
+    places = {x: i for i, x in enumerate(variables)}
 
     def add(variable: TensorVariable) -> None:
         if variable not in ordered:
-            for parent in parents(variable.owner.inputs):
+            for parent in sorted(parents(variable.owner.inputs), key=lambda x: places.get(x, -1)):
                 add(parent)
             ordered[variable] = None
 
-    for variable in variables:
+    for variable in places:
         add(variable)
     return list(ordered)

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
-from scipy import sparse
 
 from predcp._backend import Array, inputs, xp
 from predcp._backend.inverse_root import inverse_root
@@ -18,10 +16,7 @@ from predcp._pymc.coordinates import LogTotalSd, StandardNormal
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.names import check_free, register
 from predcp._reference.component import Component
-from predcp._reference.design import Design, matrix, shape
-
-_OFF_CENTRE = 1.5
-"""A column whose mean is this many sds from zero has its share of v more than tripled."""
+from predcp._reference.design import Design, matrix, off_centre, shape
 
 
 def horseshoe(
@@ -110,12 +105,7 @@ def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: A
 
 
 def _warn_if_off_centre(X: Array, labels: Any) -> None:
-    if xp.is_symbolic(X):
-        return
-    mean = np.ravel(X.mean(axis=0))
-    mean_square = np.ravel((X.multiply(X) if sparse.issparse(X) else X**2).mean(axis=0))
-    off = np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))
-    if len(off):
+    if not xp.is_symbolic(X) and len(off := off_centre(X)):
         names = ", ".join(repr(int(i) if labels is None else labels[i]) for i in off[:5])
         inputs.warn(
             f"X has {len(off)} column(s) far from centred ({names}{', …' if len(off) > 5 else ''}). "

@@ -12,6 +12,9 @@ from predcp._backend import Array, inputs, xp
 from predcp._backend.tree import SymbolicTree
 from predcp._reference.one_pass import Squares
 
+_OFF_CENTRE = 1.5
+"""A column whose mean is this many sds from zero has its share of v more than tripled."""
+
 
 def matrix(X: Any) -> Array:
     """Return X as rows by columns. A vector is one column."""
@@ -27,6 +30,13 @@ def matrix(X: Any) -> Array:
 
 def shape(X: Array) -> tuple[int | None, ...]:
     return X.type.shape if xp.is_symbolic(X) else X.shape
+
+
+def off_centre(X: Array) -> np.ndarray:
+    """The positions of the columns that are far from centred."""
+    mean = np.ravel(X.mean(axis=0))
+    mean_square = np.ravel((X.multiply(X) if sparse.issparse(X) else X**2).mean(axis=0))
+    return np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,25 +30,26 @@ def build(family: str) -> pm.Model:
     return predcp.auto_prior(model, **options, reparameterize=False)
 
 
-def calibrate(family: str, fits: int, seed: int = 0) -> tuple[dict[str, float], int]:
+def calibrate(
+    model: pm.Model, fits: int, names: tuple[str, ...] = NAMES, seed: int = 0
+) -> tuple[dict[str, float], int]:
     """For each name, the p-value of a χ² test that its ranks are uniform; and the divergences of all fits."""
-    model = build(family)
     compiled = nutpie.compile_pymc_model(model)
-    *truths, data = pm.draw([model[name] for name in (*NAMES, "y")], fits, random_seed=seed)
-    ranks, divergences = np.empty((fits, len(NAMES)), int), 0
-    for i in track(range(fits), family):
+    *truths, data = pm.draw([model[name] for name in (*names, "y")], fits, random_seed=seed)
+    ranks, divergences = np.empty((fits, len(names)), int), 0
+    for i in track(range(fits), "Fitting"):
         options = {"chains": 1, "tune": 300, "draws": 990, "target_accept": 0.9, "progress_bar": False}
         idata = nutpie.sample(compiled.with_data(seen=data[i].astype(float)), seed=seed + i + 1, **options)
-        thinned = [idata.posterior[name].to_numpy()[0, ::10] for name in NAMES]
+        thinned = [idata.posterior[name].to_numpy()[0, ::10] for name in names]
         ranks[i] = [(draws < truth[i]).sum() for draws, truth in zip(thinned, truths, strict=True)]
         divergences += int(idata.sample_stats["diverging"].sum())
     p_values = [stats.chisquare(np.bincount(column // 10, minlength=10)).pvalue for column in ranks.T]
-    return dict(zip(NAMES, p_values, strict=True)), divergences
+    return dict(zip(names, p_values, strict=True)), divergences
 
 
 if __name__ == "__main__":
     for family in DIVERGENCES:
-        p_values, divergences = calibrate(family, 500)
+        p_values, divergences = calibrate(build(family), 500)
         print(
             family,
             *(f"{name} {p:.3f}" for name, p in p_values.items()),

@@ -7,6 +7,7 @@ import pytest
 from scipy import special, stats
 
 import predcp
+from tests.reparameterize import calibration
 from tests.reparameterize.shapes import CROSSED, TIME, G, N, Y, normal_model
 from tests.reparameterize.test_map import counts_model
 
@@ -98,6 +99,13 @@ def test_long_runs_agree(name):
     theirs = moments(sample(old, 15000, tune=1500, target_accept=0.97), names)
     for i in range(2):
         assert np.abs((ours[i] - theirs[i]) / np.hypot(ours[i + 2], theirs[i + 2])).max() < 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_the_ranks_of_the_truth_are_uniform(family):
+    p_values, _ = calibration.calibrate(calibration.build(family), 200, calibration.NAMES)
+    assert min(p_values.values()) > 1e-3
 
 
 @pytest.mark.usefixtures("interpreted")
