@@ -199,3 +199,17 @@ def test_a_refused_call_leaves_the_model_as_it_was(arguments, message):
         with pytest.raises(ValueError, match=message):
             predcp.horseshoe(**{"name": "b", "X": X, "family": "bernoulli"} | arguments)
     assert list(model.named_vars) == ["taken_z"]
+
+
+@pytest.mark.slow
+def test_a_fit_finds_the_signal():
+    X = np.random.default_rng(0).normal(size=(100, 20))
+    y = 2 * X[:, 0] + np.random.default_rng(1).normal(size=100)
+    with pm.Model():
+        sigma = pm.Exponential("sigma", 1)
+        beta = predcp.horseshoe("beta", X, "normal", sigma=sigma, kappa_prior=predcp.R2(1, 2))
+        pm.Normal("y", X @ beta, sigma, observed=y)
+        idata = pm.sample(chains=2, target_accept=0.95, random_seed=0)
+    beta = idata.posterior["beta"].mean(("chain", "draw")).to_numpy()
+    assert beta[0] == pytest.approx(2, abs=0.3)
+    assert np.linalg.norm(beta[1:]) < np.linalg.norm(np.linalg.lstsq(X, y)[0][1:]) / 3  # The noise is shrunk.

@@ -36,12 +36,11 @@ def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
     assert set(predcp.__all__) <= set(listed)
 
 
-def test_the_readme_model_finds_the_signal(run):
+def test_the_readme_model_finds_the_scale_that_its_first_prior_ruled_out(run):
     scope = run("README.md")
-    beta = scope["idata"].posterior["beta"].mean(("chain", "draw")).to_numpy()
-    assert beta[0] == pytest.approx(2, abs=0.3)
-    least_squares = np.linalg.lstsq(scope["X"], scope["y"])[0]
-    assert np.linalg.norm(beta[1:]) < np.linalg.norm(least_squares[1:]) / 3  # The noise is shrunk.
+    assert list(predcp.audit(scope["model"], seed=0).summary["verdict"][:2]) == ["too small"] * 2
+    between = np.std([scope["y"][scope["site"] == j].mean() for j in range(20)], ddof=1)
+    assert scope["idata"].posterior["sd_site"].median() == pytest.approx(between, rel=0.15)
 
 
 def test_getting_started_and_its_report(run):
