@@ -39,6 +39,8 @@ SETS = [
     "radon",
 ]
 SETS += ["grouseticks", "VerbAgg", "InstEval"]
+LARGE = SETS[-3:]
+"""The rivals are not run on these."""
 USUAL = ["centred", "non-centred"]
 _SCHOOLS = np.array([[28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]], dtype=float)
 """The estimates and standard errors of Rubin (1981)."""
@@ -129,7 +131,7 @@ def gradient_seconds(compiled: Any, count: int) -> float:
 
 def measure(job: store.Record) -> store.Record:
     data, compiled, result = load(job["set"]), {}, {}
-    watched, rivals = [x.name for x in build(data, True).free_RVs], len(data.y) < 10**4
+    watched, rivals = [x.name for x in build(data, True).free_RVs], job["set"] not in LARGE
     for form, make in forms(data, rivals):
         compiled[form], seconds = timed(lambda make=make: nutpie.compile_pymc_model(make()))
         result[form] = {"compile": seconds}

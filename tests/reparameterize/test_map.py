@@ -166,6 +166,17 @@ def test_separable_data_give_finite_coordinates(y):
     assert np.abs(start).max() < 100
 
 
+def test_a_group_whose_outcomes_are_all_alike_is_never_pinned_down():
+    """As the sd grows its effect becomes half-normal. That of a mixed group shrinks to a point, in sds."""
+    with pm.Model() as old:
+        pm.Bernoulli("y", logit_p=non_centred("u", 6)[G], observed=np.where(G == 0, np.arange(N) % 2, G % 2))
+    new = predcp.reparameterize(old)
+    u = function(new.value_vars, new.replace_rvs_by_values([new["u"]])[0])
+    widths = u(np.log(1e4), np.ones(6)) - u(np.log(1e4), np.zeros(6))
+    assert widths[0] < 1e-3
+    assert ((widths[1:] > 0.3) & (widths[1:] <= np.sqrt(1 - 2 / np.pi) + 1e-6)).all()
+
+
 def test_rows_without_trials_or_exposure_are_ignored():
     count = np.where(np.arange(N) % 5, 4, 0)
     y = np.random.default_rng(0).binomial(count, 0.3)

@@ -78,7 +78,8 @@ class _Graphs:
 
         variances = {m: allowed(self.spreads[m]) ** 2 for m in table.noise}
         terms = [
-            _one_if_alike(table.noise[m]) * (x.mean() if np.ndim(x) else x) for m, x in variances.items()
+            _one_if_alike(table.noise[m]) * (x.mean() if np.ndim(x) and m != k else x)
+            for m, x in variances.items()
         ]
         noise = sum(
             sorted([_one_if_alike(table.residual) * allowed(self.noise_factor), *terms], key=xp.is_symbolic)

@@ -48,6 +48,11 @@ class Stacked:
         by_column = np.einsum("i,ij,ij->j", weights, self.dense, self.dense), weights @ self.sparse.power(2)
         return np.concatenate(by_column) @ self.basis.power(2)
 
+    def all_alike(self, signs: np.ndarray) -> np.ndarray:
+        """For each effect, whether these signs, times its entries, are all positive or all negative."""
+        most = np.concatenate([abs(self.dense).sum(axis=0), abs(self.sparse).sum(axis=0)]) @ abs(self.basis)
+        return abs(self.transposed_times(signs)) > (1 - 1e-9) * most
+
     def transposed_times(self, by_row: np.ndarray) -> np.ndarray:
         return np.concatenate([by_row @ self.dense, by_row @ self.sparse]) @ self.basis
 

@@ -26,6 +26,8 @@ class Pilot(NamedTuple):
     mode: np.ndarray
     family: Family
     predictor: np.ndarray
+    one_sided: np.ndarray
+    """For each effect, whether the data bound it from one side only, as when all its outcomes are alike."""
 
 
 def fit(
@@ -56,6 +58,9 @@ def fit(
     if dispersion and linear:
         family = _dispersed(family, dispersion, y, null, counts, float(counts.sum()))
 
+    ends = sum(np.sign(family.residual(y, np.full(len(y), x))) for x in (-_REACH, _REACH))
+    one_sided = design.all_alike(ends / 2 * counts * (not linear))
+
     effects, eta, old, gram = np.zeros(len(sd)), null, np.zeros(len(y)), sparse.csr_array((0, 0))
     around: list[tuple[float, Array]] = [(1.0, 0.0)]
     for step in range(40):
@@ -73,7 +78,7 @@ def fit(
         gap = (offset + design.times(effects + move) - eta) * counts
         share = 1.0 if linear else min(1.0, 2 / np.abs(gap).max())
         effects, eta = effects + share * move, eta + share * gap
-        pilot = Pilot(sd.copy(), information, effects / sd, family, eta)
+        pilot = Pilot(sd.copy(), information, effects / sd, family, eta, one_sided)
 
         if not linear:  # Averaging over the doubt about η finds the posterior's mean, and not its mode.
             doubt = np.sqrt(3 * np.minimum(design.variances((sd * precision.unit) ** 2), 4))

@@ -16,6 +16,8 @@ from predcp._pymc.reparameterized.pilot import Pilot
 
 _LEAST = 1e-10
 """The information of an effect that no row has."""
+_WALL = np.pi / 2 - 1
+"""A noise of this many prior variances leaves an effect the variance of a half-normal."""
 _COLLINEAR = 0.03
 _SLIGHT = 0.03
 """A coupling or a share of the noise below this is not worth its place in every gradient."""
@@ -41,7 +43,7 @@ class Table(NamedTuple):
     """By earlier part, how the estimate falls as that rises."""
     residual: np.ndarray
     noise: dict[int, np.ndarray]
-    """By later part, at the pilot's sds."""
+    """By part, this one or a later one, at the pilot's sds."""
     wide: np.ndarray | None = None
     """A direction in which the residuals' sd is not 1, but 1 plus its squared length."""
 
@@ -60,7 +62,8 @@ def tables(pilot: Pilot, slots: list[Slot], entries: int) -> list[Table]:
         affordable = size**2 <= 4 * max(_FREE_ENTRIES, entries) and size <= room
         dense = slot.turns and (affordable or (full and size <= SMALL))
         room -= size * dense
-        found.append((_dense if dense else _elementwise)(whole, k))
+        table = (_dense if dense else _elementwise)(whole, k)
+        found.append(table if slot.fixed else _with_walls(table, k, pilot.one_sided[slot.members]))
     return _affordable(found, max(_FREE_ENTRIES, entries))
 
 
@@ -72,6 +75,13 @@ class _Whole(NamedTuple):
     mode: np.ndarray
     places: list[slice]
     slots: list[Slot]
+
+
+def _with_walls(table: Table, k: int, one_sided: np.ndarray) -> Table:
+    """However large its sd, a one-sided effect keeps a half-normal's share of it. So its noise grows."""
+    share = one_sided if table.rotation is None else one_sided @ table.rotation**2
+    own = np.minimum(share * _WALL, table.residual / 2)
+    return table._replace(residual=table.residual - own, noise=table.noise | {k: own})
 
 
 def _check_not_collinear(information: sparse.csr_array) -> None:
