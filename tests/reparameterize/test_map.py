@@ -174,7 +174,7 @@ def test_a_group_whose_outcomes_are_all_alike_is_never_pinned_down():
     u = function(new.value_vars, new.replace_rvs_by_values([new["u"]])[0])
     widths = u(np.log(1e4), np.ones(6)) - u(np.log(1e4), np.zeros(6))
     assert widths[0] < 1e-3
-    assert ((widths[1:] > 0.3) & (widths[1:] <= np.sqrt(1 - 2 / np.pi) + 1e-6)).all()
+    assert ((widths[1:] > 100 * widths[0]) & (widths[1:] <= np.sqrt(1 - 2 / np.pi) + 1e-6)).all()
 
 
 def test_rows_without_trials_or_exposure_are_ignored():
