@@ -49,6 +49,7 @@ def horseshoe(
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(40, 5))
     >>> with pm.Model() as model:
     ...     beta = horseshoe("beta", X, "bernoulli", slab_scale=2.0)

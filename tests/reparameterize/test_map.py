@@ -138,6 +138,26 @@ def test_the_sparse_tables_of_large_blocks(name, monkeypatch):
     assert np.linalg.norm(mode) < 2
 
 
+@pytest.mark.parametrize("rows", [3000, 30000], ids=["iterated", "factored"])
+def test_many_crossed_groups(rows):
+    """For standard normals the gradient is −z."""
+    rng = np.random.default_rng(0)
+    g, h, x = rng.integers(900, size=rows), rng.integers(450, size=rows), rng.normal(3, 1, rows)
+    y = rng.normal(rng.normal(0, 2, 900)[g] + rng.normal(0, 2, 450)[h] + x)
+    with pm.Model() as old:
+        eta = intercept() + pm.Normal("b") * x + centred("u", 900)[g] + non_centred("w", 450)[h]
+        pm.Normal("y", eta, pm.HalfNormal("sigma"), observed=y)
+    new = predcp.reparameterize(old)
+    residuals = [x for x in new.value_vars if "standardised" in x.name]
+    at = at_scales(new, 2.0, 1.0) | {x.name: point(new, 0)[x.name] for x in residuals}
+    z = np.hstack([at[x.name] for x in residuals])
+    assert np.std(flat_gradient(new, new.logp(), wrt=residuals)(at) + z) < 0.5
+    variables = new.replace_rvs_by_values(new.free_RVs)
+    again = function(new.value_vars, as_sampled(new, variables, new), AS_BUILT)
+    for x, value in zip(new.value_vars, again(*(at[x.name] for x in new.value_vars)), strict=True):
+        np.testing.assert_allclose(value, at[x.name], atol=1e-8)
+
+
 @settings(max_examples=8)
 @given(st.integers(0, 2**31), st.integers(-6, 6), st.sampled_from([centred, non_centred]))
 def test_any_design_in_any_units(seed, decades, form):

@@ -79,7 +79,7 @@ class Precision:
             np.fill_diagonal(matrix, 1.0)
             self.factor = linalg.cholesky(matrix[::-1, ::-1], lower=True)
 
-    def solve(self, right: np.ndarray) -> np.ndarray:
+    def solve(self, right: np.ndarray, tolerance: float = 1e-6) -> np.ndarray:
         """For a vector, or the columns of a matrix. Its length says how many of the last effects count."""
         size, before = len(right), len(self.unit) - len(right)
         unit = self.unit[before:, None]
@@ -88,7 +88,7 @@ class Precision:
             block = self.information[before:, before:] if before else self.information
             by = unit[:, 0]
             operator = LinearOperator((size, size), lambda x: by * (block @ (by * x) + by * x), dtype=float)
-            found = np.transpose([cg(operator, x, rtol=1e-6, maxiter=500)[0] for x in columns.T])
+            found = np.transpose([cg(operator, x, rtol=tolerance, maxiter=500)[0] for x in columns.T])
         else:
             options = {"lower": True, "check_finite": False}
             half = linalg.solve_triangular(

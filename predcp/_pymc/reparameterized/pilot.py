@@ -16,6 +16,8 @@ _ANCHOR = 0.25
 _LEAST_INFORMATION, _WIDEST, _FLAT = 0.1, 5.0, 1e5
 """A pilot sd is kept where the data say something, and under a nonlinear link moves η by 5 at most."""
 _REACH = 30.0
+_ROUGHLY = 1e-3
+"""How well a step is solved for. The next one corrects it."""
 
 
 class Pilot(NamedTuple):
@@ -49,12 +51,11 @@ def fit(
     offset, anchor = np.where(counts, offset, 0.0), counts * (not linear) * _ANCHOR / counts.sum()
     null = family.matching_offset(y, np.where(counts | linear, offset, -1e3)) * counts
     squares = design.mean_squares(counts / counts.sum())
-    reach = np.sqrt(np.mean((y - offset) ** 2)) or 1.0 if linear else _REACH
+    reach = (np.sqrt(np.mean((y - offset) ** 2)) or 1.0) if linear else _REACH
     sd = np.where(np.isinf(pattern), _FLAT * reach / np.sqrt(squares + (squares == 0)), abs(pattern))
+    start = (np.std(y - offset) or 1.0) if linear else 0.5
     for members in unknown:
-        sd[members] *= (np.std(y - offset) or 1.0 if linear else 0.5) / np.sqrt(
-            squares[members] @ sd[members] ** 2
-        )
+        sd[members] *= start / np.sqrt(squares[members] @ sd[members] ** 2)
     if dispersion and linear:
         family = _dispersed(family, dispersion, y, null, counts, float(counts.sum()))
 
@@ -74,7 +75,7 @@ def fit(
         precision = Precision(information := scaled(gram, sd * np.sqrt(change)))
         score = sum(w * family.score(y, eta + x) for w, x in around) * counts - anchor * (eta - null)
         score += weights * (eta - offset - design.times(effects))  # The fit starts from η, not from effects.
-        move = sd * precision.solve(sd * design.transposed_times(score) - effects / sd)
+        move = sd * precision.solve(sd * design.transposed_times(score) - effects / sd, _ROUGHLY)
         gap = (offset + design.times(effects + move) - eta) * counts
         share = 1.0 if linear else min(1.0, 2 / np.abs(gap).max())
         effects, eta = effects + share * move, eta + share * gap
