@@ -65,8 +65,7 @@ def auto_prior(
     if is_model(model):
         return rebuilt.with_budget(model, var_names, choices, reparameterize)
     original, model = model, plain(model)
-    if prior := choices.kappa_prior:
-        prior = prior._bind(moved(x, original, model) for x in prior._symbols())
+    prior = moved(choices.kappa_prior, original, model)
     by_name = isinstance(offset, Mapping)
     offset = (
         {k: moved(x, original, model) for k, x in offset.items()}

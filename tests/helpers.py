@@ -1,4 +1,5 @@
 import re
+from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -63,3 +64,18 @@ def mass(logpdf, low=-140.0, high=140.0):
 
 def python_blocks(page):
     return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.S | re.M)
+
+
+def links_and_text(page):
+    """What a browser would fetch or run, and what it would show."""
+    links, text = [], []
+
+    class Reader(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            links.extend(value for key, value in attributes if key in ("src", "href", "onerror"))
+
+        def handle_data(self, data):
+            text.append(data)
+
+    Reader().feed(page)
+    return links, text

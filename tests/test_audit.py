@@ -2,7 +2,6 @@
 
 import pickle
 import re
-from html.parser import HTMLParser
 
 import bambi as bmb
 import matplotlib.pyplot as plt
@@ -16,6 +15,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import predcp
+from tests.helpers import links_and_text
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -361,16 +361,7 @@ def test_names_stay_text(tmp_path):
     name = '<img onerror="f(1)">$\\x$|é'
     result = audit(model_of(sd=lambda _: pm.HalfNormal(name, 100)))
     result.to_html(tmp_path / "audit.html")
-    links, text = [], []
-
-    class Reader(HTMLParser):
-        def handle_starttag(self, tag, attributes):
-            links.extend(value for key, value in attributes if key in ("src", "href", "onerror"))
-
-        def handle_data(self, data):
-            text.append(data)
-
-    Reader().feed((tmp_path / "audit.html").read_text(encoding="utf-8"))
+    links, text = links_and_text((tmp_path / "audit.html").read_text(encoding="utf-8"))
     assert [link[:22] for link in links] == ["data:image/png;base64,"]
     assert {name, *result.warnings} <= set(text)
     figure = result.plot()

@@ -2,7 +2,6 @@
 
 import pickle
 import re
-from html.parser import HTMLParser
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -14,7 +13,7 @@ import pytest
 from scipy import special, stats
 
 import predcp
-from tests.helpers import INTERPRETED
+from tests.helpers import INTERPRETED, links_and_text
 
 J, ROWS = 30, 8
 RNG = np.random.default_rng(0)
@@ -257,17 +256,8 @@ def test_names_stay_text_in_the_page_and_the_plot(tmp_path):
     idata, _ = fitted(kappa_prior=(narrow := predcp.Tail(0.005, 0.01)), name=name)
     report = predcp.report(idata, priors={name: predcp.Prior(UNIT, on="sd", kappa_prior=narrow)})
     report.to_html(tmp_path / "report.html")
-    links, text = [], []
-
-    class Reader(HTMLParser):
-        def handle_starttag(self, tag, attributes):
-            links.extend(value for key, value in attributes if key in ("src", "href", "onerror"))
-
-        def handle_data(self, data):
-            text.append(data)
-
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    Reader().feed(page)
+    links, text = links_and_text(page)
     assert [link[:22] for link in links] == ["data:image/png;base64,"]
     assert name in text
     assert report.warnings[0] in text

@@ -113,10 +113,7 @@ class Findings:
         ]
         (first, *others), y = predictor.readings, predictor.readings[0].observed()
         rows = first.component(Design(np.ones(len(y))), first.offset([x.scale for x in others]))
-        typical, rows = (
-            x._bind(moved(symbol, copy, self.model) for symbol in x._symbols())
-            for x in (predictor.reference(), rows)
-        )
+        typical, rows = (moved(x, copy, self.model) for x in (predictor.reference(), rows))
         return members, typical, Observed(predictor.observed, y, rows)
 
     def _coverage(self, members: list[Member], observed: Observed) -> Iterator[str]:

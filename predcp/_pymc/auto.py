@@ -124,8 +124,7 @@ def _prior(
 ) -> Budget:
     labels = {label: x.name for x in group for label in element_names(copy, x.scale)}
     sizes = (pt if xp.is_symbolic(*predictor.sizes) else np).concatenate(predictor.sizes)
-    if (kappa_prior := choices.kappa_prior) is not None:
-        kappa_prior = kappa_prior._bind(moved(x, model, copy) for x in kappa_prior._symbols())
+    kappa_prior = moved(choices.kappa_prior, model, copy)
     by_label = np.array([concentration[name] for name in labels.values()])
     try:
         prior = Budget.of(

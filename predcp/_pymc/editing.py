@@ -19,6 +19,7 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend.graphs import initial_values_aside, parents, substitute
 from predcp._backend.ops import with_inputs
+from predcp._backend.tree import SymbolicTree
 
 
 class Free(NamedTuple):
@@ -73,7 +74,9 @@ def _keep_aliases_apart(fgraph: FunctionGraph) -> None:
 
 
 def moved(x: Any, source: pm.Model, target: pm.Model) -> Any:
-    """A value, or a graph in the free variables of one model, in those of its copy."""
+    """A value, a graph or a tree of graphs in the free variables of one model, in those of its copy."""
+    if isinstance(x, SymbolicTree):
+        return x._bind(moved(symbol, source, target) for symbol in x._symbols())
     if not isinstance(x, Variable):
         return x
     return substitute(x, lambda y: target[y.name] if y in source.free_RVs else None)

@@ -63,7 +63,7 @@ def replace_prior(
     refuse_joint(divergence, "replace_prior")
     offsets = _offsets(offset, scales, model)
     offsets = {scale: moved(value, original, model) for scale, value in offsets.items()}
-    kappa_prior = kappa_prior._bind(moved(x, original, model) for x in kappa_prior._symbols())
+    kappa_prior = moved(kappa_prior, original, model)
     readings, priors = [], {}
     for scale in scales:
         with _explained(scale):
