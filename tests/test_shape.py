@@ -16,7 +16,8 @@ import pytest
 from pytensor.tensor.random.op import RandomVariable
 
 import predcp
-from predcp._blocks.base import ZERO, Block, Effects, dist_params, effects_of
+from predcp._backend.ops import dist_params
+from predcp._blocks.base import ZERO, Block, Effects, effects_of
 from predcp._curves import RowSum
 from predcp._families import FAMILIES
 from predcp._families.row_kl import Ceiling, Exponential, Power, RowKL

@@ -52,7 +52,7 @@ def curve_of(reference: Component, divergence: str, rng: np.random.Generator) ->
         return curve, []
     rows = rng.choice(len(weights), _MOST_ROWS, p=weights)
     offset, *values = (x[rows] if np.ndim(x) else x for x in (reference.offset, *parameters.values()))
-    family = replace(reference.family, **dict(zip(parameters, values, strict=True)))
+    family = reference.family.with_parameters(dict(zip(parameters, values, strict=True)))
     few = replace(reference, family=family, offset=offset, weights=np.ones(_MOST_ROWS))
     return few.curve(divergence), [f"κ is averaged over a sample of {_MOST_ROWS} rows."]
 

@@ -133,6 +133,10 @@ def freeze_with_shapes(variable: Variable) -> Variable:
     return substitute(freeze(variable), without_shape)
 
 
+def dist_params(x: Variable) -> list[Variable]:
+    return [freeze_with_shapes(param) for param in x.owner.op.dist_params(x.owner)]
+
+
 def at_centre(output: Variable, held: Collection[Variable] = ()) -> Variable:
     """Put each random variable that is not held where PyMC would start it."""
 

@@ -14,7 +14,6 @@ from predcp._backend.ops import Refusal
 from predcp._bambi.fit import is_model
 from predcp._bambi.rebuilt import unedited
 from predcp._families import FAMILIES
-from predcp._families.links import IDENTITY
 from predcp._priors.density import Density
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
 from predcp._pymc.distribution import PredCP
@@ -73,7 +72,7 @@ def set_bambi_priors(
             ) from None
         y, family = reading.observed(), reading.component(designs[0], 0.0).family
         shown, used = {"kappa": str(kappa_prior)}, 0.0
-        if family.link is not IDENTITY:
+        if family.needs_offset:
             used = family.matching_offset(y, known) if offset is None else offset
             shown["offset"] = f"{float(used):.4g}" if np.ndim(used) == 0 else "by row"
 
@@ -85,7 +84,7 @@ def set_bambi_priors(
             log.info("%s: PredCP on the sd, %s family; the sd has %s", name, family.name, implied)
         sources = {key: model.parameters[key] for key in family.parameters if key in model.parameters}
         # The trial model's variables must not outlive it.
-        family = replace(family, **dict.fromkeys(sources, np.float64(1)))
+        family = family.with_parameters(dict.fromkeys(sources, np.float64(1)))
         components = [replace(x, family=family) if sources else x for x in components]
         sd = bambi.Prior("PredCP", dist=SdBuilder(components, sources, kappa_prior, divergence), **shown)
         priors[name] = _with_sd(available[name].prior, sd)
@@ -108,7 +107,7 @@ class SdBuilder(Stored):
             key: x.prior if isinstance(x.prior, int | float) else model[x.alias or x.name]
             for key, x in self.sources.items()
         }:
-            components = [replace(x, family=x.family.of(x.family.parameters | values)) for x in components]
+            components = [replace(x, family=x.family.with_parameters(values).checked()) for x in components]
         options = {"on": "sd", "kappa_prior": self.kappa_prior, "divergence": self.divergence}
         if len(components) == 1:
             return PredCP(name, components[0], dims=dims or None, **options)

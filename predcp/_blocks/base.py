@@ -68,10 +68,6 @@ def inner_graph(x: TensorVariable) -> TensorVariable:
     return freeze_with_shapes(x.owner.op.fgraph.bind(x.owner.inputs)[x.index])
 
 
-def dist_params(x: TensorVariable) -> list[TensorVariable]:
-    return [freeze_with_shapes(param) for param in x.owner.op.dist_params(x.owner)]
-
-
 class Noise(MeasurableOp, Op):
     """A fresh draw of a block, which stands in a proof and is never computed."""
 

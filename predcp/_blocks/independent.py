@@ -6,9 +6,9 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
 from scipy import sparse
 
-from predcp._backend.ops import shape_of
+from predcp._backend.ops import dist_params, shape_of
 from predcp._backend.sparse_maps import row_squares
-from predcp._blocks.base import ZERO, Block, Effects, dist_params, effects_of
+from predcp._blocks.base import ZERO, Block, Effects, effects_of
 
 
 class Independent(Block):

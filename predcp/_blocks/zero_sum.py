@@ -9,9 +9,9 @@ from pymc.distributions.transforms import ZeroSumTransform
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp._backend.ops import shape_of
+from predcp._backend.ops import dist_params, shape_of
 from predcp._backend.sparse_maps import row_squares, summation
-from predcp._blocks.base import ZERO, Block, Effects, dist_params, effects_of
+from predcp._blocks.base import ZERO, Block, Effects, effects_of
 
 
 @dataclass(frozen=True, eq=False)

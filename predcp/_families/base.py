@@ -1,16 +1,18 @@
 """What a family must supply, and what it may."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs
+from predcp._backend.ops import dist_params
 from predcp._backend.tree import SymbolicTree
-from predcp._families.links import Link
+from predcp._families.links import IDENTITY, Link
 from predcp._families.row_kl import Ceiling, ScaledKL
 
 FAMILIES: dict[str, type["Family"]] = {}
@@ -18,9 +20,14 @@ FAMILIES: dict[str, type["Family"]] = {}
 _positive = partial(inputs.vector, sign="positive")
 
 
-def parameter(meaning: str, check: Callable[[Any, str], Array] = _positive) -> dict[str, Any]:
-    """Describe a field of a family. Users pass it as a keyword, which goes through `check` with its name."""
-    return {"meaning": meaning, "check": check}
+def parameter(
+    meaning: str, check: Callable[[Any, str], Array] = _positive, *, shared: bool = False
+) -> dict[str, Any]:
+    """Describe a field of a family. Users pass it as a keyword, which goes through `check` with its name.
+
+    A `shared` one, such as the cutpoints, is the same for all rows, whatever its shape.
+    """
+    return {"meaning": meaning, "check": check, "shared": shared}
 
 
 class NoCurve(Exception):
@@ -45,6 +52,10 @@ class Family(SymbolicTree, ABC):
     """Whether the parameters only multiply the KL divergence by a factor."""
     by_class: ClassVar[bool] = False
     """Whether η has a value for each class, along a last axis."""
+    predicts: ClassVar[str | None] = None
+    """The likelihood's parameter that η sets, if that is a second one, such as "sigma"."""
+    last_resort: ClassVar[bool] = False
+    """Whether `read` takes any graph, although another family may recognise the link in it."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -68,12 +79,21 @@ class Family(SymbolicTree, ABC):
         return np.exp(self.log_information(eta0)) * (eta - eta0) ** 2 / 2
 
     @classmethod
-    def read(cls, *params: Any) -> tuple[Array, Self]:
-        """Return η and the family, from the parameters of one of the `pymc` ops."""
+    def read(cls, *params: Any) -> tuple[Array, Self] | None:
+        """Return η and the family, from the parameters of one of the `pymc` ops. None if it is another."""
         raise NotImplementedError
 
     @classmethod
-    def response(cls, op: Any, y: Array) -> Array:
+    def readings(cls, y: TensorVariable) -> Iterator[tuple[Array, "Family"]]:
+        """Each η, with its family, that this class finds in a random variable."""
+        if isinstance(y.owner.op, cls.pymc) and (found := cls.read(*dist_params(y))):
+            yield found
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        """Return a row's PyMC distribution."""
+        raise NotImplementedError
+
+    def response(self, op: Any, y: Array) -> Array:
         """Return what has this family's distribution, when y has that of the op."""
         return y
 
@@ -112,7 +132,24 @@ class Family(SymbolicTree, ABC):
 
     @property
     def parameters(self) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in self.parameter_names()}
+        """Those that are a number or one per row."""
+        return {x.name: getattr(self, x.name) for x in fields(self) if not x.metadata["shared"]}
+
+    def with_parameters(self, values: Mapping[str, Array]) -> Self:
+        return replace(self, **values)
+
+    def mapped(self, change: Callable[[Array], Array]) -> Self:
+        """Apply a function, such as a choice of rows, to each of the `parameters`."""
+        return self.with_parameters({name: change(value) for name, value in self.parameters.items()})
+
+    def checked(self) -> Self:
+        """With its fields treated as a user's are: data frozen, and fixed graphs turned into numbers."""
+        return self.of({name: getattr(self, name) for name in self.parameter_names()})
+
+    @property
+    def needs_offset(self) -> bool:
+        """False if η is a location, so that only its changes matter."""
+        return self.link is not IDENTITY
 
     @property
     def bounded(self) -> bool:
@@ -128,3 +165,9 @@ class Family(SymbolicTree, ABC):
     def check_rows(self, rows: int | None) -> None:
         for name, values in self.parameters.items():
             inputs.check_length(values, name, rows, "row")
+
+
+def readings_of(y: TensorVariable) -> list[tuple[Array, Family]]:
+    """Each way to read a random variable as η and a family. The main predictor's best reading is first."""
+    found = [reading for family in FAMILIES.values() for reading in family.readings(y)]
+    return sorted(found, key=lambda reading: (reading[1].predicts is not None, reading[1].last_resort))

@@ -25,6 +25,7 @@ _FLOOR = np.float64(1e-100)
 @dataclass(frozen=True, eq=False)
 class Bernoulli(Family):
     name, link, pymc, bambi, stan = "bernoulli", LOGIT, (BernoulliRV,), "Bernoulli", "bernoulli_logit"
+    last_resort = True
 
     def log_information(self, eta: Array) -> Array:
         return (x := _negative(eta)) - 2 * xp.softplus(x)

@@ -23,7 +23,7 @@ def _whole(value: Any, name: str) -> Array:
 @dataclass(frozen=True, eq=False)
 class Binomial(Family):
     name, link, pymc, bambi, stan = "binomial", LOGIT, (BinomialRV,), "Binomial", "binomial_logit"
-    separable = True
+    separable = last_resort = True
 
     trials: Array = field(metadata=parameter("the number of trials", _whole))
 

@@ -31,8 +31,7 @@ class Normal(Family):
         mu, sigma = params
         return mu, cls(sigma)
 
-    @classmethod
-    def response(cls, op: Any, y: Array) -> Array:
+    def response(self, op: Any, y: Array) -> Array:
         return xp.log(y) if isinstance(op, LogNormalRV) else y
 
 

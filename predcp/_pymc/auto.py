@@ -16,9 +16,8 @@ from pytensor.tensor.random.basic import NormalRV
 
 from predcp._backend import xp
 from predcp._backend.graphs import evaluate, is_fixed
-from predcp._backend.ops import Refusal, at_centre, freeze_with_shapes, shape_of, with_inputs
+from predcp._backend.ops import Refusal, at_centre, dist_params, freeze_with_shapes, shape_of, with_inputs
 from predcp._backend.row_mask import ROW_MASK
-from predcp._blocks.base import dist_params
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.kappa import KappaPrior
 from predcp._pymc.budget import SUFFIXES, BudgetRV, add_sds, add_summaries, from_sd, to_sd

@@ -59,5 +59,5 @@ def _sample_rows(component: Component) -> Component:
     def picked(values: Array) -> Array:
         return values[rows] if np.ndim(values) else values
 
-    family = replace(component.family, **{k: picked(x) for k, x in component.family.parameters.items()})
+    family = component.family.mapped(picked)
     return Component(family, Design(picked(v) / bias), picked(offset), weights[rows] / chance, tabulate=False)

@@ -12,7 +12,6 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend.graphs import parents
 from predcp._backend.ops import Refusal, shape_of
-from predcp._families.links import IDENTITY
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
 from predcp._pymc.distribution import PredCP
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
@@ -80,7 +79,7 @@ def _prior(
     reading: Reading, later: list[TensorVariable], offset: Any, kappa_prior: KappaPrior, divergence: str
 ) -> TensorVariable:
     scale, family, used = reading.scale, reading.likelihood.family, "the offset given"
-    if family.link is IDENTITY:
+    if not family.needs_offset:
         offset, used = 0.0, "no offset needed"
     elif offset is None:
         offset = reading.offset(later)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -191,7 +191,7 @@ def _split_off_random(family: Family) -> tuple[Family, Array]:
     random = [name for name, value in family.parameters.items() if xp.is_symbolic(value)]
     if not random:
         return family, 0.0
-    fixed = replace(family, **dict.fromkeys(random, np.float64(1)))
+    fixed = family.with_parameters(dict.fromkeys(random, np.float64(1)))
     log_factor = family.log_information(0.0) - fixed.log_information(0.0)
     if log_factor.ndim or not family.separable:
         raise ValueError(

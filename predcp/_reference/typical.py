@@ -10,7 +10,6 @@ from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise
 from predcp._backend.row_means import finite_logs, fixed_and_random, weighted_sum
 from predcp._curves.condense import few_points
-from predcp._families.links import IDENTITY
 from predcp._reference.component import Component
 from predcp._reference.design import Design
 
@@ -29,8 +28,8 @@ def typical(component: Component) -> Component:
     """
     component = per_trial(component)
     weights, fixed, shift = component.weights, component.offset, 0.0
-    family = replace(component.family, **{k: _squeezed(x) for k, x in component.family.parameters.items()})
-    if family.link is IDENTITY:
+    family = component.family.mapped(_squeezed)
+    if not family.needs_offset:
         fixed = 0.0
     elif xp.is_symbolic(fixed):
         fixed, shift = fixed_and_random(offset_of(component))

@@ -8,8 +8,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from predcp._backend.ops import Refusal, describe, freeze_with_shapes, shape_of
-from predcp._blocks.base import dist_params
-from predcp._families import FAMILIES, Family
+from predcp._families import Family
+from predcp._families.base import readings_of
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,27 @@ class Likelihood:
             raise Refusal("no observed variable depends on it")
         if len(reached) > 1:
             raise Refusal(f"several observed variables depend on it ({', '.join(y.name for y in reached)})")
-        return cls.of(reached[0], model)
+        found = cls.all_of(reached[0], model)
+        return next((x for x in found if scale in ancestors([x.predictor])), found[0])
 
     @classmethod
     def of(cls, y: TensorVariable, model: pm.Model) -> "Likelihood":
+        """That of the main predictor."""
+        return cls.all_of(y, model)[0]
+
+    @classmethod
+    def all_of(cls, y: TensorVariable, model: pm.Model) -> list["Likelihood"]:
+        """One for each predictor: the main one, and then those of second parameters."""
         refuse_dims(y)
-        value = model.rvs_to_values[y]
+        value = freeze_with_shapes(model.rvs_to_values[y])
         if isinstance(y.owner.op, MinibatchRandomVariable):
             y = y.owner.inputs[0]
-        for family in FAMILIES.values():
-            if isinstance(y.owner.op, family.pymc):
-                response = family.response(y.owner.op, freeze_with_shapes(value))
-                return cls(*family.read(*dist_params(y)), response)
-        known = ", ".join(name for name, family in FAMILIES.items() if family.pymc)
-        raise Refusal(f"the likelihood is {describe(y)}, and not of a family that can be read ({known})")
+        found: dict[str | None, Likelihood] = {}
+        for predictor, family in readings_of(y):
+            found.setdefault(family.predicts, cls(predictor, family, family.response(y.owner.op, value)))
+        if not found:
+            raise Refusal(f"the likelihood is {describe(y)}, whose family cannot be read")
+        return list(found.values())
 
     @property
     def shape(self) -> tuple[int, ...]:

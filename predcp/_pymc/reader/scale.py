@@ -42,15 +42,17 @@ class Reading:
         if ((many := np.prod(shape_of(scale)) != 1) and not vector) or not scale.dtype.startswith("float"):
             raise Refusal("it is not one continuous number; give each scale a variable of its own")
         likelihood = Likelihood.reached_by(scale, model)
-        for name, value in (parameters := likelihood.family.parameters).items():
+        for name, value in likelihood.family.parameters.items():
             if scale in ancestors([value]):
                 raise Refusal(f"the likelihood's {name} depends on it")
+        if scale in ancestors(symbols := likelihood.family._symbols()):
+            raise Refusal("a parameter of the likelihood depends on it")
         parts = split(likelihood.predictor, scale, pattern := stand_in(scale) if many else ONE)
         if parts.power not in _ON:
             raise Refusal(
                 f"the predictor grows as its power {parts.power:g}, so it is no sd, variance or precision"
             )
-        given = [x for x in (*parameters.values(), parts.rest) if x is not None]
+        given = [x for x in (*symbols, parts.rest) if x is not None]
         terms = linear_terms(parts.unit, likelihood.shape, given)
         reading = cls(scale, _ON[parts.power], likelihood, parts.rest, terms, pattern)
         reading._check_nothing_else_shapes_it(model)
@@ -82,7 +84,7 @@ class Reading:
 
     def component(self, design: Design, offset: Any) -> Component:
         family, rows = self.likelihood.family, int(np.prod(self.likelihood.shape))
-        family = family.of({name: self._by_row(value) for name, value in family.parameters.items()})
+        family = family.mapped(self._by_row).checked()
         if design.variances is None and not xp.is_symbolic(v := design.v()) and (v == v[0]).all():
             # If nothing else differs between the rows either, one of them stands for all.
             return Component.of(family, Design(v[0]), rows if np.ndim(offset) else None, offset)

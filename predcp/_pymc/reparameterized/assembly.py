@@ -1,7 +1,6 @@
 """From a linearised predictor, through the pilot and its tables, to a transform for each variable."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -158,7 +157,7 @@ def _starting_family(likelihood: Likelihood) -> tuple[Family, str | None]:
     values = {name: _by_row(evaluate(at_centre(x)), likelihood) for name, x in parameters.items()}
     values = {name: np.where(np.isfinite(x), x, 1.0) for name, x in values.items()}
     random = [name for name, x in parameters.items() if not is_fixed(x)]
-    return replace(likelihood.family, **values), random[-1] if random else None
+    return likelihood.family.with_parameters(values), random[-1] if random else None
 
 
 def _by_row(x: np.ndarray, likelihood: Likelihood) -> Array:
@@ -178,10 +177,8 @@ def _noise_factor(likelihood: Likelihood, pilot: Pilot) -> Array:
         x = x.reshape(()) if np.prod(shape_of(x)) == 1 else broadcast(x, likelihood.shape).ravel()[rows]
         return x.astype("float64")
 
-    now = replace(likelihood.family, **{name: picked(x) for name, x in parameters.items()})
-    then = replace(
-        pilot.family, **{k: x[rows] if np.ndim(x) else x for k, x in pilot.family.parameters.items()}
-    )
+    now = likelihood.family.mapped(picked)
+    then = pilot.family.mapped(lambda x: x[rows] if np.ndim(x) else x)
     return pt.exp(pt.mean(then.log_information(eta) - now.log_information(eta)))
 
 

@@ -12,8 +12,8 @@ from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
 from predcp._backend.graphs import evaluate
-from predcp._backend.ops import broadcast, shape_of
-from predcp._blocks.base import ZERO, dist_params
+from predcp._backend.ops import broadcast, dist_params, shape_of
+from predcp._blocks.base import ZERO
 from predcp._storage import Stored
 
 _LOCATION_AND_SCALE = pm.Normal, pm.StudentT, pm.Cauchy, pm.Laplace, pm.Logistic

@@ -1,6 +1,5 @@
 """A quick penalised fit, whose quadratic approximation the coordinates are made from. It is all numbers."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -120,7 +119,7 @@ def _dispersed(
     residual = family.residual(y, eta) * counts
 
     def at(log_factor: float) -> Family:
-        return replace(family, **{name: getattr(family, name) * np.exp(log_factor)})
+        return family.with_parameters({name: family.parameters[name] * np.exp(log_factor)})
 
     def excess(log_factor: float) -> float:
         return np.log(at(log_factor).score(y, eta) @ residual / freedom + 1e-300)
