@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BernoulliRV
 from scipy import special
 
@@ -49,6 +51,9 @@ class Bernoulli(Family):
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self]:
         return logit_of(*params), cls()
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.Bernoulli.dist(logit_p=eta)
 
 
 def _negative(offset: Array) -> Array:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BinomialRV
 
 from predcp._backend import Array, inputs, xp
@@ -40,6 +42,9 @@ class Binomial(Family):
     def read(cls, *params: Any) -> tuple[Array, Self]:
         trials, p = params
         return logit_of(p), cls(trials)
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.Binomial.dist(self.trials, logit_p=eta)
 
     def per_trial(self) -> tuple[Family, Array]:
         return Bernoulli(), self.trials
