@@ -76,6 +76,20 @@ ROWS = {
         lambda name, eta, **rest: pm.StudentT(name, mu=eta, **rest),
         {"family": "t"},
     ),
+    "exponential": Row(
+        {},
+        lambda eta: stats.expon(scale=np.exp(eta)),
+        lambda name, eta, **rest: pm.Exponential(name, np.exp(-eta), **rest),
+        {"family": "exponential"},
+        lambda d, mean, mean0: mp.expm1(d) - d,
+    ),
+    "weibull": Row(
+        {"alpha": 1.3},
+        lambda eta: stats.weibull_min(1.3, scale=np.exp(eta)),
+        lambda name, eta, alpha, **rest: pm.Weibull(name, alpha, np.exp(eta), **rest),
+        {"family": "weibull"},
+        lambda d, mean, mean0: mp.expm1(1.3 * d) - 1.3 * d,
+    ),
 }
 NUISANCE = {family: row.parameters for family, row in ROWS.items() if row.kl}
 FAMILIES = list(NUISANCE)

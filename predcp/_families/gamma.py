@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import GammaRV
 
 from predcp._backend import Array, xp
@@ -28,6 +30,9 @@ class Gamma(Family):
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         return self.alpha * mass_kl(np.zeros(()), eta - eta0)
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.Gamma.dist(self.alpha, self.alpha * xp.exp(-eta))
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self]:

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import pymc as pm
 import pytensor.scalar as ps
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NegBinomialRV
 
 from predcp._backend import Array, xp
@@ -43,6 +45,9 @@ class NegativeBinomial(Family):
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         log_alpha = np.log(self.alpha)
         return (self.alpha + np.exp(eta)) * Bernoulli().kl(eta - log_alpha, eta0 - log_alpha)
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.NegativeBinomial.dist(mu=xp.exp(eta), alpha=self.alpha)
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self]:

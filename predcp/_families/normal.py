@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import pymc as pm
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import LogNormalRV, NormalRV
 
 from predcp._backend import Array, xp
@@ -25,6 +27,9 @@ class Normal(Family):
 
     def evidence(self, offset: Array) -> ScaledKL:
         return ScaledKL(GaussianEvidence(), log_stretch=self.log_information(offset))
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.Normal.dist(eta, self.sigma)
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import PoissonRV
 
 from predcp._backend import Array, xp
@@ -25,6 +27,9 @@ class Poisson(Family):
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         return mass_kl(eta, eta0)
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.Poisson.dist(xp.exp(eta))
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self]:

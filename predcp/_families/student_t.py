@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import pymc as pm
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import StudentTRV
 
 from predcp._backend import Array, xp
@@ -24,6 +26,9 @@ class StudentT(Family):
 
     def score(self, y: Array, eta: Array) -> Array:
         return (self.nu + 1) * (y - eta) / (self.nu * self.sigma**2 + (y - eta) ** 2)
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.StudentT.dist(self.nu, eta, sigma=self.sigma)
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self]:

@@ -1,0 +1,41 @@
+"""The exponential family, with η the log of the mean: g = exp(s/2) − 1.
+
+A log hazard is −η, which gives the same prior.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import ExponentialRV
+
+from predcp._backend import Array, xp
+from predcp._families.base import Family
+from predcp._families.gamma import GammaKL
+from predcp._families.links import LOG, log_of
+from predcp._families.row_kl import ScaledKL
+from predcp._families.series import mass_kl
+
+
+@dataclass(frozen=True, eq=False)
+class Exponential(Family):
+    name, link, pymc, bambi = "exponential", LOG, (ExponentialRV,), "Exponential"
+    needs_offset = False
+
+    def log_information(self, eta: Array) -> Array:
+        return np.float64(0)
+
+    def expected_kl(self, offset: Array) -> ScaledKL:
+        return ScaledKL(GammaKL())
+
+    def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
+        return mass_kl(np.zeros(()), eta - eta0)
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.Exponential.dist(scale=xp.exp(eta))
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self]:
+        return log_of(*params), cls()
