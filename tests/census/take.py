@@ -1,0 +1,274 @@
+"""Try each of the package's whole-model calls on the census.
+
+    python -m tests.census.take [function ...] [-k substring]
+
+prints a line for each model and function, with its CPU time, and then the counts. Nothing is compiled.
+"""
+
+import argparse
+import logging
+import re
+import time
+import warnings
+from collections import Counter
+from contextlib import contextmanager
+from functools import wraps
+from logging.handlers import BufferingHandler
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.traversal import ancestors
+
+import predcp
+from predcp._pymc.reparameterized import plain
+from tests.census.models import CENSUS
+from tests.helpers import AS_BUILT, function
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    """ "yes", "simulated", "partly", "no" (a refusal), "wrong" (a result that fails a check) or "crash"."""
+    reason: str = ""
+
+    @property
+    def taken(self):
+        return self.verdict in ("yes", "simulated")
+
+    def __str__(self):
+        return ": ".join(filter(None, self))
+
+
+class Wrong(Exception):
+    """The call returned a model that is not the user's."""
+
+
+def attempt(judge):
+    """Make a function of an entry, which interprets every graph, shows nothing and never raises."""
+
+    @wraps(judge)
+    def tried(entry):
+        with pytensor.config.change_flags(mode=AS_BUILT, cxx=""), listening():
+            try:
+                return judge(entry)
+            except Wrong as error:
+                return Outcome("wrong", str(error))
+            except Exception as error:
+                if is_refusal(error):
+                    return Outcome("no", one_line(error))
+                return Outcome("crash", f"{type(error).__name__}: {one_line(error)}")
+
+    return tried
+
+
+@attempt
+def auto_prior(entry):
+    model = entry.build()
+    with listening() as said:
+        new = predcp.auto_prior(model)
+    if shortfall := judge_priors(entry, new, said):
+        return shortfall
+    others = {x.name for x in graph(entry.build()).free_RVs} - set(entry.scales)
+    for warning in said.warnings:
+        if others & set(re.findall(r"'([^']+)'", warning)):
+            return Outcome("partly", f"a warning names what is no scale: {warning}")
+    return Outcome("simulated" if "simulated" in list(new.predcp_summary.get("method", [])) else "yes")
+
+
+@attempt
+def audit(entry):
+    result = predcp.audit(entry.build(), seed=0)
+    table = result.summary
+    measured = table.index[table["kappa_median"] > 0]
+    # A vector's rows are "name[label]", and PyMC calls the sds of an LKJCholeskyCov "name_stds".
+    found = {re.sub(r"(_stds)?(\[.*)?$", "", label) for label in measured}
+    unread = [x for x in result.warnings if "cannot be audited" in x or "nothing to audit" in x]
+    if missed := [x for x in entry.scales if x not in found]:
+        return falling_short(missed, entry.scales, unread)
+    if unread:
+        return Outcome("partly", f"a warning names what is no scale: {unread[0]}")
+    simulated = table.select_dtypes(exclude="number").map(lambda x: "simulated" in str(x)).any(axis=None)
+    return Outcome("simulated" if simulated else "yes")
+
+
+@attempt
+def replace_prior(entry):
+    """For a Bambi model, `set_bambi_priors`."""
+    model = entry.build()
+    with listening() as said:
+        if isinstance(model, pm.Model):
+            try:
+                model = predcp.replace_prior(model, entry.scales)
+            except ValueError as error:
+                if is_refusal(error) and any(can_replace(model, x) for x in entry.scales):
+                    return Outcome("partly", one_line(error))
+                raise
+        else:
+            predcp.set_bambi_priors(model)
+    return judge_priors(entry, model, said) or Outcome("yes")
+
+
+@attempt
+def reparameterize(entry):
+    """Taken in full if every array of unconstrained effects has new coordinates. Speed is not measured."""
+    model, old = entry.build(), graph(entry.build())
+    with listening() as said:
+        new = graph(predcp.reparameterize(model))
+    check_same_model(old, new)
+    before = {x.name: old.rvs_to_values[x].name for x in old.free_RVs}
+    effects = [
+        x.name
+        for x in old.free_RVs
+        if x.ndim and before[x.name] in (x.name, f"{x.name}_zerosum__") and not x.name.endswith("_unobserved")
+    ]
+    sampled = {x.name for x in new.value_vars}
+    if left := [x for x in effects if before[x] in sampled]:
+        return falling_short(left, effects, [x for x in said.log if "because" in x or "Not for" in x])
+    return Outcome("yes")
+
+
+FUNCTIONS = {x.__name__: x for x in (auto_prior, audit, replace_prior, reparameterize)}
+
+
+def graph(model):
+    if isinstance(model, pm.Model):
+        return model
+    if not model.built:
+        model.build()
+    return model.backend.model
+
+
+def judge_priors(entry, model, said):
+    """What falls short, or None if exactly the entry's scales have new priors."""
+    old, new = graph(entry.build()), graph(model)
+    check_same_model(old, new)
+    new = plain(new)
+    if kept := [x for x in entry.scales if not is_replaced(new, x)]:
+        return falling_short(kept, entry.scales, said.warnings)
+    free = {x.name for x in new.free_RVs if not is_ours(x)}
+    if extra := [x.name for x in old.free_RVs if x.name not in {*free, *entry.scales}]:
+        return Outcome("partly", f"it also replaced {', '.join(extra)}")
+    return None
+
+
+def falling_short(missed, expected, reasons):
+    verdict = "no" if len(missed) == len(expected) else "partly"
+    return Outcome(verdict, one_line(" ".join([f"not {', '.join(missed)}.", *reasons])))
+
+
+def is_ours(x):
+    op = x.owner and x.owner.op
+    return type(getattr(op, "core_op", op)).__module__.startswith("predcp")
+
+
+def is_replaced(model, name):
+    """No scale in the census has another as a parameter, so any ancestor of ours is its own new prior."""
+    return any(map(is_ours, ancestors([model[name]])))
+
+
+def can_replace(model, name):
+    try:
+        predcp.replace_prior(model, name)
+    except ValueError:
+        return False
+    return True
+
+
+def is_refusal(error):
+    """A ValueError that the package raised itself, and not one that escaped from a library."""
+    trace = error.__traceback__
+    while trace.tb_next:
+        trace = trace.tb_next
+    return isinstance(error, ValueError) and trace.tb_frame.f_globals["__name__"].startswith("predcp")
+
+
+def check_same_model(old, new):
+    """The names survive, sampling can start, and the likelihoods agree at equal values of the variables."""
+    if lost := sorted(old.named_vars.keys() - new.named_vars.keys()):
+        raise Wrong(f"it lost {', '.join(lost)}")
+    outputs = [
+        new.logp(),
+        sum(
+            x.sum() for x in new.logp([new[y.name] for y in (*old.observed_RVs, *old.potentials)], sum=False)
+        ),
+        *new.replace_rvs_by_values([new[x.name] for x in old.free_RVs]),
+    ]
+    evaluate, point = function(new.value_vars, outputs), new.initial_point(0)
+    start = [point[x.name] for x in new.value_vars]
+    if not np.isfinite(logp := evaluate(*start)[0]):
+        raise Wrong(f"the logp is {logp} at the initial point")
+    # Effects start at zero, where their scales would make no difference.
+    rng = np.random.default_rng(0)
+    _, after, *values = evaluate(*(x + rng.uniform(-0.3, 0.3, x.shape) for x in start))
+    before = likelihood(old, values)
+    if not (np.isfinite(before) and np.isclose(after, before, rtol=1e-8)):
+        raise Wrong(f"the log likelihood was {before}, and is {after}")
+
+
+def likelihood(model, values):
+    """At values of the free variables themselves, with no transforms."""
+    inputs = {x: x.type() for x in model.free_RVs}
+    given = {
+        "rvs_to_values": model.rvs_to_values | inputs,
+        "rvs_to_transforms": dict.fromkeys(model.basic_RVs),
+    }
+    terms = replace_rvs_by_values(model.potentials, **given)
+    if model.observed_RVs:
+        terms = [*terms, *transformed_conditional_logp(model.observed_RVs, **given)]
+    return function(list(inputs.values()), sum(x.sum() for x in terms))(*values)
+
+
+class Said(NamedTuple):
+    warnings: list[str]
+    log: list[str]
+
+
+@contextmanager
+def listening():
+    """Keep what is warned and logged off the screen. The lists are filled as the block ends."""
+    said, handler = Said([], []), BufferingHandler(10**6)
+    loggers = {x: (x.handlers, x.propagate, x.level) for x in map(logging.getLogger, ("pymc", "bambi"))}
+    for logger in loggers:
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield said
+    finally:
+        for logger, (handlers, propagate, level) in loggers.items():
+            logger.handlers, logger.propagate = handlers, propagate
+            logger.setLevel(level)
+    said.warnings.extend(str(x.message) for x in caught if x.category is UserWarning)
+    said.log.extend(x.getMessage() for x in handler.buffer)
+
+
+def one_line(text):
+    return " ".join(str(text).split())[:300]
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Try the whole-model calls on the census.")
+    parser.add_argument("functions", nargs="*", metavar="function", help=f"any of {', '.join(FUNCTIONS)}")
+    parser.add_argument("-k", default="", metavar="substring", help="only the models with this in their name")
+    arguments = parser.parse_args()
+    if unknown := [x for x in arguments.functions if x not in FUNCTIONS]:
+        parser.error(f"{unknown[0]!r} is not one of {', '.join(FUNCTIONS)}")
+    if not (entries := {name: x for name, x in CENSUS.items() if arguments.k in name}):
+        parser.error(f"no model has {arguments.k!r} in its name; the models are {', '.join(CENSUS)}")
+    for call in arguments.functions or FUNCTIONS:
+        counts, taken = Counter(), 0
+        for name, entry in entries.items():
+            start = time.process_time()
+            outcome = FUNCTIONS[call](entry)
+            print(f"{call:<15}{name:<23}{time.process_time() - start:5.1f} s  {outcome}", flush=True)
+            counts[outcome.verdict] += 1
+            taken += outcome.taken
+        detail = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+        print(f"{call} takes {taken} of {len(entries)} ({detail})\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
