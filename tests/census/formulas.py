@@ -122,7 +122,14 @@ def bambi_weibull(rng):
 def bambi_truncated(rng):
     data, eta = frame(rng)
     data["y"] = rng.normal(1 + eta)
-    return bmb.Model("truncated(y, lb=0) ~ x + (1 | site)", data[data["y"] > 0])
+    # Bambi's default priors would be scaled by the infinite upper bound too, and be NaN.
+    priors = {
+        "Intercept": bmb.Prior("Normal", mu=0, sigma=2),
+        "x": bmb.Prior("Normal", mu=0, sigma=1),
+        "1|site": bmb.Prior("Normal", mu=0, sigma=bmb.Prior("HalfNormal", sigma=1)),
+        "sigma": bmb.Prior("HalfNormal", sigma=1),
+    }
+    return bmb.Model("truncated(y, lb=0) ~ x + (1 | site)", data[data["y"] > 0], priors=priors)
 
 
 @entry(GROUP, "weighted Poisson", "1|site_sigma")

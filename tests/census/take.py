@@ -26,7 +26,7 @@ from pytensor.graph.traversal import ancestors
 import predcp
 from predcp._pymc.reparameterized import plain
 from tests.census.models import CENSUS
-from tests.helpers import AS_BUILT, function
+from tests.helpers import INTERPRETED, function
 
 
 class Outcome(NamedTuple):
@@ -51,7 +51,7 @@ def attempt(judge):
 
     @wraps(judge)
     def tried(entry):
-        with pytensor.config.change_flags(mode=AS_BUILT, cxx=""), listening():
+        with pytensor.config.change_flags(mode=INTERPRETED, cxx=""), listening():
             try:
                 return judge(entry)
             except Wrong as error:

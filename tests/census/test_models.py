@@ -6,7 +6,7 @@ import pytest
 
 from tests.census import take
 from tests.census.models import CENSUS
-from tests.helpers import value_and_gradient
+from tests.helpers import INTERPRETED, value_and_gradient
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -17,7 +17,8 @@ def test_a_sampler_could_start(name):
     model = take.graph(CENSUS[name].build())
     assert set(CENSUS[name].scales) <= {x.name for x in model.free_RVs}
     point = model.initial_point(0)
-    results = value_and_gradient(model.value_vars, model.logp())(*(point[x.name] for x in model.value_vars))
+    evaluate = value_and_gradient(model.value_vars, model.logp(), INTERPRETED)
+    results = evaluate(*(point[x.name] for x in model.value_vars))
     assert all(np.isfinite(x).all() for x in results)
     take.check_same_model(model, take.graph(CENSUS[name].build()))
 
