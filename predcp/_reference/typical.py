@@ -24,7 +24,8 @@ def per_trial(component: Component) -> Component:
 def typical(component: Component) -> Component:
     """What is fixed in each row stays, and the rest of the offset gives way to its mean over rows.
 
-    Rows that then differ only in the fixed part are condensed to a few.
+    Rows that then differ only in the fixed part are condensed to a few. A family whose own parameters differ
+    by row may condense those first.
     """
     component = per_trial(component)
     weights, fixed, shift = component.weights, component.offset, 0.0
@@ -37,6 +38,8 @@ def typical(component: Component) -> Component:
         if shift.ndim:
             shift = xp.total(weights * shift) if xp.is_symbolic(weights) else weighted_sum(shift, weights)
     fixed = _squeezed(fixed)
+    if condensed := getattr(family, "condensed", None):
+        family, weights, fixed = condensed(weights, fixed)
     if not any(map(np.ndim, family.parameters.values())):
         if not np.ndim(fixed):
             weights = np.ones(1)
