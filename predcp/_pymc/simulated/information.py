@@ -1,0 +1,171 @@
+"""Estimate c in κ ≈ c·sd², from draws of the effects and of y, and check that there is such a c.
+
+With d± the change in a row's log density under effects ±ε·u, the odd part (d₊ − d₋)/2 is ε times the score.
+So κ is half the mean of its square, and also minus the mean of the even part, (d₊ + d₋)/2.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from predcp._backend.ops import Refusal
+from predcp._pymc.simulated.conditionals import Point
+from predcp._pymc.simulated.scale import Scale
+from predcp._pymc.simulated.start import is_continuous
+from predcp._pymc.simulated.structure import quoted
+
+_STEP = 0.03
+"""ε moves no row's log density by much more than this."""
+_PILOT, _CHECKS, _FEWEST, _MOST_BLOCKS = 6, 24, 50, 3200
+MOST_DRAWS = 1000
+_AIM, _WORST = 0.015, 0.25
+"""Relative standard errors."""
+_HEAVY = 0.87
+"""Hill's estimate of the tail of the squares. It is 1 where the variance ceases to exist."""
+
+
+class Parts(NamedTuple):
+    """Sums over the rows, except for the last."""
+
+    odd_squared: float
+    even_squared: float
+    even: float
+    largest: float
+
+
+class Experiment:
+    """Effects of some pattern of sds, added to the reference model."""
+
+    def __init__(self, scale: Scale, point: Point, sds: np.ndarray, seed: Sequence[int]) -> None:
+        self.scale, self.point, self.sds, self.seed = scale, point, sds, seed
+        self._outside = False
+
+    def estimate(self, most: int) -> tuple[float, float]:
+        """The sum of κ over the rows for these sds, as if it stayed linear, and its standard error."""
+        norms, size = self._norms, self.size
+        self._check_support(size)
+        parts: list[Parts] = []
+        while len(parts) < max(most, _FEWEST):
+            parts += [self.parts(i, size) for i in range(len(parts), len(parts) + _FEWEST)]
+            kappas = np.array([x.odd_squared for x in parts]) / (2 * size**2)
+            if not _relative_error(kappas) > _AIM:
+                break
+        if not np.isfinite(kappas).all():
+            raise Refusal(self._why_undefined())
+        self._check_identity(parts)
+        # The blocks that were chosen from are a sample too.
+        picked = norms[self._picks[: len(kappas)]] / norms.mean()
+        between = max(np.mean(kappas**2 * picked) / kappas.mean() ** 2 - 1, norms.var() / norms.mean() ** 2)
+        if not (error := np.sqrt(_relative_error(kappas) ** 2 + between / len(norms))) < _WORST:
+            raise Refusal(f"its simulated information does not settle: the standard error is {error:.0%}")
+        return kappas.mean(), error * kappas.mean()
+
+    def parts(self, i: int, size: float) -> Parts:
+        """For one draw. Its random numbers are the same at any size."""
+        model, point, pick = self.scale.model, self.point, self._picks[i]
+        effects, size = self._effects(pick), size * np.sqrt(self._norms.mean() / self._norms[pick])
+        ys = {y: model.draw(y, point, (*self.seed, 1, i)) for y in self.scale.observed}
+        points = point, *(self.scale.moved(point, self.sds, effects, x) for x in (size, -size))
+        base, up, down = (np.concatenate([model.logp(y, x, ys[y]).ravel() for y in ys]) for x in points)
+        if (lost := ~np.isfinite(base)).mean() > 0.01:
+            raise Refusal(f"the draws of {quoted(ys)} have no finite density under the fitted model")
+        up, down = (up - base)[~lost], (down - base)[~lost]  # A draw may underflow, as a gamma's does.
+        self._outside |= bool(np.isneginf(up).any() or np.isneginf(down).any())
+        odd, even = (up - down) / 2, (up + down) / 2
+        return Parts(odd @ odd, even @ even, even.sum(), np.max(abs(odd) + abs(even)))
+
+    def mean_parts(self, count: int, size: float) -> Parts:
+        parts = np.array([self.parts(i, size) for i in range(count)])
+        return Parts._make(parts.mean(axis=0))._replace(largest=parts[:, -1].max())
+
+    @cached_property
+    def size(self) -> float:
+        """An ε at which κ is linear in the variance."""
+        size = self._first_size()
+        for _ in range(3):  # A predictor may bend long before the likelihood notices.
+            near, far = self.mean_parts(_CHECKS, size), self.mean_parts(_CHECKS, 2 * size)
+            is_linear = abs(far.odd_squared / near.odd_squared / 4 - 1) < 0.02
+            if is_linear and near.even_squared < 0.01 * near.odd_squared:
+                return size
+            size /= 30
+        if not np.isfinite(far.odd_squared):
+            raise Refusal(self._why_undefined())
+        if near.even_squared > 0.01 * near.odd_squared:
+            raise Refusal("effects of opposite signs do not move the likelihood in opposite ways near zero")
+        power = np.log2(far.odd_squared / near.odd_squared)
+        raise Refusal(
+            f"κ is not linear in the variance near zero: it grows as the sd to the power {power:.3g}"
+        )
+
+    def _first_size(self) -> float:
+        size, low, high = 1e-2, 0.0, np.inf
+        most, best = 0.0, size
+        for _ in range(16):
+            largest = self.mean_parts(_PILOT, size).largest
+            if _STEP / 3 < largest < 3 * _STEP:
+                return size
+            low, high = (size, high) if largest < _STEP else (low, size)
+            most, best = (largest, size) if most < largest < _STEP else (most, best)
+            guess = size * np.clip(np.nan_to_num(_STEP / largest), 1e-3, 1e3)
+            if not 1e-20 < (size := guess if low < guess < high else np.sqrt(low * high)) < 1e20:
+                break
+        if most > 1e-6:  # The effects are bounded, or the parameters leave their range.
+            return best
+        if self._outside:
+            raise Refusal(self._why_undefined())
+        raise Refusal("its effects do not move the likelihood smoothly when the other effects are zero")
+
+    def _why_undefined(self) -> str:
+        names = quoted(self.scale.observed)
+        if self._outside:
+            return f"the support of {names} moves with its effects, so κ is infinite"
+        return f"even small effects put a parameter of {names} out of its range"
+
+    def _check_support(self, size: float) -> None:
+        """Larger effects show it sooner. A probability may round to 0 under those, so counts are spared."""
+        self._outside = False
+        if any(is_continuous(self.scale.model, y) for y in self.scale.observed):
+            self.mean_parts(_CHECKS, 10 * size)
+        if self._outside:
+            raise Refusal(self._why_undefined())
+
+    def _check_identity(self, parts: list[Parts]) -> None:
+        kappas, gaps = np.transpose([(x.odd_squared / 2, x.odd_squared / 2 + x.even) for x in parts])
+        if abs(gaps.mean()) > max(0.1 * kappas.mean(), 6 * gaps.std() / np.sqrt(len(gaps))):
+            raise Refusal(
+                f"the draws of {quoted(self.scale.observed)} do not follow its density, or its support "
+                "moves with the effects"
+            )
+
+    def _effects(self, i: int) -> Point:
+        return self.scale.effects(self.point, self.sds, (*self.seed, 0, i))
+
+    @cached_property
+    def _norms(self) -> np.ndarray:
+        """The squared lengths of many blocks. They are cheap, and hold most of a short block's error."""
+        found: list[tuple[float, float]] = []
+        while len(found) < _MOST_BLOCKS:
+            for i in range(len(found), max(2 * len(found), 100)):
+                squares = np.concatenate([*map(np.ravel, self._effects(i).values())]) ** 2
+                found.append((squares.sum(), squares.max()))
+            norms, peaks = np.transpose(found)
+            if not norms.any():
+                raise Refusal("one of its elements has no effect")
+            if _relative_error(norms) < _AIM / 1.5:
+                return norms
+        top = np.log(np.sort(peaks)[-len(peaks) // 40 :])
+        if not np.mean(top[1:] - top[0]) < _HEAVY:
+            raise Refusal(f"the tails of {quoted(self.scale.block)} are too heavy to simulate a variance")
+        return norms
+
+    @cached_property
+    def _picks(self) -> np.ndarray:
+        """Blocks are chosen in proportion to their squared length, and then given the mean of those."""
+        weights = self._norms / self._norms.sum()
+        return np.random.default_rng(self.seed).choice(len(weights), MOST_DRAWS + _FEWEST, p=weights)
+
+
+def _relative_error(draws: np.ndarray) -> float:
+    return float(draws.std(ddof=1) / draws.mean() / np.sqrt(len(draws)))

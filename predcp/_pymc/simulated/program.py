@@ -1,0 +1,116 @@
+"""Run a graph through NumPy and SciPy, with nothing to compile.
+
+PyTensor's own interpreter loops in Python over the elements of several common ops, and compiles inner graphs.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from functools import reduce
+from operator import is_
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+from pymc.distributions.custom import CustomDistRV
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.type import TensorType
+from scipy import special
+
+from predcp._backend.private_api import GLOBAL_RANDOM_STATE
+
+_BY_ARRAY: dict[type, Callable[..., Any]] = {
+    ps.Add: lambda *x: reduce(np.add, x),
+    ps.Mul: lambda *x: reduce(np.multiply, x),
+    ps.Cast: lambda x: x,
+    ps.Identity: lambda x: x,
+    ps.Second: lambda x, y: np.full(np.broadcast_shapes(x.shape, y.shape), y),
+    ps.Clip: np.clip,
+    ps.Reciprocal: np.reciprocal,
+    ps.Softplus: lambda x: np.logaddexp(0, x),
+    ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+}
+
+
+class Program:
+    """Each node keeps its last result, and runs again only when an input is another object."""
+
+    def __init__(self, outputs: Sequence[Variable]) -> None:
+        self._outputs = list(outputs)
+        self._steps = [(node, _function(node)) for node in toposort(self._outputs)]
+        leaves = list(graph_inputs(self._outputs))
+        self._known = {x: x.data for x in leaves if isinstance(x, Constant)}
+        self._inputs = [x for x in leaves if x not in self._known]
+        self._last: dict[Apply, list[Any]] = {}
+
+    def __call__(self, values: Mapping[Variable, Any], seed: Sequence[int] = (0,)) -> list[Any]:
+        """The seed stands in for the generators that have no value, which are never touched."""
+        known = self._known
+        for i, x in enumerate(self._inputs):
+            fresh = isinstance(x.type, RandomType) and x not in values
+            known[x] = np.random.default_rng([*seed, i]) if fresh else values[x]
+        for node, function in self._steps:
+            inputs = [known[x] for x in node.inputs]
+            if node not in self._last or not all(map(is_, inputs, self._last[node])):
+                known.update(zip(node.outputs, function(*inputs), strict=True))
+                self._last[node] = inputs
+        return [known[x] for x in self._outputs]
+
+
+def _function(node: Apply) -> Callable[..., Sequence[Any]]:
+    op = node.op
+    if isinstance(op, CheckParameterValue):  # Not −∞, which is kept for a value outside the support.
+        return lambda x, *checks: [x if all(checks) else np.full(np.shape(x), np.nan)]
+    if isinstance(op, OpFromGraph):
+        symbols = [x.type() for x in node.inputs]
+        inner = Program(op.fgraph.bind(symbols))
+        return lambda *inputs: inner(dict(zip(symbols, inputs, strict=True)))
+    if isinstance(op, Elemwise) and (function := _by_array(op.scalar_op, len(node.inputs))):
+        dtype = np.dtype(np.float64 if node.outputs[0].dtype.startswith("float") else node.outputs[0].dtype)
+        if dtype.kind == "b" or isinstance(op.scalar_op, ps.Switch | ps.Cast):
+            return lambda *inputs: [np.asarray(function(*inputs), dtype)]
+        return lambda *inputs: [np.asarray(function(*(np.asarray(x, dtype) for x in inputs)), dtype)]
+
+    node = node.clone_with_new_inputs([x if isinstance(x, Constant) else x.type() for x in node.inputs])
+    cells: dict[Variable, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
+    thunk = op.make_thunk(node, cells, {x: [x in node.inputs] for x in cells}, [], impl="py")
+    copy = isinstance(op, RandomVariable) or None  # SciPy will not draw given a view of a constant.
+
+    def run(*inputs: Any) -> list[Any]:
+        for x, value in zip(node.inputs, inputs, strict=True):
+            is_dense = isinstance(x.type, TensorType)
+            cells[x][0] = np.array(value, x.dtype, copy=copy) if is_dense else value
+        for x in node.outputs:
+            cells[x][0] = None  # Or the op may write over its last result.
+        thunk()
+        return [cells[x][0] for x in node.outputs]
+
+    return _with_global_state_seeded(run) if isinstance(op, CustomDistRV) else run
+
+
+def _with_global_state_seeded(draw: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    """A user's `random` may ignore the generator that it is given."""
+
+    def run(rng: np.random.Generator, *inputs: Any) -> list[Any]:
+        state = GLOBAL_RANDOM_STATE.get_state()
+        GLOBAL_RANDOM_STATE.seed(deepcopy(rng).integers(2**32, size=4))
+        try:
+            return draw(rng, *inputs)
+        finally:
+            GLOBAL_RANDOM_STATE.set_state(state)
+
+    return run
+
+
+def _by_array(op: Any, count: int) -> Callable[..., Any] | None:
+    if type(op) in _BY_ARRAY:
+        return _BY_ARRAY[type(op)]
+    name, inputs, outputs = getattr(op, "nfunc_spec", None) or ("", 0, 0)
+    if (inputs, outputs) != (count, 1):
+        return None
+    return getattr(special if name.startswith("scipy.special.") else np, name.rpartition(".")[2], None)
