@@ -17,6 +17,7 @@ from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, Ten
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp, Repeat
+from pytensor.tensor.linalg import Cholesky, MatrixInverse
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor, Subtensor
@@ -80,8 +81,25 @@ def multiplied_inputs(node: Apply) -> range:
     return range(1) if is_elemwise(node.outputs[0], ps.TrueDiv) else range(0)
 
 
+def core_op(x: Variable) -> Any:
+    """The op that made x, as it acts on one element of a batch. None if no op did."""
+    op = x.owner.op if x.owner else None
+    return op.core_op if isinstance(op, Blockwise) else op
+
+
 def is_matrix_product(node: Apply) -> bool:
-    return isinstance(node.op.core_op if isinstance(node.op, Blockwise) else node.op, Dot | StructuredDot)
+    return isinstance(core_op(node.outputs[0]), Dot | StructuredDot)
+
+
+def is_cholesky(x: Variable) -> bool:
+    return isinstance(core_op(x), Cholesky)
+
+
+def matrix_exponents(x: Variable) -> list[float] | None:
+    """As `exponents`, for a number that multiplies the whole of each input."""
+    if isinstance(core_op(x), MatrixInverse):
+        return [-1.0]
+    return [1.0, 1.0] if is_matrix_product(x.owner) else exponents(x)
 
 
 def exponents(x: Variable) -> list[float] | None:
@@ -149,6 +167,15 @@ def at_centre(output: Variable, held: Collection[Variable] = ()) -> Variable:
 
 def is_zero(x: Variable | None) -> bool:
     return x is None or (is_fixed(x) and not np.any(evaluate(x)))
+
+
+def known(x: Variable) -> Any:
+    """The value of a frozen graph, if it has only one. Otherwise the graph."""
+    return evaluate(x) if is_fixed(x) else x
+
+
+def folded(x: Variable) -> Variable:
+    return pt.as_tensor(known(x))
 
 
 def shape_of(variable: Variable) -> tuple[int, ...]:

@@ -3,7 +3,45 @@
 from typing import Any
 
 import numpy as np
+import pytensor.sparse
 from scipy import sparse
+
+from predcp._backend.arrays import Array, is_symbolic
+from predcp._backend.ops import Refusal
+
+MOST_ENTRIES = 50_000_000
+
+
+def check_size(entries: int) -> None:
+    if entries > MOST_ENTRIES:
+        raise Refusal(
+            f"the map from its coefficients to the predictor has more than {MOST_ENTRIES:,} entries "
+            "(to centre an effect, use ZeroSumNormal)"
+        )
+
+
+def applied(A: sparse.csr_array, x: Array) -> Array:
+    """A @ x, for a vector that may be a graph."""
+    if not is_symbolic(x):
+        return A @ x
+    if np.diff(A.indptr).max() > 1:
+        return pytensor.sparse.structured_dot(sparse.csr_matrix(A), x[:, None])[:, 0]
+    index = np.zeros(A.shape[0], int)
+    index[np.diff(A.indptr) > 0] = A.indices
+    return x[index] * A.sum(axis=1)
+
+
+def pairs_by_row(A: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+    """P, i and j such that diag(AΣAᵀ) = P @ Σ[i, j] for any symmetric Σ."""
+    counts = np.diff(A.indptr).astype(int)
+    check_size(np.sum(counts**2))
+    row = np.repeat(np.arange(len(counts)), counts**2)
+    within = np.arange(len(row)) - (np.cumsum(counts**2) - counts**2)[row]
+    left, right = A.indptr[row] + np.divmod(within, counts[row])
+    i, j = np.sort([A.indices[left], A.indices[right]], axis=0).astype(int)
+    pairs, column = np.unique(i * A.shape[1] + j, return_inverse=True)
+    P = sparse.csr_array((A.data[left] * A.data[right], (row, column)), shape=(len(counts), len(pairs)))
+    return P, *np.divmod(pairs, A.shape[1])
 
 
 def positions(shape: tuple[int, ...]) -> np.ndarray:

@@ -1,10 +1,10 @@
 """What a distribution of effects must supply, and how it is found."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import singledispatch
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -24,9 +24,12 @@ ZERO, ONE = pt.constant(np.float64(0)), pt.constant(np.float64(1))
 
 @dataclass(frozen=True, eq=False)
 class Block(ABC):
-    """A zero-mean Gaussian array with covariance Σ, which is never made dense."""
+    """A zero-mean array with covariance Σ, which is never made dense."""
 
     shape: tuple[int, ...]
+    remark: str = field(default="", kw_only=True)
+    spreads: ClassVar[dict[str, float]] = {}
+    """The fields that each set the size of one independent part, and the power of each that is an sd."""
 
     @property
     def size(self) -> int:
@@ -36,6 +39,10 @@ class Block(ABC):
     def parameters(self) -> list[TensorVariable]:
         """The graphs that Σ depends on, such as a correlation. The prior is conditional on them."""
         return [value for value in vars(self).values() if isinstance(value, TensorVariable)]
+
+    def remarks(self) -> str:
+        """For the log: where v is a convention, or leaves something out."""
+        return self.remark
 
     @abstractmethod
     def variances(self, A: sparse.csr_array) -> Array:
@@ -50,11 +57,13 @@ class Effects(NamedTuple):
     block: Block
     transform: type = NoneType
     """The kind of transform that, like having none, leaves its distribution as it is."""
+    normalised: bool = True
+    """False if its density lacks the constant that depends on the sd."""
 
 
 @singledispatch
 def effects_of(op: Any, x: TensorVariable) -> Effects | None:
-    """Read the variable that this op made. None if it is not a known Gaussian."""
+    """Read the variable that this op made. None if it is of no known kind."""
     return None
 
 

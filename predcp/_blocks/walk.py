@@ -8,6 +8,7 @@ from pymc.distributions.timeseries import RandomWalkRV
 from scipy import sparse
 
 from predcp._blocks.base import Block, definition_of, inner_graph
+from predcp._blocks.pairwise import Pairwise
 
 definition_of.register(RandomWalkRV, lambda op, x: inner_graph(x))
 
@@ -29,3 +30,15 @@ class Walk(Block):
         steps = np.where(first, spread, np.diff(spread, prepend=0))
         onward = pd.Series(A.data[::-1]).groupby(np.cumsum(first)[::-1]).cumsum().to_numpy()[::-1]
         return np.bincount(row, onward**2 * steps, minlength=A.shape[0])
+
+
+@dataclass(frozen=True, eq=False)
+class SummedWalk(Pairwise):
+    """Second-order walks: the cumulative sums of walks that have this `spread`."""
+
+    spread: np.ndarray
+
+    def covariances(self, series: np.ndarray, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        with_slope = np.cumsum(self.spread, axis=1)
+        variance = np.cumsum(2 * with_slope - self.spread, axis=1)
+        return variance[series, earlier] + (later - earlier) * with_slope[series, earlier]

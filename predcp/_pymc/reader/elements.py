@@ -11,9 +11,10 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array, ops, xp
 from predcp._backend.graphs import evaluate, is_fixed, substitute
 from predcp._backend.ops import Refusal, may_be_zero, shape_of
+from predcp._backend.row_means import weighted_sum
 from predcp._backend.sparse_maps import positions
 from predcp._blocks.base import ONE
-from predcp._pymc.reader.terms import Term, check_uncorrelated
+from predcp._pymc.reader.terms import Term, check_uncorrelated, log_remarks
 
 _MIXED = "several of its elements scale the same coefficient"
 
@@ -38,7 +39,8 @@ def mean_variances(terms: list[Term], pattern: TensorVariable, weights: np.ndarr
         if term.has_local_factors:
             sizes = weights @ term.matrix.power(2)
         else:
-            sizes = xp.total(weights * term.block.variances(term.on_block()))[None]
+            v = term.block.variances(term.on_block())
+            sizes = (weighted_sum(v, weights) if xp.is_symbolic(v) else np.sum(weights * v))[None]
         factors = [substitute(factor, {pattern: ones}.get) for factor in term.factors]
         can_vanish |= any(not is_fixed(factor) and may_be_zero(factor) for factor in factors)
         squares = (
@@ -53,6 +55,7 @@ def mean_variances(terms: list[Term], pattern: TensorVariable, weights: np.ndarr
         if not known.all():
             whose = "its coefficients" if count == 1 else f"the coefficients of its element {known.argmin()}"
             raise Refusal(f"{whose} are multiplied by zero in every row, so it has no effect")
+    log_remarks(terms)
     return xp.where(means > 0, means, bare) if can_vanish else means
 
 
@@ -85,7 +88,7 @@ def _element_by_column(term: Term, pattern: TensorVariable) -> np.ndarray:
         for i, factor in enumerate(term.factors, 1)
         if pattern in ancestors([factor])
     ]
-    if not found or np.ptp(found, axis=0).any():
+    if not found or np.ptp(found, axis=0).any() or pattern in ancestors(term.block.parameters):
         raise Refusal(_MIXED)
     return found[0]
 

@@ -13,11 +13,13 @@ from pytensor.tensor.math import Sum
 from scipy import sparse
 
 from predcp._backend import ops
-from predcp._backend.graphs import evaluate, is_fixed, is_random_variable
+from predcp._backend.graphs import evaluate, is_fixed, is_random_variable, parents
 from predcp._backend.ops import Refusal, is_elemwise, shape_of
-from predcp._backend.sparse_maps import positions, selection, summation
+from predcp._backend.sparse_maps import check_size, positions, selection, summation
 from predcp._blocks.base import Effects, definition_of, effects_of
-from predcp._pymc.reader.terms import Term, check_size, merged
+from predcp._blocks.dense import Dense, Root, gram, refuse_roots
+from predcp._blocks.heavy_tailed import HeavyTailed
+from predcp._pymc.reader.terms import Term, merged
 
 
 def linear_terms(unit: TensorVariable, shape: tuple[int, ...], given: list[TensorVariable]) -> list[Term]:
@@ -44,6 +46,7 @@ def linear_terms(unit: TensorVariable, shape: tuple[int, ...], given: list[Tenso
             "what it multiplies is not a zero-mean Normal, or another known Gaussian, that enters linearly "
             "and has no effect without it"
         )
+    refuse_roots([factor for term in terms(unit) for factor in term.factors])
     return _broadcast(terms(unit), shape_of(unit), shape)
 
 
@@ -83,7 +86,7 @@ def _find_blocks(
     definition: Callable[[TensorVariable], TensorVariable | None],
 ) -> dict[TensorVariable, Effects]:
     """The zero-mean Gaussians that only linear ops lead to. The prior is conditional on everything else."""
-    found, conditions = {}, list(given)
+    found, conditions, products = {}, list(given), []
 
     def linear_inputs(x: TensorVariable) -> list[TensorVariable]:
         if x.owner is None:
@@ -95,11 +98,17 @@ def _find_blocks(
             conditions.extend([effects.sd, *effects.block.parameters])
             return []
         linear = ops.summed_inputs(x.owner) or ops.multiplied_inputs(x.owner)
+        products.extend([x.owner.inputs] if len(ops.multiplied_inputs(x.owner)) > 1 else [])
         conditions.extend(value for i, value in enumerate(x.owner.inputs) if i not in linear)
         return [x.owner.inputs[i] for i in linear]
 
     list(walk([unit], linear_inputs))
     conditioned = set(ancestors(conditions))
+    found = {x: effects for x, effects in found.items() if x not in conditioned}
+    if heavy := {x for x, effects in found.items() if isinstance(effects.block, HeavyTailed)}:
+        for factors in products:
+            if len(sides := [x for y in factors if (x := found.keys() & set(ancestors([y])))]) > 1:
+                conditioned.update(*(side for side in sides if side <= heavy))
     return {x: effects for x, effects in found.items() if x not in conditioned}
 
 
@@ -158,7 +167,7 @@ def _product(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
             )
         return terms
     if not is_fixed(others[0]):
-        raise Refusal("its coefficients are multiplied by a random matrix")
+        return [_correlated(term, others[0], source == 0, before, shape) for term in inputs[source]]
     other = evaluate(others[0])
     if sparse.issparse(other):
         by = sparse.kron(other, sparse.eye_array(before[1]), format="csr")
@@ -169,6 +178,22 @@ def _product(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
         index, weights = (pair[i].reshape(-1, left.shape[-1]) for i in (source, 1 - source))
         by = selection(index, int(np.prod(before)), weights)
     return [term.mapped(sparse.csr_array(by)) for term in inputs[source]]
+
+
+def _correlated(
+    term: Term, matrix: TensorVariable, on_right: bool, before: tuple[int, ...], shape: tuple[int, ...]
+) -> Term:
+    """A Cholesky factor times independent effects of one size has the covariance that was factored."""
+    covariance = gram(matrix, on_right) if np.prod(shape_of(matrix)[:-2]) == 1 else None
+    fits = term.is_independent and np.prod(before) == np.prod(shape)
+    if covariance is None or not fits or np.ptp(variances := term.block.variances(term.on_block())):
+        raise Refusal("its coefficients are multiplied by a random matrix")
+    order = np.moveaxis(positions(shape), -1 if on_right else -2, -1).reshape(-1, shape_of(matrix)[-1])
+    remark = "; ".join(
+        filter(None, (x.owner.op.remark for x in parents([matrix]) if isinstance(x.owner.op, Root)))
+    )
+    covariance = covariance[(0,) * (matrix.ndim - 2)] if matrix.ndim > 2 else covariance
+    return term.becomes(Dense(order.shape, covariance * variances[0], remark=remark), order)
 
 
 def _scaled(terms: list[Term], factor: TensorVariable, shape: tuple[int, ...]) -> list[Term]:

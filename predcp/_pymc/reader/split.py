@@ -1,6 +1,7 @@
 """Prove that a tensor is rest + scale^power · unit, with neither part reading the scale."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 
 import numpy as np
@@ -11,8 +12,10 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import ops
 from predcp._backend.graphs import is_random_variable, reader_of, substitute
 from predcp._backend.ops import Refusal, is_elemwise, shape_of, with_inputs
-from predcp._blocks.base import ONE, ZERO, Effects, Noise, definition_of, effects_of
+from predcp._blocks.base import ONE, ZERO, Block, Effects, Noise, definition_of, effects_of
+from predcp._blocks.dense import Root
 from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.reader.jitter import left_out
 
 
 @dataclass(frozen=True)
@@ -49,20 +52,56 @@ def split(predictor: TensorVariable, scale: TensorVariable, pattern: TensorVaria
         if (inner := definition_of(x.owner.op, x)) is not None:
             return parts(substitute(inner, mean_if_unscaled) if is_random_variable(x) else inner)
         if is_random_variable(x):
-            mean, sd, block, _ = _effects(x)
-            if any(map(reads, block.parameters)):
-                raise Refusal(f"it sets the correlations of {ops.describe(x)}, and not only its size")
-            if not reads(mean) and not reads(sd):  # Only its transform reads the scale.
-                return _add([Parts(mean), Parts(sd * Noise(block)())])
-            centre, spread = parts(mean), parts(sd)
-            if spread.unit is None:
-                return centre
-            if spread.rest is not None:
-                raise Refusal(f"the sd of {ops.describe(x)} is not proportional to a power of it")
-            return _add([centre, Parts(None, spread.unit * Noise(block)(), spread.power)])
+            return centred(x, _effects(x))
+        if ops.is_cholesky(x) and (matrix := parts(x.owner.inputs[0])).unit is not None:
+            root = Root(left_out(matrix.rest, matrix.unit, scale))(ops.broadcast(matrix.unit, shape_of(x)))
+            return Parts(None, root if ops.core_op(x).lower else root.mT, matrix.power / 2)
         return _through(x, [parts(argument) for argument in x.owner.inputs])
 
+    def centred(x: TensorVariable, effects: Effects) -> Parts:
+        mean, sd, block = effects.mean, effects.sd, effects.block
+        spreads = [getattr(block, name) for name in block.spreads]
+        if any(reads(y) for y in block.parameters if y not in spreads):
+            raise Refusal(f"it sets the correlations of {ops.describe(x)}, and not only its size")
+        if not any(map(reads, [mean, sd, *spreads])):  # Only its transform reads the scale.
+            return _add([Parts(mean), Parts(sd * Noise(block)())])
+        centre, spread = parts(mean), _proportional(parts(sd), x)
+        if spread.unit is not None and not effects.normalised:
+            raise Refusal(
+                f"PyMC's density for {ops.describe(x)} lacks its factor 1/sigmaⁿ⁻¹, which multiplies any "
+                "prior on sigma by sigmaⁿ⁻¹ (leave sigma at 1, and multiply the variable by the scale)"
+            )
+        block, power = _unit_block(block, parts, x, scale)
+        if spread.unit is None and not power:
+            return centre
+        size = sd if spread.unit is None else spread.unit
+        return _add([centre, Parts(None, size * Noise(block)(), spread.power + power)])
+
     return parts(predictor)
+
+
+def _proportional(sd: Parts, x: TensorVariable) -> Parts:
+    if sd.unit is not None and sd.rest is not None:
+        raise Refusal(f"the sd of {ops.describe(x)} is not proportional to a power of it")
+    return sd
+
+
+def _unit_block(
+    block: Block, parts: Callable[[TensorVariable], Parts], x: TensorVariable, scale: TensorVariable
+) -> tuple[Block, float]:
+    """The parts of a block that the scale sets the size of, at scale 1, and its power in their sd."""
+    fields, scaled, remarks = {}, [], [block.remark]
+    for name, to_sd in block.spreads.items():
+        found = parts(value := getattr(block, name))
+        fields[name] = ZERO if found.unit is None else ops.broadcast(found.unit, shape_of(value))
+        if to_sd == 1:
+            _proportional(found, x)
+        elif found.unit is not None:
+            remarks.append(left_out(found.rest, found.unit, scale))
+        scaled.append(replace(found, power=found.power * to_sd))
+    if not (power := _common_power(scaled)):
+        return block, 0.0
+    return replace(block, **fields, remark="; ".join(filter(None, remarks))), power
 
 
 def _effects(x: TensorVariable) -> Effects:
@@ -99,7 +138,7 @@ def _through(x: TensorVariable, inputs: list[Parts]) -> Parts:
     if power is None:
         raise Refusal(
             f"it passes through {ops.describe(x)} on its way to the linear predictor, which is not known to "
-            "be linear, and which the likelihood's link does not undo (the links are identity, logit and log)"
+            "be linear, and which the likelihood's link does not undo"
         )
     unit_part = _rebuild(x, {i: part.unit if i in scaled else part.rest for i, part in enumerate(inputs)})
     return Parts(None, unit_part, power) if power else Parts(unit_part)
@@ -107,7 +146,7 @@ def _through(x: TensorVariable, inputs: list[Parts]) -> Parts:
 
 def _power_of_product(x: TensorVariable, inputs: list[Parts]) -> float | None:
     """The power of the scale in x, if each input is a pure power of it."""
-    exponents = [1.0, 1.0] if ops.is_matrix_product(x.owner) else ops.exponents(x)
+    exponents = ops.matrix_exponents(x)
     return (
         None if exponents is None else sum(k * part.power for k, part in zip(exponents, inputs, strict=True))
     )

@@ -11,13 +11,12 @@ from scipy import sparse
 
 from predcp._backend import xp
 from predcp._backend.ops import Refusal, shape_of
-from predcp._backend.sparse_maps import positions, selection
+from predcp._backend.sparse_maps import check_size, positions, selection
 from predcp._blocks.base import Block
 from predcp._blocks.independent import Independent
-from predcp._blocks.walk import Walk
+from predcp._blocks.walk import SummedWalk, Walk
+from predcp._reference.component import log
 from predcp._reference.design import Design
-
-MOST_ENTRIES = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +47,20 @@ class Term:
         """`columns`, or only the first if the factors are the same in all."""
         return self.columns if self.has_local_factors else self.columns[:1]
 
+    @property
+    def is_independent(self) -> bool:
+        """Whether the rows are, and all have the same random factors."""
+        plain = isinstance(self.block, Independent) and not self.has_local_factors
+        return plain and bool((self.on_block(pattern=True).sum(axis=0) <= 1).all())
+
+    def becomes(self, block: Block, order: np.ndarray) -> "Term":
+        """The same randomness and factors as another block, whose elements are these rows."""
+        block = replace(block, remark="; ".join(filter(None, [self.block.remark, block.remark])))
+        new = Term.of(self.origin, block).mapped(selection(np.argsort(order.ravel()), order.size))
+        return replace(
+            new, columns=np.pad(new.columns, [(0, 0), (0, len(self.factors))]), factors=self.factors
+        )
+
     def mapped(self, by: sparse.csr_array) -> "Term":
         most = np.minimum(
             sparse.csr_array(by, dtype=bool) @ np.diff(self.matrix.indptr), self.matrix.shape[1]
@@ -66,21 +79,35 @@ class Term:
         return Term(self.origin, self.block, matrix, columns, (*self.factors, factor))
 
     def accumulated(self, shape: tuple[int, ...], axis: int) -> "Term":
-        """The cumulative sum along an axis. That of independent steps is kept as a walk."""
+        """The cumulative sum along an axis. That of independent steps, or of a walk, is kept as a walk."""
         order = np.moveaxis(positions(shape), axis, -1).reshape(-1, shape[axis])
-        independent = (
-            isinstance(self.block, Independent) and (self.on_block(pattern=True).sum(axis=0) <= 1).all()
-        )
-        if independent and not self.has_local_factors:
-            spread = np.cumsum(self.block.variances(self.matrix)[order], axis=1)
-            in_place = selection(np.argsort(order.ravel()), order.size)
-            walk = Term.of(self.origin, Walk((order.size,), spread)).mapped(in_place)
-            columns = np.pad(walk.columns, [(0, 0), (0, len(self.factors))])
-            return replace(walk, columns=columns, factors=self.factors)
+        if self.is_independent:
+            spread = np.cumsum(self.block.variances(self.on_block())[order], axis=1)
+            return self.becomes(Walk((order.size,), spread), order)
+        if self._walks_along(order):
+            return self.becomes(SummedWalk(order.shape, self.block.variances(self.on_block())[order]), order)
         check_size(order.size * shape[axis] // 2)
         later, earlier = np.tril_indices(shape[axis])
         entries = np.ones(len(order) * len(later)), (order[:, later].ravel(), order[:, earlier].ravel())
         return self.mapped(sparse.csr_array(entries, shape=(order.size, order.size)))
+
+    def _walks_along(self, order: np.ndarray) -> bool:
+        """Whether each line of `order` is some zeros and then one multiple of a walk of its own, in order."""
+        if not isinstance(self.block, Walk) or self.has_local_factors:
+            return False
+        entries = self.on_block()[order.ravel()].tocoo()
+        (line, place), walk = (
+            np.divmod(entries.row, order.shape[1]),
+            entries.col // self.block.spread.shape[1],
+        )
+        same = np.diff(line) == 0
+        follows = (np.diff(place) == 1) & (np.diff(walk) == 0) & (np.diff(entries.col) >= 0)
+        last = np.diff(line, append=-1) != 0
+        return bool(
+            (follows & (np.diff(entries.data) == 0))[same].all()
+            and (place[last] == order.shape[1] - 1).all()
+            and len(np.unique(walk)) == last.sum()
+        )
 
     def on_block(self, pattern: bool = False) -> sparse.csr_array:
         """The matrix with a column for each element of the block; or how many columns share each."""
@@ -89,12 +116,9 @@ class Term:
         return matrix if in_order else matrix @ selection(self.columns[:, 0], self.block.size)
 
 
-def check_size(entries: int) -> None:
-    if entries > MOST_ENTRIES:
-        raise Refusal(
-            f"the map from its coefficients to the predictor has more than {MOST_ENTRIES:,} entries "
-            "(to centre an effect, use ZeroSumNormal)"
-        )
+def log_remarks(terms: list[Term]) -> None:
+    for remark in dict.fromkeys(filter(None, (term.block.remarks() for term in terms))):
+        log.info("Note: %s.", remark)
 
 
 def merged(terms: list[Term]) -> list[Term]:
@@ -117,6 +141,7 @@ def merged(terms: list[Term]) -> list[Term]:
 def as_design(terms: list[Term]) -> Design:
     """The variance of each element of the sum."""
     check_uncorrelated(terms)
+    log_remarks(terms)
     v, matrices, scales = [], [], []
     for term in terms:
         columns = term.distinct_columns
