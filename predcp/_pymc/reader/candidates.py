@@ -16,19 +16,23 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import ops, private_api
 from predcp._backend.graphs import evaluate, freeze, is_fixed, is_random_variable, known_shape, parents
 from predcp._blocks.base import definition_of, effects_of
+from predcp._pymc.reader.shaping import Use, shape_parameters
 
 
 def scale_names(model: pm.Model) -> list[str]:
     """In the model's order, and without the residual sds."""
     free = {x for x in model.free_RVs if x.dtype.startswith("float")}
     effects = {x for x in free if _is_unbounded(x, model)}
-    found = {scale for x in effects for scale in _spreads(_spread_parameters(x), model)}
+    spreads = {x: _spread_parameters(x) for x in effects}
+    uses = [Use(scale, graphs, {x}) for x, graphs in spreads.items() for scale in _spreads(graphs, model)]
+    found = {use.variable for use in uses}
 
     multiplied: dict[TensorVariable, set[TensorVariable]] = {}
     for factors in map(_factors, ancestors([*model.basic_RVs, *model.potentials])):
         for i, factor in enumerate(factors):
             if these := effects.intersection(_linear_parents(factor)):
-                for scale in _spreads(factors[:i] + factors[i + 1 :], model):
+                for scale in _spreads(others := factors[:i] + factors[i + 1 :], model):
+                    uses.append(Use(scale, others, these))
                     multiplied.setdefault(scale, set()).update(these)
     # The product of two single numbers is a fixed effect.
     found.update(scale for scale, these in multiplied.items() if len(these) > 1 or any(map(_is_many, these)))
@@ -39,6 +43,7 @@ def scale_names(model: pm.Model) -> list[str]:
     if any(hasattr(x.type, "dims") for x in model.basic_RVs):  # The products of pymc.dims cannot be seen.
         found.update(x for x in free if is_positive(x, model))
     found = found & free - _residual(model)
+    found -= shape_parameters([use for use in uses if use.variable in found])
     return [x.name for x in model.free_RVs if x in found]
 
 
@@ -78,7 +83,7 @@ def _is_many(x: TensorVariable) -> bool:
 def _spread_parameters(x: TensorVariable) -> list[TensorVariable]:
     with suppress(ops.Refusal):
         if effects := effects_of(x.owner.op, x):
-            return [effects.sd, *effects.block.parameters]
+            return [effects.sd, *(getattr(effects.block, name) for name in effects.block.spreads)]
     return list(x.owner.inputs)
 
 
