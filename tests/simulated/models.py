@@ -302,6 +302,14 @@ for _name, (_reason, _build) in {
         "'other' scales too",
         lambda: poisson(s(shape=K)[G] * (z() - pm.Normal("b", 0, pm.HalfNormal("other"), shape=K))[G]),
     ),
+    "the spread of discriminations": (
+        "mostly through the effects of other scales",
+        lambda: pm.Bernoulli(
+            "y",
+            logit_p=pt.exp(s() * z())[G] * (0.05 + pm.HalfNormal("other") * z("ability", N)),
+            observed=BITS,
+        ),
+    ),
     "elements that add": ("do not add up", lambda: normal(s(shape=2).sum() * z()[G])),
     "ordered effects": (
         "transform that changes",

@@ -4,8 +4,8 @@
 """
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from predcp._backend.graphs import INTERPRETED
 from predcp._backend.ops import Refusal
 from predcp._backend.progress import track
 from predcp._pymc.simulated import rows, structure
-from predcp._pymc.simulated.conditionals import Conditionals, Point
+from predcp._pymc.simulated.conditionals import Conditionals
 from predcp._pymc.simulated.information import MOST_DRAWS, Experiment
 from predcp._pymc.simulated.reference import fitted
 from predcp._pymc.simulated.scale import Scale
@@ -24,7 +24,7 @@ from predcp._pymc.simulated.start import jittered, start
 
 __all__ = ["Simulated", "simulate"]
 
-_MOST_ELEMENTS = 100
+_MOST_ELEMENTS, _MOST_GAIN = 100, 5.0
 _MOST_VALUES = 4e6
 """Of y, over all the draws for one scale."""
 
@@ -74,28 +74,46 @@ def _simulate(
             scale.drawn(first, scale.observed, seed)
     if wanted := [x for x in scales if x.name in names and x.name not in refused]:
         point = fitted(model, scales, first, seed)
-        for scale in wanted:
-            with _refusing([scale.name], refused):
-                found[scale.name] = _measure(scale, point, seed)
+        wholes = [Experiment(x, point, np.ones(point[x.name].shape), (*seed, 0)) for x in scales]
+        for whole in (x for x in wholes if x.scale in wanted):
+            with _refusing([name := whole.scale.name], refused):
+                result = _measure(whole)
+                _check_it_acts_alone(whole, [x for x in wholes if x is not whole])
+                found[name] = result
 
 
-def _measure(scale: Scale, point: Point, seed: Sequence[int]) -> Simulated:
-    model, like = scale.model, point[scale.name]
-    if like.size > _MOST_ELEMENTS:
-        raise Refusal(f"it has {like.size} elements, and at most {_MOST_ELEMENTS} are simulated")
-    values = sum(model.data[y].size for y in scale.observed)
-    most = min(int(_MOST_VALUES / values / like.size), MOST_DRAWS)
-    each = track(np.eye(like.size).reshape(-1, *like.shape), f"Simulating the effects of {scale.name!r}")
-    totals, errors = np.transpose(
-        [Experiment(scale, point, sds, (*seed, i)).estimate(most) for i, sds in enumerate(each)]
-    )
-    if like.size > 1:
-        sds = totals.reshape(like.shape) ** -0.5
-        together, error = Experiment(scale, point, sds, (*seed, like.size)).estimate(most)
-        if abs(together - like.size) > 0.1 * like.size + 4 * np.linalg.norm([error, *(errors / totals)]):
+def _measure(whole: Experiment) -> Simulated:
+    scale, point, shape, size = whole.scale, whole.point, whole.sds.shape, whole.sds.size
+    if size > _MOST_ELEMENTS:
+        raise Refusal(f"it has {size} elements, and at most {_MOST_ELEMENTS} are simulated")
+    values = sum(scale.model.data[y].size for y in scale.observed)
+    most = min(int(_MOST_VALUES / values / size), MOST_DRAWS)
+
+    def estimate(sds: np.ndarray, i: int) -> tuple[float, float]:
+        return (whole if size == 1 else Experiment(scale, point, sds, (*whole.seed, i))).estimate(most)
+
+    each = track(np.eye(size).reshape(size, *shape), f"Simulating the effects of {scale.name!r}")
+    totals, errors = np.transpose([estimate(sds, i) for i, sds in enumerate(each)])
+    if size > 1:
+        together, error = estimate(totals.reshape(shape) ** -0.5, size)
+        if abs(together - size) > 0.1 * size + 4 * np.linalg.norm([error, *(errors / totals)]):
             raise Refusal("its elements scale the same effects, so their κ do not add up")
-    count = sum(rows.count(model, y, point) for y in scale.observed)
-    return Simulated(scale.on, totals / count, errors / count, tuple(scale.observed))
+    return Simulated(scale.on, totals / _rows(whole), errors / _rows(whole), tuple(scale.observed))
+
+
+def _check_it_acts_alone(whole: Experiment, others: list[Experiment]) -> None:
+    """A discrimination that multiplies other effects has next to no information where those are zero."""
+    point, moved = whole.point, list[str]()
+    for other in others:
+        if not set(other.scale.observed).isdisjoint(whole.scale.observed):
+            with suppress(Refusal):
+                point, moved = other.moderate(point, _rows(other)), [*moved, other.scale.name]
+    if moved and whole.gain_at(point) > _MOST_GAIN:
+        raise Refusal(f"it acts mostly through the effects of other scales ({structure.quoted(moved)})")
+
+
+def _rows(experiment: Experiment) -> float:
+    return sum(rows.count(experiment.scale.model, y, experiment.point) for y in experiment.scale.observed)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ So κ is half the mean of its square, and also minus the mean of the even part, 
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -64,8 +65,7 @@ class Experiment:
 
     def parts(self, i: int, size: float) -> Parts:
         """For one draw. Its random numbers are the same at any size."""
-        model, point, pick = self.scale.model, self.point, self._picks[i]
-        effects, size = self._effects(pick), size * np.sqrt(self._norms.mean() / self._norms[pick])
+        model, point, (effects, size) = self.scale.model, self.point, self._block(i, size)
         ys = {y: model.draw(y, point, (*self.seed, 1, i)) for y in self.scale.observed}
         points = point, *(self.scale.moved(point, self.sds, effects, x) for x in (size, -size))
         base, up, down = (np.concatenate([model.logp(y, x, ys[y]).ravel() for y in ys]) for x in points)
@@ -99,6 +99,21 @@ class Experiment:
             f"κ is not linear in the variance near zero: it grows as the sd to the power {power:.3g}"
         )
 
+    def moderate(self, point: Point, rows: float) -> Point:
+        """The point with effects that matter: an R² form of a third, or as near as κ stays nearly linear."""
+        size = self.size * np.sqrt(rows / 2 / self.mean_parts(_PILOT, self.size).odd_squared)
+        while size > self.size and not (x := self.mean_parts(_PILOT, size)).even_squared < x.odd_squared / 4:
+            size /= 2
+        return self.scale.moved(point, self.sds, *self._block(0, size))
+
+    def gain_at(self, point: Point) -> float:
+        """The information at another point, over that at this one."""
+        other = copy(self)
+        other.point = point
+        return (
+            other.mean_parts(_CHECKS, self.size).odd_squared / self.mean_parts(_CHECKS, self.size).odd_squared
+        )
+
     def _first_size(self) -> float:
         size, low, high = 1e-2, 0.0, np.inf
         most, best = 0.0, size
@@ -127,7 +142,7 @@ class Experiment:
         """Larger effects show it sooner. A probability may round to 0 under those, so counts are spared."""
         self._outside = False
         if any(is_continuous(self.scale.model, y) for y in self.scale.observed):
-            self.mean_parts(_CHECKS, 10 * size)
+            self.mean_parts(_CHECKS, size * 10 * _STEP / self.mean_parts(_PILOT, size).largest)
         if self._outside:
             raise Refusal(self._why_undefined())
 
@@ -138,6 +153,10 @@ class Experiment:
                 f"the draws of {quoted(self.scale.observed)} do not follow its density, or its support "
                 "moves with the effects"
             )
+
+    def _block(self, i: int, size: float) -> tuple[Point, float]:
+        pick = self._picks[i]
+        return self._effects(pick), size * np.sqrt(self._norms.mean() / self._norms[pick])
 
     def _effects(self, i: int) -> Point:
         return self.scale.effects(self.point, self.sds, (*self.seed, 0, i))
