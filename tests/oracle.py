@@ -21,6 +21,8 @@ class Row(NamedTuple):
     bambi: dict
     kl: Callable | None = None
     """From d = η − η0, e^η and e^η0. With it, the family joins the tests of curves and of networks too."""
+    own_curve: bool = True
+    """False spares it those, if its curve is a special case of another row's."""
 
 
 def _logistic_kl(d, odds, odds0):
@@ -82,6 +84,7 @@ ROWS = {
         lambda name, eta, **rest: pm.Exponential(name, np.exp(-eta), **rest),
         {"family": "exponential"},
         lambda d, mean, mean0: mp.expm1(d) - d,
+        own_curve=False,
     ),
     "weibull": Row(
         {"alpha": 1.3},
@@ -90,8 +93,14 @@ ROWS = {
         {"family": "weibull"},
         lambda d, mean, mean0: mp.expm1(1.3 * d) - 1.3 * d,
     ),
+    "beta": Row(
+        {"kappa": 9.0},
+        lambda eta: stats.beta(9 * special.expit(eta), 9 * special.expit(-eta)),
+        lambda name, eta, kappa, **rest: pm.Beta(name, mu=pm.math.invlogit(eta), nu=kappa, **rest),
+        {"family": "beta"},
+    ),
 }
-NUISANCE = {family: row.parameters for family, row in ROWS.items() if row.kl}
+NUISANCE = {family: row.parameters for family, row in ROWS.items() if row.kl and row.own_curve}
 FAMILIES = list(NUISANCE)
 COVERED = [(family, divergence) for family in FAMILIES for divergence in ("kl", "fisher", "joint")]
 COVERED += [("normal", "evidence"), ("bernoulli", "evidence")]

@@ -68,6 +68,7 @@ def _log1mexp(x: Array) -> Array:
 arctan2 = _same("arctan2")
 betainc = either(special.betainc, pt.betainc, "jax.scipy.special:betainc")
 clip = _same("clip")
+cumsum = _same("cumsum")
 erfc = either(special.erfc, pt.erfc, "jax.scipy.special:erfc")
 exp = _same("exp")
 expm1 = _same("expm1")

@@ -18,7 +18,7 @@ from predcp._families.series import mass_kl
 @dataclass(frozen=True, eq=False)
 class Gamma(Family):
     name, link, pymc, bambi, stan = "gamma", LOG, (GammaRV,), "Gamma", "gamma_log"
-    separable = True
+    separable = last_resort = True
 
     alpha: Array = field(metadata=parameter("the shape"))
 

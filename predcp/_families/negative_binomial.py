@@ -13,6 +13,7 @@ import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.basic import NegBinomialRV
 
 from predcp._backend import Array, xp
@@ -22,6 +23,7 @@ from predcp._families.bernoulli import Bernoulli
 from predcp._families.links import LOG, log_of, logit_of
 from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
 from predcp._families.row_kl import SMALL_VARIANCE, Exponential, RowKL, ScaledKL
+from predcp._families.second_parameter import under_exp
 
 _REACH = 22.0
 """Up to this |x| the mixture gives G and its slope to 1e-6."""
@@ -53,9 +55,17 @@ class NegativeBinomial(Family):
     def read(cls, *params: Any) -> tuple[Array, Self]:
         alpha, log_odds = params[0], logit_of(params[1])
         logs = log_odds.owner.inputs if is_elemwise(log_odds, ps.Sub) else []
+        if logs and under_exp(alpha):  # It has a predictor of its own, which must not stay in this one.
+            return log_of(alpha * _exp_of(logs[1]) / _exp_of(logs[0])), cls(alpha)
         if logs and is_elemwise(logs[1], ps.Log):  # Given a mean, PyMC writes log(alpha) − log(mu).
             return log_of(logs[1].owner.inputs[0]) + (log_of(alpha) - logs[0]), cls(alpha)
         return log_of(alpha) - log_odds, cls(alpha)
+
+
+def _exp_of(x: TensorVariable) -> TensorVariable:
+    if x.owner and isinstance(x.owner.op, DimShuffle):
+        return x.owner.op(_exp_of(x.owner.inputs[0]))
+    return x.owner.inputs[0] if is_elemwise(x, ps.Log) else xp.exp(x)
 
 
 class NegativeBinomialKL(RowKL):

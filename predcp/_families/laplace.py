@@ -1,0 +1,36 @@
+"""The Laplace family with the identity link."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import LaplaceRV
+
+from predcp._backend import Array, xp
+from predcp._families.base import Family, parameter
+from predcp._families.links import IDENTITY
+
+
+@dataclass(frozen=True, eq=False)
+class Laplace(Family):
+    name, link, pymc, bambi = "laplace", IDENTITY, (LaplaceRV,), "Laplace"
+    separable = True
+
+    b: Array = field(metadata=parameter("the scale of the residuals"))
+
+    def log_information(self, eta: Array) -> Array:
+        """1/b²."""
+        return -2 * xp.log(self.b)
+
+    def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.sign(y - eta) / self.b
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.Laplace.dist(eta, self.b)
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self]:
+        mu, b = params
+        return mu, cls(b)

@@ -1,0 +1,36 @@
+"""The logistic family of residuals, with the identity link."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import LogisticRV
+
+from predcp._backend import Array, xp
+from predcp._families.base import Family, parameter
+from predcp._families.links import IDENTITY
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic(Family):
+    name, link, pymc = "logistic", IDENTITY, (LogisticRV,)
+    separable = True
+
+    s: Array = field(metadata=parameter("the scale of the residuals"))
+
+    def log_information(self, eta: Array) -> Array:
+        """1/3s²."""
+        return -2 * xp.log(self.s) - np.log(3)
+
+    def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.tanh((y - eta) / (2 * self.s)) / self.s
+
+    def distribution(self, eta: Array) -> TensorVariable:
+        return pm.Logistic.dist(eta, self.s)
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self]:
+        mu, s = params
+        return mu, cls(s)

@@ -1,0 +1,29 @@
+"""The Student-t family, with η the log of σ."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from predcp._backend import Array, xp
+from predcp._families.base import Family, parameter
+from predcp._families.links import log_of
+from predcp._families.second_parameter import SecondParameter, under_exp
+from predcp._families.student_t import StudentT
+
+
+@dataclass(frozen=True, eq=False)
+class StudentTSigma(SecondParameter, Family):
+    name, pymc, predicts = "student_t_sigma", StudentT.pymc, "sigma"
+    separable, needs_offset = True, False
+
+    nu: Array = field(metadata=parameter("the degrees of freedom"))
+
+    def log_information(self, eta: Array) -> Array:
+        """2ν / (ν + 3)."""
+        return np.log(2) - xp.log1p(3 / self.nu)
+
+    @classmethod
+    def read(cls, *params: Any) -> tuple[Array, Self] | None:
+        nu, _, sigma = params
+        return (log_of(sigma), cls(nu)) if under_exp(sigma) else None
