@@ -10,12 +10,18 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs
-from predcp._backend.ops import dist_params
+from predcp._backend.ops import Refusal, dist_params
 from predcp._backend.tree import SymbolicTree
 from predcp._families.links import IDENTITY, Link
+from predcp._families.outcomes import Outcomes
 from predcp._families.row_kl import Ceiling, ScaledKL
 
 FAMILIES: dict[str, type["Family"]] = {}
+"""Those that a user can name."""
+READERS: list[type["Family"]] = []
+"""Those, and the wrappers, which have a name only once they have a base."""
+OUTCOMES: dict[type["Family"], Callable[[Any, Array], Outcomes]] = {}
+"""What stands in for `Family.outcomes`. A subclass does not inherit an entry."""
 
 _positive = partial(inputs.vector, sign="positive")
 
@@ -57,9 +63,11 @@ class Family(SymbolicTree, ABC):
     last_resort: ClassVar[bool] = False
     """Whether `read` takes any graph, although another family may recognise the link in it."""
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, named: bool = True, **options: Any) -> None:
         super().__init_subclass__(**options)
-        FAMILIES[cls.name] = cls
+        if named and isinstance(cls.name, str):
+            FAMILIES[cls.name] = cls
+        READERS.append(cls)
 
     @abstractmethod
     def log_information(self, eta: Array) -> Array:
@@ -93,6 +101,12 @@ class Family(SymbolicTree, ABC):
         """Return a row's PyMC distribution."""
         raise NotImplementedError
 
+    def outcomes(self, eta: Array) -> Outcomes:
+        """Return how y and its score are distributed, which is what censoring and truncation need."""
+        if type(self) not in OUTCOMES:
+            raise Refusal(f"the {self.name} family's information is not known for a part of its range")
+        return OUTCOMES[type(self)](self, eta)
+
     def response(self, op: Any, y: Array) -> Array:
         """Return what has this family's distribution, when y has that of the op."""
         return y
@@ -107,6 +121,10 @@ class Family(SymbolicTree, ABC):
 
     def per_trial(self) -> tuple["Family", Array]:
         """Return the family of one trial, and how many of them a row holds."""
+        return self, 1.0
+
+    def unweighted(self) -> tuple["Family", Array]:
+        """Return the family of a row of weight 1, and what a row's log-likelihood is multiplied by."""
         return self, 1.0
 
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
@@ -169,5 +187,5 @@ class Family(SymbolicTree, ABC):
 
 def readings_of(y: TensorVariable) -> list[tuple[Array, Family]]:
     """Each way to read a random variable as η and a family. The main predictor's best reading is first."""
-    found = [reading for family in FAMILIES.values() for reading in family.readings(y)]
+    found = [reading for family in READERS for reading in family.readings(y)]
     return sorted(found, key=lambda reading: (reading[1].predicts is not None, reading[1].last_resort))

@@ -43,12 +43,15 @@ class Component(SymbolicTree):
         """Check the user's offset and weights against the rest. A log link takes the log of no exposure."""
         offset = inputs.vector(offset, "offset", log_of_zero=family.link is LOG)
         weights = inputs.vector(1.0 if weights is None else weights, "weights", "non-negative")
+        family, own_weights = family.unweighted()
+        weights = weights * own_weights
         per_row = {"offset": offset, "weights": weights, **family.parameters}
         for name, values in per_row.items():
             rows = rows or inputs.length(values)
             inputs.check_length(values, name, rows, "row")
         exposed = xp.is_symbolic(offset) or offset > -np.inf
-        _check_that_it_moves(design, {"weights": weights, **family.parameters, "exp(offset)": exposed})
+        trials = family.per_trial()[1]
+        _check_that_it_moves(design, {"weights": weights, "trials": trials, "exp(offset)": exposed})
 
         unknown = [x for x in (design.v(), *per_row.values()) if np.ndim(x) == 1] if rows is None else []
         weights = weights * (xp.ones_like(unknown[0]) if unknown else np.ones(rows or 1))

@@ -1,0 +1,103 @@
+"""The parts of a continuous family, by Gauss–Legendre quadrature over a standard variable z.
+
+z is an increasing function of y whose log density is concave, with its mode at 0. A range is cut at its
+densest point, and each side is followed until it ends or the density has become negligible.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from predcp._backend import Array, xp
+from predcp._families.outcomes import TINY, Outcomes, Part, at_least, at_most, is_absent, moments
+
+_DROP = 27.0
+"""How far the log density is followed down."""
+_NODES, _WEIGHTS = special.roots_sh_legendre(20)
+_SIDES = np.array([-1.0, 1.0])
+
+
+class Shape(NamedTuple):
+    """The distribution of z. The functions take z, and then the parameters."""
+
+    log_density: Callable[..., Array]
+    slope: Callable[..., Array]
+    curvature: Callable[..., Array]
+    """At the mode, so it takes only the parameters."""
+    limits: tuple[float, float]
+    """A bound further out than these is moved in to them, where the density is nil but its log is precise."""
+
+
+NORMAL = Shape(lambda z: -(z**2) / 2, lambda z: -z, lambda: 1.0, (-1e3, 1e3))
+LOG_GAMMA = Shape(lambda z, a: a * (z - xp.expm1(z)), lambda z, a: -a * xp.expm1(z), lambda a: a, (-1e5, 15))
+"""Of the log of a gamma variable with mean 1."""
+LOGIT_BETA = Shape(
+    lambda z, a, b: a * z - (a + b) * xp.softplus(z + xp.log(a / b)),
+    lambda z, a, b: a - (a + b) * xp.sigmoid(z + xp.log(a / b)),
+    lambda a, b: a * b / (a + b),
+    (-1e5, 1e5),
+)
+"""Of the logit of a beta variable, less that of its mean."""
+
+
+@dataclass(frozen=True)
+class Continuous(Outcomes):
+    discrete = False
+
+    shape: Shape
+    parameters: tuple[Array, ...]
+    position: Callable[[Array], Array]
+    """z, from a y inside the support."""
+    score: Callable[[Array, Callable[[Array], Array]], Array]
+    """From z, and a function that gives a value for each row the axes of z."""
+    support: tuple[float, float] = (-np.inf, np.inf)
+
+    def part(self, lower: Array, upper: Array) -> Part:
+        lower, upper = self.ends(lower, upper)
+        peak = at_most(at_least(np.float64(0), lower), upper)
+        length = at_most(xp.stack([peak - lower, upper - peak]), xp.stop_gradient(self._reach(peak)))
+        # The nodes spread out with the distance, for a long tail may begin with a sharp bend.
+        span = xp.trailing(xp.log1p(length))
+        distance = xp.expm1(span * _NODES)
+        z = _by_node(peak) + _SIDES[:, None] * distance
+        top = xp.stop_gradient(self.shape.log_density(peak, *self.parameters))
+        density = xp.exp(self.shape.log_density(z, *map(_by_node, self.parameters)) - _by_node(top))
+        total, mean, variance = moments(
+            _WEIGHTS * span * (1 + distance) * density, self.score(z, _by_node), axes=2
+        )
+        return Part(top + xp.log(total), mean, variance)
+
+    def ends(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """As values of z. A range that lies beyond a limit keeps some width."""
+        least, most = self.shape.limits
+        lower = xp.clip(self._z(lower), least - 1.0, most)
+        return lower, at_least(xp.clip(self._z(upper), least, most + 1.0), lower)
+
+    def _z(self, y: Array) -> Array:
+        below, above = y <= self.support[0], y >= self.support[1]
+        beyond = xp.where(below, -np.inf, np.inf)
+        if is_absent(y):
+            return beyond
+        return xp.where(below | above, beyond, self.position(xp.where(below | above, 0.5, y)))
+
+    def _reach(self, peak: Array) -> Array:
+        """How far to each side the log density has fallen by _DROP, by Newton's method in logs."""
+        shape, peak, given = self.shape, xp.trailing(peak), [*map(xp.trailing, self.parameters)]
+        top, sides = shape.log_density(peak, *given), _SIDES
+        # From a peak that is not the mode, the range lies on the falling side only.
+        sides = xp.where(peak > 0, 1.0, xp.where(peak < 0, -1.0, sides))
+        reach = _DROP / (abs(shape.slope(peak, *given)) + xp.sqrt(_DROP * shape.curvature(*given) / 2))
+        reach = xp.minimum(reach, _DROP)
+        for _ in range(3):
+            z = peak + sides * reach
+            drop = xp.maximum(top - shape.log_density(z, *given), TINY)
+            power = xp.maximum(reach * abs(shape.slope(z, *given)) / drop, 1.0)
+            reach = reach * (_DROP / drop) ** (1 / power)
+        return reach
+
+
+def _by_node(x: Any) -> Array:
+    return xp.trailing(xp.trailing(x))
