@@ -51,4 +51,4 @@ class GammaFixedRate(Family):
 
 
 def _has_regression(x: TensorVariable) -> bool:
-    return bool(under_exp(x)) and np.prod(shape_of(log_of(x))) > 1
+    return bool(under_exp(x) and np.prod(shape_of(log_of(x))) > 1)

@@ -36,7 +36,7 @@ class Wrapper(Family):
     """The base's op, if this was read from a graph. Only `response` needs it."""
 
     def __init_subclass__(cls, named: bool = True, **options: Any) -> None:
-        super().__init_subclass__(**options)
+        super().__init_subclass__(named=False, **options)
         if named:
             PREFIXES[cls.prefix] = cls
 
