@@ -21,8 +21,9 @@ def row_mask(mask: TensorVariable) -> Iterator[None]:
         ROW_MASK.reset(token)
 
 
-def masked(weights: Array, rows: int | None) -> Array:
+def masked(weights: Array, rows: int | None, repeats: int = 1) -> Array:
+    """Each element of the mask covers `repeats` rows."""
     if (mask := ROW_MASK.get()) is None or rows is None:
         return weights
-    inputs.check_length(mask, "The mask of the prediction rule", rows, "row")
-    return weights * mask
+    inputs.check_length(mask, "The mask of the prediction rule", rows // repeats, "row")
+    return weights * (mask.repeat(repeats) if repeats > 1 else mask)

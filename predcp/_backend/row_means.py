@@ -9,7 +9,7 @@ from pytensor.gradient import grad
 from pytensor.graph.traversal import walk
 from pytensor.tensor import TensorVariable
 
-from predcp._backend import ops
+from predcp._backend import Array, ops, xp
 from predcp._backend.graphs import evaluate, interpreted, is_fixed, substitute
 from predcp._backend.ops import shape_of
 
@@ -33,16 +33,26 @@ def fixed_and_random(x: TensorVariable) -> tuple[np.ndarray, TensorVariable]:
     return evaluate(part(x, True)), part(x, False)
 
 
-def weighted_sum(x: TensorVariable, weights: np.ndarray) -> TensorVariable:
-    """Σ weights · x, with the sum taken before sampling wherever x is linear in its variables."""
+def weighted_sum(x: TensorVariable, weights: Array, columns: int = 1, wanted: int = 1) -> TensorVariable:
+    """Σ weights · x, with the sum taken before sampling wherever x is linear in its variables.
+
+    If the vector x is a table of several `columns`, return a sum for each of the first that are `wanted`.
+    """
+    if xp.is_symbolic(weights):
+        sums = pt.sum((weights * x).reshape((-1, columns))[:, :wanted], axis=0)
+        return sums if columns > 1 else sums[0]
     reached = walk([x], lambda y: [y.owner.inputs[i] for i in _linear_inputs(y)])
     ends = [y for y in reached if not is_fixed(y) and not _linear_inputs(y)]
     zeros = {y: pt.constant(np.zeros(shape_of(y))).copy() for y in ends}
-    total = pt.sum(weights * substitute(x, zeros.get))
-    slopes = grad(total, list(zeros.values()), disconnected_inputs="ignore")
-    constant, *slopes = interpreted([], [total, *slopes])()
-    products = (pt.sum(slope * y) for slope, y in zip(slopes, ends, strict=True))
-    return sum(products, start=pt.constant(np.float64(constant)))
+    total = pt.sum((given := pt.dvector()) * substitute(x, zeros.get))
+    at_zero = interpreted([given], [total, *grad(total, list(zeros.values()), disconnected_inputs="ignore")])
+    column = np.arange(shape_of(x)[0]) % columns
+    by_column = zip(*(map(np.array, at_zero(weights * (column == i))) for i in range(wanted)), strict=True)
+    constant, *slopes = (np.stack(values) if columns > 1 else values[0] for values in by_column)
+    products = (
+        pt.sum(slope * y, axis=tuple(range(-y.ndim, 0))) for slope, y in zip(slopes, ends, strict=True)
+    )
+    return sum(products, start=pt.constant(constant, dtype="float64"))
 
 
 def finite_logs(x: TensorVariable) -> TensorVariable:

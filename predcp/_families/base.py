@@ -10,7 +10,8 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs
-from predcp._backend.ops import Refusal, dist_params
+from predcp._backend.graphs import evaluate
+from predcp._backend.ops import Refusal, at_centre, dist_params
 from predcp._backend.tree import SymbolicTree
 from predcp._families.links import IDENTITY, Link
 from predcp._families.outcomes import Outcomes
@@ -127,6 +128,10 @@ class Family(SymbolicTree, ABC):
         """Return the family of a row of weight 1, and what a row's log-likelihood is multiplied by."""
         return self, 1.0
 
+    def at_start(self, y: np.ndarray) -> Self:
+        """Give what is still random the values from which a rough fit to y should start."""
+        return self._bind(evaluate(at_centre(x)) for x in self._symbols())
+
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
         """Return `known` plus the intercept at which the mean of y is matched."""
         return known + self.link.intercept(y, np.broadcast_to(known, y.shape), np.ones(y.shape))
@@ -163,6 +168,11 @@ class Family(SymbolicTree, ABC):
     def checked(self) -> Self:
         """With its fields treated as a user's are: data frozen, and fixed graphs turned into numbers."""
         return self.of({name: getattr(self, name) for name in self.parameter_names()})
+
+    @property
+    def rows_per_observation(self) -> int:
+        """More than 1 if an observation has several predictors, whose rows follow each other."""
+        return 1
 
     @property
     def needs_offset(self) -> bool:

@@ -1,7 +1,7 @@
-"""The binomial family with the logit link: a row is its trials, each a Bernoulli row."""
+"""The binomial family with each link: a row is its trials, each a Bernoulli row."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -11,11 +11,13 @@ from pytensor.tensor.random.basic import BinomialRV
 from predcp._backend import Array, inputs, xp
 from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli
-from predcp._families.links import LOGIT, logit_of
+from predcp._families.cloglog import BernoulliCloglog
+from predcp._families.links import CLOGLOG, LOGIT, PROBIT
+from predcp._families.probit import BernoulliProbit
 from predcp._families.row_kl import ScaledKL
 
 
-def _whole(value: Any, name: str) -> Array:
+def whole(value: Any, name: str) -> Array:
     trials = inputs.vector(value, name, "non-negative")
     if not xp.is_symbolic(trials) and not xp.is_traced(trials) and (trials != np.round(trials)).any():
         raise ValueError(f"{name} must be whole numbers. For fractional importance, use weights.")
@@ -24,30 +26,44 @@ def _whole(value: Any, name: str) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Binomial(Family):
-    name, link, pymc, bambi, stan = "binomial", LOGIT, (BinomialRV,), "Binomial", "binomial_logit"
+    name, link, pymc, bambi = "binomial", LOGIT, (BinomialRV,), "Binomial"
+    stan: ClassVar[str | None] = "binomial_logit"
     separable = last_resort = True
+    trial: ClassVar[Family] = Bernoulli()
 
-    trials: Array = field(metadata=parameter("the number of trials", _whole))
+    trials: Array = field(metadata=parameter("the number of trials", whole))
 
     def log_information(self, eta: Array) -> Array:
-        return xp.log(self.trials) + Bernoulli().log_information(eta)
+        return xp.log(self.trials) + self.trial.log_information(eta)
 
-    def expected_kl(self, offset: Array) -> ScaledKL:
-        return Bernoulli().expected_kl(offset)._replace(log_size=xp.log(self.trials))
+    def expected_kl(self, offset: Array) -> ScaledKL | None:
+        curve = self.trial.expected_kl(offset)
+        return curve and curve._replace(log_size=xp.log(self.trials))
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
-        return self.trials * Bernoulli().kl(eta, eta0)
+        return self.trials * self.trial.kl(eta, eta0)
 
     @classmethod
-    def read(cls, *params: Any) -> tuple[Array, Self]:
+    def read(cls, *params: Any) -> tuple[Array, Self] | None:
         trials, p = params
-        return logit_of(p), cls(trials)
+        found = cls.trial.read(p)
+        return found and (found[0], cls(trials))
 
     def distribution(self, eta: Array) -> TensorVariable:
-        return pm.Binomial.dist(self.trials, logit_p=eta)
+        return pm.Binomial.dist(self.trials, self.trial.distribution(eta).owner.inputs[-1])
 
     def per_trial(self) -> tuple[Family, Array]:
-        return Bernoulli(), self.trials
+        return self.trial, self.trials
 
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
         return known + self.link.intercept(*np.broadcast_arrays(y, known, self.trials))
+
+
+class BinomialProbit(Binomial):
+    name, link, stan, last_resort = "binomial_probit", PROBIT, None, False
+    trial = BernoulliProbit()
+
+
+class BinomialCloglog(Binomial):
+    name, link, stan, last_resort = "binomial_cloglog", CLOGLOG, None, False
+    trial = BernoulliCloglog()

@@ -1,6 +1,7 @@
 """The links: how to undo each in a graph, and the intercept that matches a mean response."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy import optimize, special
 from predcp._backend import ops
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise, shape_of
+from predcp._families.cdfs import GUMBEL, NORMAL, Cdf
 
 
 class Link(NamedTuple):
@@ -24,6 +26,8 @@ class Link(NamedTuple):
     """From each row's y, offset and trials. Half a count keeps it finite if no event, or all, were seen."""
     residual: Callable[[np.ndarray, np.ndarray], np.ndarray]
     """From y and η: (y − μ) / (dμ/dη)."""
+    sharpness: float = 1.0
+    """Roughly how much faster a row's KL divergence can change with η than under the logit link."""
 
 
 def _log_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
@@ -37,9 +41,16 @@ def _logit_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> f
     return optimize.brentq(lambda a: trials @ special.expit(a + offset) - seen, -reach, reach)
 
 
+def _cdf_intercept(cdf: Cdf, y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
+    seen, reach = np.clip(y.sum(), 0.5, trials.sum() - 0.5), 50 + np.abs(offset).max()
+    return optimize.brentq(lambda a: trials @ cdf.below(cdf.within(a + offset)) - seen, -reach, reach)
+
+
 IDENTITY = Link("identity", lambda y, offset, trials: np.mean(y - offset), np.subtract)
 LOG = Link("log", _log_intercept, lambda y, eta: y * np.exp(-eta) - 1)
 LOGIT = Link("logit", _logit_intercept, lambda y, eta: y * (1 + np.exp(-eta)) - (1 - y) * (1 + np.exp(eta)))
+PROBIT = Link("probit", partial(_cdf_intercept, NORMAL), NORMAL.residual, 4.0)
+CLOGLOG = Link("cloglog", partial(_cdf_intercept, GUMBEL), GUMBEL.residual, 4.0)
 
 
 def log_of(x: TensorVariable) -> TensorVariable:
@@ -60,7 +71,7 @@ def logit_of(p: TensorVariable) -> TensorVariable:
         for a, b in (inputs[1].owner.inputs, inputs[1].owner.inputs[::-1]):
             if equal_computations([a], [inputs[0]]):
                 return log_of(a / b)
-    if _guards_against_rounding(p):
+    if guards_against_rounding(p):
         return logit_of(inputs[2])
     if p.owner and ops.rearranged_inputs(p.owner) == range(1):
         return ops.with_inputs(p, [logit_of(inputs[0]), *inputs[1:]])
@@ -73,7 +84,7 @@ def _log_factors(x: TensorVariable) -> list[tuple[float, TensorVariable]]:
     if is_elemwise(x, ps.Exp):
         return [(1.0, inputs[0])]
     if not is_fixed(x):
-        if isinstance(x.owner.op, ViewOp):
+        if isinstance(x.owner.op, ViewOp) or is_elemwise(x, ps.Neg):
             return _log_factors(inputs[0])
         if (powers := ops.exponents(x)) is not None:
             pairs = zip(powers, inputs, strict=True)
@@ -88,7 +99,7 @@ def _log_factors(x: TensorVariable) -> list[tuple[float, TensorVariable]]:
     return [(1.0, pt.log(size))]
 
 
-def _guards_against_rounding(p: TensorVariable) -> bool:
+def guards_against_rounding(p: TensorVariable) -> bool:
     """Whether this is Bambi's `switch(q == 0, tiny, q)`, or its twin at 1."""
     if not is_elemwise(p, ps.Switch) or not is_elemwise(p.owner.inputs[0], ps.EQ):
         return False

@@ -1,9 +1,9 @@
 """A base family whose log-likelihood is multiplied by a weight in each row, as if the row were repeated."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
@@ -18,6 +18,7 @@ from predcp._backend import Array, inputs, xp
 from predcp._backend.graphs import evaluate, is_fixed, is_random_variable
 from predcp._backend.ops import freeze_with_shapes, is_elemwise
 from predcp._families.base import Family, parameter
+from predcp._families.class_pairs import ClassPairs
 from predcp._families.wrapper import Wrapper
 
 
@@ -56,6 +57,13 @@ class Weighted(Wrapper, named=False):
 
     def distribution(self, eta: Array) -> TensorVariable:
         return self.base.distribution(eta)
+
+    @property
+    def rows_per_observation(self) -> int:
+        return self.base.rows_per_observation
+
+    def _as_read(self, inner: TensorVariable) -> Self:
+        return replace(self, weights=self.weights[..., None]) if isinstance(self.base, ClassPairs) else self
 
     def unweighted(self) -> tuple[Family, Array]:
         base, weights = self.base.unweighted()

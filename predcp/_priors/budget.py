@@ -12,14 +12,14 @@ from scipy import special
 
 from predcp._backend import Array, inputs, xp
 from predcp._backend.tree import SymbolicTree
-from predcp._families.links import IDENTITY, LOG, LOGIT
+from predcp._families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from predcp._priors.density import Density
 from predcp._priors.kappa import R2
 from predcp._reference.component import Component
 
 DEFAULTS = {
     IDENTITY: ("kl", R2(0.5, 0.25)),
-    LOGIT: ("kl", R2(0.5, 5)),
+    **dict.fromkeys([LOGIT, PROBIT, CLOGLOG], ("kl", R2(0.5, 5))),
     LOG: ("kl", R2(0.5, 0.25)),
 }
 """The divergence and the prior on κ. docs/results-defaults.md has the evidence."""

@@ -46,7 +46,7 @@ def _place(x: Array) -> str:
 def _sample_rows(component: Component) -> Component:
     """Half of the chance of taking a row follows its share of κ at small scales, and half its weight."""
     v, weights = component.design.v(), component.weights
-    if len(weights) <= _ROWS:
+    if len(weights) <= _ROWS or component.family.rows_per_observation > 1:
         return replace(component, tabulate=False)
     offset = component.offset if np.ptp(component.offset) else np.ravel(component.offset)[0]
     share = weights * v * np.exp(component.family.log_information(offset))

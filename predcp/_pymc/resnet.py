@@ -14,6 +14,7 @@ from scipy import sparse
 
 from predcp._backend import xp
 from predcp._families import named
+from predcp._families.categorical import Categorical
 from predcp._priors.layerwise.network import Network
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.names import check_free, register
@@ -90,7 +91,7 @@ def resnet(
         return (h + change if residual else change,)
 
     h = xp.states(layer, (h,), weights, network.depth)[-1]
-    classes = likelihood.parameters.values() if likelihood.by_class else ()
+    classes = [likelihood.classes] if isinstance(likelihood, Categorical) else []
     eta = h @ (pm.Normal(f"{name}_z_out", shape=(width, *classes)) * width**-0.5)
     in_batches = any(x.owner and isinstance(x.owner.op, MinibatchOp) for x in ancestors([rows]))
     # PyMC would reuse stored values when predicting from a second model, which sparse rows need.

@@ -55,7 +55,7 @@ class Component(SymbolicTree):
 
         unknown = [x for x in (design.v(), *per_row.values()) if np.ndim(x) == 1] if rows is None else []
         weights = weights * (xp.ones_like(unknown[0]) if unknown else np.ones(rows or 1))
-        return cls(family, design, offset, masked(weights, rows))._never_still()
+        return cls(family, design, offset, masked(weights, rows, family.rows_per_observation))._never_still()
 
     @property
     def is_random(self) -> bool:

@@ -3,7 +3,8 @@
 from typing import Any, Self
 
 from predcp._backend import inputs
-from predcp._families import named
+from predcp._families import family_class, named
+from predcp._reference import by_class
 from predcp._reference.component import Component
 from predcp._reference.design import Design, matrix, shape
 from predcp._storage import Stored
@@ -23,7 +24,9 @@ class GLM(Stored):
     family : str
         Such as "normal", "bernoulli" or "poisson". The manual lists them, each with its link and parameters.
     offset : number or one per row; may be random
-        The rest of the linear predictor, on the scale of the link.
+        The rest of the linear predictor, on the scale of the link. In the categorical and multinomial
+        families, where each class has coefficients of its own, it has one value for each class, or is a table
+        of rows by classes.
     scales : number or one per column; may be random
         The sd of each coefficient at τ = 1.
     weights : one per row
@@ -51,7 +54,7 @@ class GLM(Stored):
         X, scales = matrix(X), inputs.vector(scales, "scales", "non-negative")
         rows, columns = shape(X)
         inputs.check_length(scales, "scales", columns, "column")
-        self._reference = Component.of(named(family, parameters), Design.of(X, scales), rows, offset, weights)
+        self._reference = _component(family, parameters, Design.of(X, scales), rows, offset, weights)
 
     @classmethod
     def from_variance(
@@ -59,18 +62,30 @@ class GLM(Stored):
     ) -> Self:
         """The reference for any Gaussian component whose variance in row n is τ·v_n.
 
-        `v` is a number or one per row, and may be random. For a varying intercept it is 1.
+        `v` is a number or one per row, and may be random. For a varying intercept it is 1. In the categorical
+        and multinomial families it may be a table of rows by classes, with zeros for a reference class.
 
         Examples
         --------
         >>> GLM.from_variance(1.0, "poisson", offset=[0.0, 0.7])
         <GLM: poisson, 2 rows>
         """
-        v = inputs.vector(v, "v", "non-negative")
+        v = inputs.array(v, "v")
+        if v.ndim != 2 or not family_class(family, by_class=True).by_class:
+            v = inputs.vector(v, "v", "non-negative")
         glm = cls.__new__(cls)
-        glm._reference = Component.of(named(family, parameters), Design(v), inputs.length(v), offset, weights)
+        glm._reference = _component(family, parameters, Design(v), inputs.length(v), offset, weights)
         return glm
 
     def __repr__(self) -> str:
-        rows = inputs.length(self._reference.weights) or 1
-        return f"<GLM: {self._reference.family.name}{f', {rows} rows' if rows > 1 else ''}>"
+        family = self._reference.family
+        rows = (inputs.length(self._reference.weights) or 1) // family.rows_per_observation
+        return f"<GLM: {family.name}{f', {rows} rows' if rows > 1 else ''}>"
+
+
+def _component(
+    name: str, parameters: dict[str, Any], design: Design, rows: int | None, offset: Any, weights: Any
+) -> Component:
+    if family_class(name, by_class=True).by_class:
+        return by_class.component(name, parameters, design, offset, weights)
+    return Component.of(named(name, parameters), design, rows, offset, weights)

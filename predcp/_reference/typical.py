@@ -10,6 +10,7 @@ from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise
 from predcp._backend.row_means import finite_logs, fixed_and_random, weighted_sum
 from predcp._curves.condense import few_points
+from predcp._families.class_pairs import ClassPairs
 from predcp._reference.component import Component
 from predcp._reference.design import Design
 
@@ -35,8 +36,11 @@ def typical(component: Component) -> Component:
     elif xp.is_symbolic(fixed):
         fixed, shift = fixed_and_random(offset_of(component))
         shift = finite_logs(shift)
-        if shift.ndim:
-            shift = xp.total(weights * shift) if xp.is_symbolic(weights) else weighted_sum(shift, weights)
+    if isinstance(family, ClassPairs):
+        weights, offset = family.typical_rows(weights, fixed, shift)
+        return Component(family, Design(np.float64(1)), offset, weights)
+    if np.ndim(shift):
+        shift = weighted_sum(shift, weights)
     fixed = _squeezed(fixed)
     if condensed := getattr(family, "condensed", None):
         family, weights, fixed = condensed(weights, fixed)
@@ -44,7 +48,8 @@ def typical(component: Component) -> Component:
         if not np.ndim(fixed):
             weights = np.ones(1)
         elif not xp.is_symbolic(weights):
-            weights, fixed = few_points(weights, fixed)
+            weights, points = few_points(weights, fixed * family.link.sharpness)
+            fixed = points / family.link.sharpness
     return Component(family, Design(np.float64(1)), fixed + shift, weights)
 
 

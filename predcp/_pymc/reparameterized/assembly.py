@@ -157,7 +157,8 @@ def _starting_family(likelihood: Likelihood) -> tuple[Family, str | None]:
     values = {name: _by_row(evaluate(at_centre(x)), likelihood) for name, x in parameters.items()}
     values = {name: np.where(np.isfinite(x), x, 1.0) for name, x in values.items()}
     random = [name for name, x in parameters.items() if not is_fixed(x)]
-    return likelihood.family.with_parameters(values), random[-1] if random else None
+    y = np.ravel(evaluate(likelihood.observed))
+    return likelihood.family.with_parameters(values).at_start(y), random[-1] if random else None
 
 
 def _by_row(x: np.ndarray, likelihood: Likelihood) -> Array:

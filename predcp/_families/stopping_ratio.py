@@ -1,0 +1,39 @@
+"""Ordered classes that are reached in turn, with P(y = k | y ≥ k) = F(cutpoints_k − η)."""
+
+from functools import partial
+
+import numpy as np
+import pytensor.tensor as pt
+
+from predcp._backend import Array, xp
+from predcp._families.cdfs import GUMBEL, NORMAL
+from predcp._families.cumulative import CumulativeLogit, padded
+from predcp._families.links import CLOGLOG, PROBIT
+
+_running_sum = partial(xp.either(np.cumsum, pt.cumsum), axis=-1)
+
+
+class StoppingRatioLogit(CumulativeLogit):
+    name, bambi, increasing = "stopping_ratio_logit", "StoppingRatio", False
+
+    def by_outcome(self, eta: Array) -> tuple[Array, Array]:
+        x = self.cdf.within(self.cutpoints - xp.trailing(eta))
+        stop, go_on, density = self.cdf.below(x), self.cdf.above(x), self.cdf.density(x)
+        log_reached, score = (
+            _running_sum(padded(y, 0, 0)[..., :-1]) for y in (xp.log(go_on), density / go_on)
+        )
+        return xp.exp(log_reached) * padded(stop, 1, 1)[..., 1:], score - padded(density / stop, 0, 0)[
+            ..., 1:
+        ]
+
+    @classmethod
+    def probabilities(cls, f: np.ndarray) -> np.ndarray:
+        return -np.diff(np.cumprod(1 - f, axis=-1), prepend=1, append=0)
+
+
+class StoppingRatioProbit(StoppingRatioLogit):
+    name, link, cdf = "stopping_ratio_probit", PROBIT, NORMAL
+
+
+class StoppingRatioCloglog(StoppingRatioLogit):
+    name, link, cdf = "stopping_ratio_cloglog", CLOGLOG, GUMBEL
