@@ -71,7 +71,7 @@ class ClassPairs(Family, named=False):
                 f"{MOST_ROWS:,} can be held in all"
             )
 
-    def by_class(self, values: Any, name: str) -> Array:
+    def table(self, values: Any, name: str) -> Array:
         """Check a number, one value for each class, or a table of those. Return a table."""
         values = inputs.array(values, name)
         shape = shape_of(values) if xp.is_symbolic(values) else values.shape
@@ -83,7 +83,7 @@ class ClassPairs(Family, named=False):
         return _broadcast(values, (shape[0] if len(shape) == 2 else 1, self.classes))
 
     def given_offset(self, offset: Any, rows: int) -> Array:
-        logits, observations = self.by_class(offset, "offset"), rows // self.pairs
+        logits, observations = self.table(offset, "offset"), rows // self.pairs
         if inputs.length(logits) != 1:
             inputs.check_length(logits, "offset", observations, "row")
         return _broadcast(self.differences(logits), (observations, self.pairs)).ravel()

@@ -169,6 +169,11 @@ def padded(x: Array, first: float, last: float) -> Array:
     return _joined(first * ones, x, last * ones)
 
 
+def quotient(x: Array, p: Array) -> Array:
+    """x / p. PyTensor would gather the divisors of a product, and their fourth power would underflow."""
+    return x * xp.exp(-xp.log(p))
+
+
 def _between(cdf: Cdf, x: Array) -> tuple[Array, Array]:
     """The probability of each interval that the points x bound, and the slope of its log as they all fall."""
     x = cdf.within(x)
@@ -181,7 +186,7 @@ def _between(cdf: Cdf, x: Array) -> tuple[Array, Array]:
     larger = xp.where(upper, above[..., :-1], below[..., 1:])
     p = larger - xp.where(upper, above[..., 1:], below[..., :-1])
     rounding = np.float64(1e-14) * larger  # Cutpoints may coincide.
-    return p, (density[..., :-1] - density[..., 1:]) / (p + rounding)
+    return p, quotient(density[..., :-1] - density[..., 1:], p + rounding)
 
 
 def _parted(x: TensorVariable) -> tuple[TensorVariable, TensorVariable]:

@@ -1,16 +1,11 @@
 """Ordered classes that are reached in turn, with P(y = k | y ≥ k) = F(cutpoints_k − η)."""
 
-from functools import partial
-
 import numpy as np
-import pytensor.tensor as pt
 
 from predcp._backend import Array, xp
 from predcp._families.cdfs import GUMBEL, NORMAL
-from predcp._families.cumulative import CumulativeLogit, padded
+from predcp._families.cumulative import CumulativeLogit, padded, quotient
 from predcp._families.links import CLOGLOG, PROBIT
-
-_running_sum = partial(xp.either(np.cumsum, pt.cumsum), axis=-1)
 
 
 class StoppingRatioLogit(CumulativeLogit):
@@ -19,12 +14,10 @@ class StoppingRatioLogit(CumulativeLogit):
     def by_outcome(self, eta: Array) -> tuple[Array, Array]:
         x = self.cdf.within(self.cutpoints - xp.trailing(eta))
         stop, go_on, density = self.cdf.below(x), self.cdf.above(x), self.cdf.density(x)
-        log_reached, score = (
-            _running_sum(padded(y, 0, 0)[..., :-1]) for y in (xp.log(go_on), density / go_on)
-        )
-        return xp.exp(log_reached) * padded(stop, 1, 1)[..., 1:], score - padded(density / stop, 0, 0)[
-            ..., 1:
-        ]
+        steps = xp.log(go_on), quotient(density, go_on)
+        log_reached, score = (xp.cumsum(padded(y, 0, 0)[..., :-1], axis=-1) for y in steps)
+        p = xp.exp(log_reached) * padded(stop, 1, 1)[..., 1:]
+        return p, score - padded(quotient(density, stop), 0, 0)[..., 1:]
 
     @classmethod
     def probabilities(cls, f: np.ndarray) -> np.ndarray:

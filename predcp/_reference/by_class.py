@@ -25,9 +25,9 @@ def component(name: str, keywords: dict[str, Any], design: Design, offset: Any, 
     family: Any = named(name, keywords, by_class=True)
     pairs = ClassPairs(family.classes, np.float64(1))
 
-    v = pairs.by_class(v if v.ndim == 2 else xp.trailing(v) * np.ones((1, pairs.classes)), "v")
+    v = pairs.table(v if v.ndim == 2 else xp.trailing(v) * np.ones((1, pairs.classes)), "v")
     weights = inputs.vector(1.0 if weights is None else weights, "weights", "non-negative")
-    per_row = {"v": v, "offset": pairs.by_class(offset, "offset"), "weights": weights, **family.parameters}
+    per_row = {"v": v, "offset": pairs.table(offset, "offset"), "weights": weights, **family.parameters}
     lengths = {key: _shape(x)[0] for key, x in per_row.items() if x.ndim and _shape(x)[0] != 1}
     rows = next(iter(lengths.values()), 1)
     for key in lengths:
@@ -45,10 +45,8 @@ def component(name: str, keywords: dict[str, Any], design: Design, offset: Any, 
     v = inputs.vector(v.ravel(), "v", "non-negative").reshape(_shape(v))
     pairs = pairs.with_parameters({key: by_pair(xp.trailing(x)) for key, x in family.parameters.items()})
     design = Design(inputs.vector(by_pair(sum(pairs.of_pairs(v))), "v"), None, *_columns(design, pairs))
-    offset, weights = (
-        pairs.given_offset(offset, rows * pairs.pairs),
-        by_pair(xp.trailing(weights) / pairs.pairs),
-    )
+    offset = pairs.given_offset(offset, rows * pairs.pairs)
+    weights = by_pair(xp.trailing(weights) / pairs.pairs)
     return Component.of(pairs.checked(), design, rows * pairs.pairs, offset, weights)
 
 
@@ -58,9 +56,8 @@ def _columns(design: Design, pairs: ClassPairs) -> tuple[Array, Array]:
     if X is None or scales is None or xp.is_symbolic(X) or X.size * pairs.pairs > MOST_ROWS:
         return None, None
     differences = pairs.differences(sparse.eye_array(pairs.classes, format="csr")).T
-    return sparse.csr_matrix(sparse.kron(X, differences)), scales.repeat(
-        pairs.classes
-    ) if scales.ndim else scales
+    scales = scales.repeat(pairs.classes) if scales.ndim else scales
+    return sparse.csr_matrix(sparse.kron(X, differences)), scales
 
 
 def _shape(x: Array) -> tuple[int, ...]:

@@ -22,7 +22,7 @@ class GLM(Stored):
     X : array, list, DataFrame, SciPy sparse matrix or tensor
         Rows by columns. A vector is one column.
     family : str
-        Such as "normal", "bernoulli" or "poisson". The manual lists them, each with its link and parameters.
+        One of those under Notes.
     offset : number or one per row; may be random
         The rest of the linear predictor, on the scale of the link. In the categorical and multinomial
         families, where each class has coefficients of its own, it has one value for each class, or is a table
@@ -33,7 +33,29 @@ class GLM(Stored):
         Makes the mean over rows a weighted one. For `divergence="joint"`, which depends on how many rows
         there are, a row of weight 2 is that row twice.
     **parameters : each a number or one per row; may be random
-        Those of the family, such as the normal's `sigma`, the binomial's `trials` or the gamma's `alpha`.
+        Those of the family. `cutpoints` and `classes` are the same for all rows.
+
+    Notes
+    -----
+    Each family is shown with its keywords, of which those in square brackets may be left out.
+
+    - Identity link: `normal(sigma)`, `student_t(nu, sigma)`, `laplace(b)`, `logistic(s)`.
+    - Log link, for counts: `poisson`, `negative_binomial(alpha)`.
+    - Log link, for positive values: `gamma(alpha)`, `gamma_fixed_rate(beta)`, `gamma_fixed_sd(sigma)`,
+      `exponential`, `weibull(alpha)`, `wald(lam)`.
+    - Logit link: `bernoulli`, `binomial(trials)`, `beta(kappa)`, `beta_binomial(trials, kappa)`.
+    - Other binary links: `bernoulli_probit`, `bernoulli_cloglog`, `binomial_probit(trials)`,
+      `binomial_cloglog(trials)`.
+    - Ordered classes, with P(y ≤ k) = F(cutpoints_k − η): `cumulative_logit(cutpoints, [trials])`,
+      `cumulative_probit(cutpoints, [trials], [sigma])`, `cumulative_cloglog(cutpoints, [trials])`.
+    - The same for P(y = k | y ≥ k): `stopping_ratio_logit(cutpoints, [trials])`,
+      `stopping_ratio_probit(cutpoints, [trials])`, `stopping_ratio_cloglog(cutpoints, [trials])`.
+    - Softmax: `categorical([classes])`, `multinomial([classes], trials)`. The number of classes may come from
+      the offset or from v.
+    - With η the log of a second parameter: `normal_sigma`, `student_t_sigma(nu)`, `gamma_alpha`,
+      `gamma_sigma(mu)`, `negative_binomial_alpha(mu)`, `beta_kappa(mu)`.
+    - Before another's name, as in "censored_weibull": `censored_([lower], [upper])`,
+      `truncated_([lower], [upper])`, `zero_inflated_(psi)`, `hurdle_(psi)`.
 
     Examples
     --------
