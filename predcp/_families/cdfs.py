@@ -12,7 +12,7 @@ class Cdf(NamedTuple):
     above: Callable[[Array], Array]
     density: Callable[[Array], Array]
     reach: tuple[float, float]
-    """Outside it an outcome has a probability below 1e-43, and its square would soon underflow."""
+    """Outside it an outcome has a probability below 1e-43, whose powers in a gradient may underflow."""
 
     def within(self, x: Array) -> Array:
         return xp.clip(x, *self.reach)
@@ -27,12 +27,12 @@ class Cdf(NamedTuple):
         return (y * self.above(x) - (1 - y) * self.below(x)) / self.density(x)
 
 
-LOGISTIC = Cdf(xp.sigmoid, lambda x: xp.sigmoid(-x), lambda x: xp.sigmoid(x) * xp.sigmoid(-x), (-250, 250))
-NORMAL = Cdf(normal_cdf, lambda x: normal_cdf(-x), normal_pdf, (-24, 24))
+LOGISTIC = Cdf(xp.sigmoid, lambda x: xp.sigmoid(-x), lambda x: xp.sigmoid(x) * xp.sigmoid(-x), (-100, 100))
+NORMAL = Cdf(normal_cdf, lambda x: normal_cdf(-x), normal_pdf, (-14, 14))
 GUMBEL = Cdf(
     lambda x: -xp.expm1(-xp.exp(x)),
     lambda x: xp.exp(-xp.exp(x)),
     lambda x: xp.exp(x - xp.exp(x)),
-    (-100, 5.5),
+    (-100, 4.6),
 )
 """That of a minimum, which the cloglog link inverts."""

@@ -158,7 +158,10 @@ def test_a_budget_is_per_trial_and_can_be_pickled_and_drawn_from(link):
     assert found == pytest.approx(expected, abs=1e-5)
     assert tools.budget_density(pickle.loads(cloudpickle.dumps(new)), {"a": -0.4, "budget": [0.6]}) == found
     sd, y = pm.draw([new["s"], new["y"]], 20, random_seed=0)
-    assert (sd > 0).all() and np.isfinite(sd).all() and (y <= TRIALS).all() and y.any()
+    assert (sd > 0).all()
+    assert np.isfinite(sd).all()
+    assert (y <= TRIALS).all()
+    assert y.any()
 
 
 def test_a_fixed_offset_that_differs_by_row_is_condensed_without_loss():

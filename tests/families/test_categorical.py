@@ -69,6 +69,7 @@ def test_two_classes_are_a_binary_outcome():
     assert repr(two) == f"<GLM: categorical, {N} rows>"
 
 
+@pytest.mark.slow
 def test_the_black_box_agrees_where_the_scale_is_small():
     box = predcp.BlackBox(lambda w: A + np.outer(X, w), np.zeros(4), "categorical", draws=4000, seed=0)
     expected = slope_of_kappa(predcp.GLM(X, "categorical", offset=A))
@@ -146,7 +147,9 @@ def test_a_budget_has_the_density_of_its_definition_and_can_be_pickled_and_drawn
     new, point = with_budget(model), {"a": A, "budget": [0.6, 0.3]}
     assert budget_density(pickle.loads(cloudpickle.dumps(new)), point) == budget_density(new, point)
     sd, y = pm.draw([new["s"], new["y"]], 20, random_seed=0)
-    assert (sd > 0).all() and np.isfinite(sd).all() and set(y.ravel()) == {0, 1, 2, 3}
+    assert (sd > 0).all()
+    assert np.isfinite(sd).all()
+    assert set(y.ravel()) == {0, 1, 2, 3}
 
 
 def test_a_budget_follows_the_intercepts():

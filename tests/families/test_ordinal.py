@@ -156,14 +156,17 @@ def test_a_budget_is_per_trial_and_can_be_pickled_and_drawn_from():
     new, point = with_budget(model), {"a": 0.4, "c": CUTS, "budget": [0.6]}
     assert budget_density(pickle.loads(cloudpickle.dumps(new)), point) == budget_density(new, point)
     sd, y = pm.draw([new["s"], new["y"]], 20, random_seed=0)
-    assert (sd > 0).all() and np.isfinite(sd).all() and (y.sum(axis=-1) == TRIALS).all()
+    assert (sd > 0).all()
+    assert np.isfinite(sd).all()
+    assert (y.sum(axis=-1) == TRIALS).all()
 
 
 def test_cutpoints_that_their_prior_does_not_order_still_give_an_sd():
     with pm.Model() as model:
         pm.OrderedProbit("y", predictor(), cutpoints(), observed=Y)
     sd = pm.draw(with_budget(model)["s"], 50, random_seed=0)
-    assert (sd > 0).all() and np.isfinite(sd).all()
+    assert (sd > 0).all()
+    assert np.isfinite(sd).all()
 
 
 @pytest.mark.parametrize("name", FAMILIES)
