@@ -274,7 +274,7 @@ def unknown_likelihood():
     pm.SkewNormal("y", mu=half() * z(4)[G], sigma=half("sigma"), alpha=pm.Normal("skew"), observed=Y)
 
 
-@case(kept={"s": "passes through"})
+@case({"s": 1}, information=lambda p: 2 / np.pi)
 def probit():
     pm.Bernoulli("y", pm.math.invprobit(half() * z(4)[G]), observed=YES)
 

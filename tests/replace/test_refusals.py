@@ -104,7 +104,7 @@ def test_components(component, reason):
             lambda eta, s: pm.Censored("y", pm.Normal.dist(eta), 0, 9, observed=Y),
             "likelihood is the Censored",
         ),
-        (lambda eta, s: pm.Bernoulli("y", pm.math.invprobit(eta), observed=Y), "links are identity, logit"),
+        (lambda eta, s: pm.Bernoulli("y", pt.tanh(eta) ** 2, observed=Y), "links are identity, logit"),
         (lambda eta, s: pm.Poisson("y", pt.exp(eta) + 1, observed=Y), "links are identity, logit"),
         (lambda eta, s: pm.Poisson("y", 9 + eta, observed=Y), "links are identity, logit"),
         (lambda eta, s: pm.Normal("y", pt.exp(eta), observed=x), "links are identity, logit"),
