@@ -1,7 +1,6 @@
 """The calls that take a PyMC or a Bambi model, and return a new one of the same kind."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
 import pymc as pm
@@ -11,8 +10,7 @@ from predcp._bambi.fit import is_model
 from predcp._priors.kappa import as_kappa_prior
 from predcp._pymc.auto import Choices, with_budgets
 from predcp._pymc.budget_table import say
-from predcp._pymc.editing import moved
-from predcp._pymc.reparameterized import plain, reparameterized
+from predcp._pymc.reparameterized import readable, reparameterized
 from predcp._reference.component import refuse_joint
 
 
@@ -64,16 +62,9 @@ def auto_prior(
     )
     if is_model(model):
         return rebuilt.with_budget(model, var_names, choices, reparameterize)
-    original, model = model, plain(model)
-    prior = moved(choices.kappa_prior, original, model)
-    by_name = isinstance(offset, Mapping)
-    offset = (
-        {k: moved(x, original, model) for k, x in offset.items()}
-        if by_name
-        else moved(offset, original, model)
-    )
-    outcome = with_budgets(model, var_names, replace(choices, kappa_prior=prior, offset=offset))
-    summary = say(outcome, model)
+    copy = readable(model)
+    outcome = with_budgets(copy, var_names, choices.moved(model, copy))
+    summary = say(outcome)
     result = reparameterized(outcome.model) if reparameterize else outcome.model
     result.predcp_summary = summary
     return result

@@ -26,6 +26,14 @@ def test_pymc_dispatches_on_the_op(module, name):
     )
 
 
+def test_pymc_keeps_the_prior_on_the_sds_as_the_last_input_of_a_packed_covariance():
+    op = getattr(pm.distributions.multivariate, "_LKJCholeskyCovRV", ())
+    node = pm.LKJCholeskyCov.dist(eta=2.5, n=3, sd_dist=pm.Exponential.dist(1), compute_corr=False).owner
+    assert isinstance(node.op, op), MEND
+    assert node.inputs[2].eval() == 2.5, MEND
+    assert isinstance(node.inputs[3].owner.op, pm.Exponential), MEND
+
+
 def test_pymc_prints_an_op_by_its_print_name():
     assert getattr(pm.Normal.dist().owner.op, "_print_name", [None])[0] == "Normal", MEND
 

@@ -19,6 +19,8 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.xtensor.basic import TensorFromXTensor
+from pytensor.xtensor.type import XTensorType
 
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 """Runs a graph through NumPy, with nothing to compile."""
@@ -32,6 +34,11 @@ def is_random_variable(variable: Any) -> bool:
     return isinstance(variable.owner.op, MeasurableOp) and not isinstance(variable.owner.op, MinibatchOp)
 
 
+def has_named_axes(outputs: Iterable[Variable]) -> bool:
+    """Whether the graphs compute with `pymc.dims`. To read one of its data containers is not to."""
+    return any(x.owner and isinstance(x.type, XTensorType) for x in ancestors(outputs))
+
+
 def freeze(output: Variable, stop: Callable[[Variable], bool] = is_random_variable) -> Variable:
     """Replace each data container by its present value, and each minibatch by all of its data.
 
@@ -42,6 +49,9 @@ def freeze(output: Variable, stop: Callable[[Variable], bool] = is_random_variab
     def present_value(variable: Variable) -> Variable | None:
         if isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType):
             return variable.type.make_constant(variable.get_value())
+        unnamed = variable.owner and isinstance(variable.owner.op, TensorFromXTensor)
+        if unnamed and isinstance(container := variable.owner.inputs[0], SharedVariable):
+            return variable.type.make_constant(container.get_value())
         if variable.owner and isinstance(variable.owner.op, MinibatchOp):
             return freeze(variable.owner.inputs[variable.index], stop)
         return None

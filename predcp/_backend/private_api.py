@@ -5,13 +5,23 @@ from typing import Any
 import numpy as np
 from pymc.distributions.distribution import _support_point as support_point_of
 from pymc.distributions.mixture import _HurdleRV as HurdleRV
+from pymc.distributions.multivariate import _LKJCholeskyCovRV as LKJCholeskyCovRV
 from pymc.distributions.transforms import _default_transform as transform_of
 from pymc.logprob.abstract import _icdf as icdf_of
 from pymc.logprob.abstract import _logccdf as logccdf_of
 from pymc.logprob.abstract import _logcdf as logcdf_of
 from pymc.logprob.abstract import _logprob as logp_of
 
-__all__ = ["HurdleRV", "icdf_of", "logccdf_of", "logcdf_of", "logp_of", "support_point_of", "transform_of"]
+__all__ = [
+    "HurdleRV",
+    "LKJCholeskyCovRV",
+    "icdf_of",
+    "logccdf_of",
+    "logcdf_of",
+    "logp_of",
+    "support_point_of",
+    "transform_of",
+]
 
 GLOBAL_RANDOM_STATE = np.random.mtrand._rand
 

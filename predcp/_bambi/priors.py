@@ -160,8 +160,8 @@ def _read(model: Any, term: Any) -> tuple[Reading, list[Design]]:
         raise Refusal(f"Bambi cannot build it ({error})") from None
     finally:
         term.prior = prior
-    reading = Reading.of(built, made[0])
-    v, shape = interpreted(made[1:], [reading.design().v()]), made[1].shape.eval(mode="FAST_COMPILE")
+    reading = Reading.all_of(built, made[0])[0]
+    v, shape = interpreted(made[1:], [reading.designs()[0].v()]), made[1].shape.eval(mode="FAST_COMPILE")
     columns = [v(unit.reshape(shape))[0] for unit in np.eye(np.prod(shape, dtype=int))]
     for i, column in enumerate(columns):
         if not column.any():

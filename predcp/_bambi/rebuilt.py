@@ -105,7 +105,7 @@ def with_budget(
             else:
                 old_priors[member.name] = str(holder[key])
                 holder[key] = bambi.Prior("Budget", False, marker, total=str(prior.total.prior))
-    new.predcp_summary = say(outcome, plain, old_priors)
+    new.predcp_summary = say(outcome, old_priors)
     new._edits = Edits(replace(choices, shares=None), coordinates)
     new.build()
     return new

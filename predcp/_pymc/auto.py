@@ -1,9 +1,11 @@
 """Give the scales of a PyMC model one budget for each linear predictor."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import count
+from graphlib import CycleError, TopologicalSorter
+from itertools import zip_longest
 from operator import add
 from typing import Any, NamedTuple
 
@@ -21,8 +23,10 @@ from predcp._backend.row_mask import ROW_MASK
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.kappa import KappaPrior
 from predcp._pymc.budget import SUFFIXES, BudgetRV, add_sds, add_summaries, from_sd, to_sd
+from predcp._pymc.covariances import with_sds_apart
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
-from predcp._pymc.names import element_names, free_variables
+from predcp._pymc.names import element_names, free_variables, listed, unused_name
+from predcp._pymc.plans import Member, Plan, by_simulation, from_graph
 from predcp._pymc.reader.candidates import is_positive, positive_parents, scale_names
 from predcp._pymc.reader.scale import Reading
 from predcp._pymc.reader.survey import Predictor, placeholder, survey
@@ -39,16 +43,19 @@ class Choices(Stored):
     divergence: str | None
     offset: Any
 
-
-class Member(NamedTuple):
-    name: str
-    """As the user knows it: a scale, or coefficients that were given one."""
-    scale: str
-    on: str
+    def moved(self, source: pm.Model, target: pm.Model) -> "Choices":
+        """With its graphs in the variables of a copy of the model."""
+        offset = self.offset
+        if isinstance(offset, Mapping):
+            offset = {key: moved(x, source, target) for key, x in offset.items()}
+        offset = moved(offset, source, target)
+        return replace(self, kappa_prior=moved(self.kappa_prior, source, target), offset=offset)
 
 
 class Outcome(NamedTuple):
     model: pm.Model
+    before: pm.Model
+    """The user's model, with the sds of each covariance in a budget as a variable of their own."""
     budgets: dict[str, list[Member]]
     unread: dict[str, str]
     """Why each other scale keeps its prior."""
@@ -58,6 +65,23 @@ class Outcome(NamedTuple):
 
 def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices: Choices) -> Outcome:
     _check(model, choices)
+    names = None if var_names is None else listed(var_names)
+    to_part, kept = names or scale_names(model), dict[str, str]()
+    while True:  # A covariance whose sds cannot be read stays as it was written.
+        parted, renamed = with_sds_apart(model, to_part)
+        if isinstance(shares := choices.shares, Mapping):
+            shares = {renamed.get(key, key): value for key, value in shares.items()}
+        outcome = _with_budgets(
+            parted,
+            names and [renamed.get(x, x) for x in names],
+            replace(choices.moved(model, parted), shares=shares),
+        )
+        if not (left := {x: outcome.unread[renamed[x]] for x in to_part if renamed.get(x) in outcome.unread}):
+            return outcome._replace(unread=outcome.unread | kept)
+        to_part, kept = [x for x in to_part if x not in left], kept | left
+
+
+def _with_budgets(model: pm.Model, var_names: list[str] | None, choices: Choices) -> Outcome:
     if var_names is None:
         names, coefficients = scale_names(model), []
     else:
@@ -65,7 +89,10 @@ def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices
         coefficients = [name for name in names if _is_coefficient(model[name], model)]
     unread = {name: "it is a budget already" for name in names if isinstance(model[name].owner.op, BudgetRV)}
     known_as = {f"{name}_sd" if name in coefficients else name: name for name in names if name not in unread}
-    copy, predictors, reasons = survey(_with_scales(model, coefficients), known_as)
+    found = survey(_with_scales(model, coefficients), known_as)
+    if var_names is None:
+        found = found.without_shapes()
+    simulated, reasons = by_simulation(found, known_as)
     unread |= {known_as[name]: reason for name, reason in reasons.items()}
     if unread and var_names is not None:
         name, reason = next(iter(unread.items()))
@@ -78,31 +105,46 @@ def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices
             if x.name not in names:
                 unread.setdefault(x.name, f"it shapes the prior of {name!r}, which cannot be read")
 
-    members = {
-        predictor.observed: [Member(known_as[x.scale.name], x.scale.name, x.on) for x in predictor.readings]
-        for predictor in predictors
-    }
-    concentration = concentrations(choices.shares, [x.name for group in members.values() for x in group])
-    offsets, budgets, definitions = _offsets(choices.offset, predictors), {}, dict[Any, Any]()
-    for predictor in predictors:
-        group = members[predictor.observed]
-        offset = moved(offsets.get(predictor.observed), model, copy)
-        prior = _prior(predictor, group, concentration, offset, choices, model, copy)
-        stem = "budget" if len(predictors) == 1 else f"{copy.name_of(predictor.observed)}_budget"
-        budgets[name := _free_name(copy, stem)] = group
-        definitions |= _from_vector(add_sds(copy, name, prior), group, copy)
-    if set(definitions) & set(ancestors([copy[name] for name in budgets])):
-        raise ValueError("offset or kappa_prior depends on a scale in the budget. Give one that does not.")
+    copy, choices = found.model, choices.moved(model, found.model)
+    offsets, plans = _offsets(choices.offset, found.predictors, bool(simulated)), []
+    for predictor in found.predictors:
+        with _explained(predictor.label):
+            plans.append(from_graph(predictor, offsets, choices.divergence, known_as))
+    result, budgets = _with_plans(copy, [*plans, *simulated], found.predictors, choices)
+    named = {known_as[x.scale.name]: x for predictor in found.predictors for x in predictor.readings}
+    uncentred = (
+        label
+        for name in coefficients
+        if name in named
+        for label in _off_centre(named[name], element_names(model, name))
+    )
+    return Outcome(result, model, budgets, unread, tuple(uncentred))
 
-    result = redefined(copy, definitions)
+
+def _with_plans(
+    model: pm.Model, plans: list[Plan], predictors: list[Predictor], choices: Choices
+) -> tuple[pm.Model, dict[str, list[Member]]]:
+    """The model, which is the survey's copy, is added to."""
+    concentration = concentrations(choices.shares, [x.name for plan in plans for x in plan.members])
+    budgets, definitions = {}, dict[Any, Any]()
+    for plan, predictor in zip_longest(plans, predictors):
+        with _explained(plan.label):
+            prior = _prior(plan, concentration, choices.kappa_prior, model)
+        readings = [x for part in predictor.parts.values() for x, _ in part] if predictor else []
+        if any(reading.reads_own_block(x) for reading in readings for x in prior.total._symbols()):
+            raise ValueError(
+                "offset or kappa_prior depends on a component of the budget. Give one that does not."
+            )
+        stem = "budget" if len(plans) == 1 else f"{model.name_of(plan.label)}_budget"
+        budgets[name := unused_name(model, stem, SUFFIXES)] = plan.members
+        definitions |= _from_vector(add_sds(model, name, prior), plan.members, model)
+    _check_order(model, budgets)
+
+    result = redefined(model, definitions)
     for name, group in budgets.items():
         add_summaries(result, name, [to_sd(result[x.scale], x.on) for x in group])
-        _carry_initial_values(copy, result, name, group)
-    named = {known_as[x.scale.name]: x for predictor in predictors for x in predictor.readings}
-    uncentred = (
-        label for name in coefficients for label in _off_centre(named[name], element_names(model, name))
-    )
-    return Outcome(result, budgets, unread, tuple(uncentred))
+        _carry_initial_values(model, result, name, group)
+    return result, budgets
 
 
 def _check(model: pm.Model, choices: Choices) -> None:
@@ -112,30 +154,33 @@ def _check(model: pm.Model, choices: Choices) -> None:
         raise ValueError('auto_prior reads all the rows, so it cannot be rebuilt on some. Use prior="once".')
 
 
-def _prior(
-    predictor: Predictor,
-    group: list[Member],
-    concentration: dict[str, float],
-    offset: Any,
-    choices: Choices,
-    model: pm.Model,
-    copy: pm.Model,
-) -> Budget:
-    labels = {label: x.name for x in group for label in element_names(copy, x.scale)}
-    sizes = (pt if xp.is_symbolic(*predictor.sizes) else np).concatenate(predictor.sizes)
-    kappa_prior = moved(choices.kappa_prior, model, copy)
-    by_label = np.array([concentration[name] for name in labels.values()])
+def _check_order(model: pm.Model, budgets: dict[str, list[Member]]) -> None:
+    """One budget may be conditional on another, but none on itself."""
+    owner = {model[x.scale]: name for name, group in budgets.items() for x in group}
+    reads = {name: {owner[x] for x in ancestors([model[name]]) if x in owner} for name in budgets}
     try:
-        prior = Budget.of(
-            predictor.reference(offset), sizes, by_label, labels, kappa_prior, choices.divergence
-        )
-    except (Refusal, ValueError) as error:
-        raise ValueError(f"Cannot give the scales of {predictor.observed!r} a budget: {error}") from error
-    if any(reading.reads_own_block(x) for reading in predictor.readings for x in prior.total._symbols()):
+        TopologicalSorter(reads).prepare()
+    except CycleError:
         raise ValueError(
-            "offset or kappa_prior depends on a component of the budget. Give one that does not."
-        )
-    return prior
+            "offset or kappa_prior depends on a scale in the budget. Give one that does not."
+        ) from None
+
+
+def _prior(plan: Plan, concentration: dict[str, float], kappa_prior: Any, model: pm.Model) -> Budget:
+    labels = {label: x.name for x in plan.members for label in element_names(model, x.scale)}
+    sizes = (pt if xp.is_symbolic(*plan.sizes) else np).concatenate(plan.sizes)
+    by_label = np.array([concentration[name] for name in labels.values()])
+    return Budget.of(
+        plan.reference, sizes, by_label, labels, kappa_prior or plan.kappa_prior, plan.divergence
+    )
+
+
+@contextmanager
+def _explained(label: str) -> Iterator[None]:
+    try:
+        yield
+    except (Refusal, ValueError) as error:
+        raise ValueError(f"Cannot give the scales of {label!r} a budget: {error}") from error
 
 
 def _is_coefficient(x: TensorVariable, model: pm.Model) -> bool:
@@ -162,19 +207,18 @@ def _with_scales(model: pm.Model, coefficients: list[str]) -> pm.Model:
     return redefined(copy, new)
 
 
-def _offsets(offset: Any, predictors: list[Predictor]) -> dict[str, Any]:
-    names = [x.observed for x in predictors]
+def _offsets(offset: Any, predictors: list[Predictor], any_simulated: bool) -> dict[str, Any]:
+    labels = [label for x in predictors for label in x.parts]
+    if offset is not None and any_simulated and not labels:
+        raise ValueError(
+            "offset cannot be used, because the information is simulated at a fit. Leave it out."
+        )
     if not isinstance(offset, Mapping):
-        return dict.fromkeys(names, offset)
-    for key in offset.keys() - set(names):
-        raise ValueError(f"offset has the key {key!r}, but its keys are observed variables. Use {names}.")
+        main = [x[0][0].likelihood for predictor in predictors for x in predictor.parts.values()]
+        return dict.fromkeys([x.label for x in main if not x.family.predicts] or labels, offset)
+    for key in offset.keys() - set(labels):
+        raise ValueError(f"offset has the key {key!r}, but its keys are observed variables. Use {labels}.")
     return dict(offset)
-
-
-def _free_name(model: pm.Model, stem: str) -> str:
-    names = (f"{stem}{i if i > 1 else ''}" for i in count(1))
-    taken = {*model.named_vars, *model.coords}
-    return next(x for x in names if taken.isdisjoint(model.name_for(x + y) for y in SUFFIXES))
 
 
 def _from_vector(sds: TensorVariable, group: list[Member], model: pm.Model) -> dict[TensorVariable, Any]:
@@ -188,10 +232,10 @@ def _from_vector(sds: TensorVariable, group: list[Member], model: pm.Model) -> d
 
 def _carry_initial_values(old: pm.Model, new: pm.Model, name: str, group: list[Member]) -> None:
     """Numbers that were given for the scales become the start of the vector that is sampled."""
-    given = {x: old.rvs_to_initial_values[old[x.scale]] for x in group}
+    given = {x.scale: old.rvs_to_initial_values[old[x.scale]] for x in group}
     given = {x: pt.as_tensor(value) for x, value in given.items() if not isinstance(value, str | None)}
     if given:
-        starts = (evaluate(at_centre(freeze_with_shapes(given.get(x, new[x.scale])))) for x in group)
+        starts = (evaluate(at_centre(freeze_with_shapes(given.get(x.scale, new[x.scale])))) for x in group)
         sds = (
             np.broadcast_to(to_sd(1.0 * y, x.on), shape_of(old[x.scale]))
             for x, y in zip(group, starts, strict=True)

@@ -17,36 +17,43 @@ from rich import get_console
 
 from predcp._backend import inputs
 from predcp._backend.graphs import evaluate, is_fixed
-from predcp._backend.ops import is_elemwise, shape_of
+from predcp._backend.ops import is_elemwise
 from predcp._pymc.auto import Outcome
 from predcp._pymc.budget import from_sd
 from predcp._pymc.budget_marginals import marginal_quantiles
+from predcp._pymc.plans import Member
 from predcp._reference.component import log
 
-_COLUMNS = ["on", "old_prior", "median", "5%", "95%"]
+_COLUMNS = ["on", "old_prior", "median", "5%", "95%", "method", "error"]
 
 
-def say(outcome: Outcome, old: pm.Model, old_priors: dict[str, str] | None = None) -> pd.DataFrame:
+def say(outcome: Outcome, old_priors: dict[str, str] | None = None) -> pd.DataFrame:
     """Warn of what was left, show the table unless PyMC's log is silenced, and return it."""
-    for message in _warnings(outcome, old):
+    for message in _warnings(outcome):
         inputs.warn(message)
     model, rows, captions = outcome.model, {}, []
     for name, group in outcome.budgets.items():
         prior, (sds, remark) = model[name].owner.op.template, marginal_quantiles(model[name])
-        by_element = [x for x in group for _ in range(int(np.prod(shape_of(model[x.scale]))))]
-        was = {x: (old_priors or {}).get(x.name) or prior_text(old[x.name]) for x in group}
-        for label, member, figures in zip(prior.labels, by_element, sds.T, strict=True):
+        by_element = [(x, error) for x in group for error in x.error]
+        was = {x.name: (old_priors or {}).get(x.name) or prior_text(outcome.before[x.name]) for x in group}
+        for label, (member, error), figures in zip(prior.labels, by_element, sds.T, strict=True):
             with np.errstate(all="ignore"):
                 low, median, high = np.sort(from_sd(figures, member.on))
-            rows[label] = member.on, was[member], median, low, high
+            rows[label] = member.on, was[member.name], median, low, high, member.method, error
         scales = "1 scale" if len(prior.labels) == 1 else f"{len(prior.labels)} scales"
-        captions.append(
-            f"{name}: {prior.total.prior} on the total κ ({prior.divergence}) of {scales}{remark}"
-        )
+        how = _how(group, prior.divergence)
+        captions.append(f"{name}: {prior.total.prior} on the total κ ({how}) of {scales}{remark}")
     table = pd.DataFrame.from_dict(rows, orient="index", columns=_COLUMNS).rename_axis("scale")
     if rows and log.isEnabledFor(logging.INFO):
         _show(table, captions)
     return table
+
+
+def _how(group: list[Member], divergence: str) -> str:
+    if group[0].method == "simulated":
+        worst = max(x.error.max() for x in group)
+        return f"simulated information, with a standard error of up to {worst:.1%}"
+    return "information, for want of a KL curve" if group[0].method != divergence != "fisher" else divergence
 
 
 def prior_text(x: TensorVariable) -> str:
@@ -70,7 +77,7 @@ def _show(table: pd.DataFrame, captions: list[str]) -> None:
         return f"{float(f'{x:.2g}'):g}"
 
     log.info("%s", "\n".join(captions))
-    table = table.rename_axis(None)
+    table = table.rename_axis(None).drop(columns=["method", "error"])
     if get_console().is_jupyter:
         from IPython.display import display_html
 
@@ -79,7 +86,7 @@ def _show(table: pd.DataFrame, captions: list[str]) -> None:
         log.info("%s", table.to_string(float_format=rounded, max_rows=40))
 
 
-def _warnings(outcome: Outcome, old: pm.Model) -> Iterator[str]:
+def _warnings(outcome: Outcome) -> Iterator[str]:
     for name, reason in outcome.unread.items():
         yield f"{name!r} keeps its prior, because {reason}."
     if not outcome.budgets and not outcome.unread:
@@ -88,7 +95,7 @@ def _warnings(outcome: Outcome, old: pm.Model) -> Iterator[str]:
             "budget, name them in var_names."
         )
     still = _informed(outcome.model) | {x.name for x in outcome.model.deterministics}
-    for name in sorted(_informed(old) - still):
+    for name in sorted(_informed(outcome.before) - still):
         yield f"{name!r} only shaped priors that were replaced, so the data no longer inform it."
     if off := outcome.off_centre:
         yield (

@@ -14,6 +14,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from predcp._backend import private_api
 from predcp._priors.density import Density, Reference
+from predcp._priors.elementwise import Elementwise
 from predcp._priors.layerwise.network import Network
 from predcp._pymc.inverse import Inverse
 from predcp._reference.component import Component
@@ -27,10 +28,12 @@ class PredCPRV(Stored, SymbolicRandomVariable):
     ndim_supp = 0
     _print_name = ("PredCP", "\\operatorname{PredCP}")
     template: Any
-    """A `Density`, or a `Network`, whose elements are each conditional on those before."""
+    """A `Density`, an `Elementwise`, or a `Network`, whose elements are each conditional on those before."""
 
     @classmethod
-    def rv_op(cls, density: Density | Network, *, size: Any = None, rng: Any = None) -> TensorVariable:
+    def rv_op(
+        cls, density: Density | Elementwise | Network, *, size: Any = None, rng: Any = None
+    ) -> TensorVariable:
         rng, size, params = normalize_rng_param(rng), normalize_size_param(size), density._symbols()
         template = density._template()
         inner_rng, inner_params = rng.type(), template._symbols()

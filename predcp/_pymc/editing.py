@@ -1,6 +1,8 @@
 """Copy a model with some of its variables redefined."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pymc as pm
@@ -16,6 +18,7 @@ from pymc.model.fgraph import (
 from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.tensor import TensorVariable
+from pytensor.xtensor.type import XTensorType, as_xtensor
 
 from predcp._backend.graphs import initial_values_aside, parents, substitute
 from predcp._backend.ops import with_inputs
@@ -34,25 +37,42 @@ def redefined(model: pm.Model, new: Mapping[TensorVariable, Free | TensorVariabl
 
     The graphs are in the model's variables, and each reads only those of `new` that come before it.
     """
+    with edited(model) as edit:
+        memo = edit.memo
+        # A later one may read an earlier one, so it goes in first, and the next replacement reaches it.
+        for x, definition in reversed(list(new.items())):
+            labels = x.name, *memo[x].owner.op.dims
+            if isinstance(definition, Free):
+                node, transform = definition.variable.owner, definition.transform
+                variable = with_inputs(definition.variable, [substitute(y, memo.get) for y in node.inputs])
+                value = variable if transform is None else transform.forward(variable, *variable.owner.inputs)
+                value = value.type(name=x.name if transform is None else f"{x.name}_{transform.name}__")
+                replacement = model_free_rv(variable, value, transform, *labels)
+            else:
+                replacement = model_deterministic(substitute(definition, memo.get), *labels)
+            edit.fgraph.replace(memo[x], replacement, import_missing=True)
+    return edit.result
+
+
+@dataclass
+class Edit:
+    fgraph: FunctionGraph
+    memo: dict[Variable, Variable]
+    """From the model's variables to those of `fgraph`."""
+    result: Any = None
+
+
+@contextmanager
+def edited(model: pm.Model) -> Iterator[Edit]:
+    """A copy of the model's graph. Afterwards, `result` is its model, with all that PyMC's copy forgets."""
     with initial_values_aside(model) as starts:
-        fgraph, memo = fgraph_from_model(model)
-
-    # A later one may read an earlier one, so it goes in first, and the next replacement reaches it.
-    for x, definition in reversed(list(new.items())):
-        labels = x.name, *memo[x].owner.op.dims
-        if isinstance(definition, Free):
-            node, transform = definition.variable.owner, definition.transform
-            variable = with_inputs(definition.variable, [substitute(y, memo.get) for y in node.inputs])
-            value = variable if transform is None else transform.forward(variable, *variable.owner.inputs)
-            value = value.type(name=x.name if transform is None else f"{x.name}_{transform.name}__")
-            replacement = model_free_rv(variable, value, transform, *labels)
-        else:
-            replacement = model_deterministic(substitute(definition, memo.get), *labels)
-        fgraph.replace(memo[x], replacement, import_missing=True)
-
-    _keep_aliases_apart(fgraph)
-    result = model_from_fgraph(fgraph, mutate_fgraph=True)
-    order = parents_first(y for x in model.free_RVs if (y := result[x.name]) in result.free_RVs)
+        edit = Edit(*fgraph_from_model(model))
+    yield edit
+    _keep_aliases_apart(edit.fgraph)
+    edit.result = result = model_from_fgraph(edit.fgraph, mutate_fgraph=True)
+    order = parents_first(
+        y for x in (*model.free_RVs, *model.deterministics) if (y := result[x.name]) in result.free_RVs
+    )
     result.free_RVs.sort(key=order.index)
     position = {name: i for i, name in enumerate(model.named_vars)}
     for variables in (result.observed_RVs, result.deterministics, result.potentials, result.data_vars):
@@ -61,7 +81,6 @@ def redefined(model: pm.Model, new: Mapping[TensorVariable, Free | TensorVariabl
     for old, start in starts.items():
         if result[old.name] in result.free_RVs:
             result.set_initval(result[old.name], moved(start, model, result))
-    return result
 
 
 def _keep_aliases_apart(fgraph: FunctionGraph) -> None:
@@ -79,7 +98,13 @@ def moved(x: Any, source: pm.Model, target: pm.Model) -> Any:
         return x._bind(moved(symbol, source, target) for symbol in x._symbols())
     if not isinstance(x, Variable):
         return x
-    return substitute(x, lambda y: target[y.name] if y in source.free_RVs else None)
+
+    def twin(y: Variable) -> Variable | None:
+        if y not in source.free_RVs:
+            return None
+        return as_xtensor(target[y.name], y.type.dims) if isinstance(y.type, XTensorType) else target[y.name]
+
+    return substitute(x, twin)
 
 
 def refuse_foreign(graphs: Iterable[Any], model: pm.Model) -> None:

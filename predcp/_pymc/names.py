@@ -1,8 +1,8 @@
 """The names of a model's variables."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
-from itertools import product, zip_longest
+from itertools import count, product, zip_longest
 from typing import Any
 
 import pymc as pm
@@ -21,6 +21,13 @@ def check_free(model: pm.Model, name: str, suffixes: Iterable[str]) -> None:
             )
 
 
+def unused_name(model: pm.Model, stem: str, suffixes: Collection[str] = ("",)) -> str:
+    """The stem, with a number if it, or it with one of the suffixes, is taken."""
+    names = (f"{stem}{i if i > 1 else ''}" for i in count(1))
+    taken = {*model.named_vars, *model.coords}
+    return next(x for x in names if taken.isdisjoint(model.name_for(x + y) for y in suffixes))
+
+
 def register(model: pm.Model, variable: TensorVariable, name: str, **options: Any) -> None:
     """Name a variable that has been built already, and let it print as PyMC's own do."""
     model.register_rv(variable, name, **options)
@@ -28,12 +35,16 @@ def register(model: pm.Model, variable: TensorVariable, name: str, **options: An
     variable._repr_latex_ = partial(str_for_dist, variable, formatting="latex")
 
 
-def free_variables(model: pm.Model, var_names: str | Iterable[str]) -> list[TensorVariable]:
-    """Those that the user named, in the model's order."""
+def listed(var_names: str | Iterable[str]) -> list[str]:
     names = [var_names] if isinstance(var_names, str | Variable) else list(var_names)
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(f"var_names must be the name of a scale, or a list of names, not {var_names!r}.")
-    for name in names:
+    return names
+
+
+def free_variables(model: pm.Model, var_names: str | Iterable[str]) -> list[TensorVariable]:
+    """Those that the user named, in the model's order."""
+    for name in (names := listed(var_names)):
         if name not in model or model[name] not in model.free_RVs:
             raise ValueError(
                 f"var_names: {name!r} is not a free random variable of the model, so it has no prior to "

@@ -1,10 +1,11 @@
 """Give the scales of an existing model PredCP priors."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
@@ -12,14 +13,18 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend.graphs import parents
 from predcp._backend.ops import Refusal, shape_of
+from predcp._priors.density import Density
+from predcp._priors.elementwise import MOST_ELEMENTS, Elementwise
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
-from predcp._pymc.distribution import PredCP
+from predcp._pymc.covariances import with_sds_apart
+from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
 from predcp._pymc.implied import implied_sd
-from predcp._pymc.names import free_variables
+from predcp._pymc.names import free_variables, listed
 from predcp._pymc.reader.scale import Reading
-from predcp._pymc.reparameterized import plain, reparameterized
-from predcp._reference.component import log, refuse_joint
+from predcp._pymc.reparameterized import is_reparameterized, readable, reparameterized
+from predcp._reference.component import Component, log, refuse_joint
+from predcp._reference.pooled import check_divergence, pooled
 
 
 def replace_prior(
@@ -34,12 +39,13 @@ def replace_prior(
 
     The family, its parameters, v, the offset, and whether each variable is an sd, a variance or a precision
     are read from the graph, and logged with the sd that the prior implies. A variable that cannot be proved
-    to scale a Gaussian block that enters the predictor linearly is refused with a `ValueError`.
+    to scale zero-mean effects that enter the predictor linearly is refused with a `ValueError`.
 
     Parameters
     ----------
     var_names : one name or several
-        They are taken in the model's order, whatever the order here.
+        They are taken in the model's order, whatever the order here. Each element of a vector gets its own
+        prior, and so does each sd of an `LKJCholeskyCov`.
     kappa_prior, divergence
         As for `PredCP`, but not `"joint"`.
     offset : a number, one per row, or a dict of those by name
@@ -57,49 +63,86 @@ def replace_prior(
         raise TypeError(
             f"model must be a PyMC model, not a {type(model).__name__}. For Bambi, use set_bambi_priors."
         )
-    kappa_prior, original, model = as_kappa_prior(kappa_prior), model, plain(model)
-    scales = free_variables(model, var_names)
+    kappa_prior, original, model = as_kappa_prior(kappa_prior), model, readable(model)
     refuse_joint(divergence, "replace_prior")
-    offsets = _offsets(offset, scales, model)
-    offsets = {scale: moved(value, original, model) for scale, value in offsets.items()}
+    model, renamed = with_sds_apart(model, names := listed(var_names))
+    scales = free_variables(model, [renamed.get(name, name) for name in names])
+    if isinstance(offset, Mapping):
+        offset = {renamed.get(name, name): value for name, value in offset.items()}
+    offsets = {
+        scale: moved(value, original, model) for scale, value in _offsets(offset, scales, model).items()
+    }
     kappa_prior = moved(kappa_prior, original, model)
-    readings, priors = [], {}
+    readings, priors = {}, {}
     for scale in scales:
         with _explained(scale):
-            readings.append(Reading.of(model, scale))
-    for i, (scale, reading) in enumerate(zip(scales, readings, strict=True)):
+            readings[scale] = Reading.all_of(model, scale)
+    for i, scale in enumerate(scales):
         with _explained(scale):
-            priors[scale] = _prior(reading, scales[i + 1 :], offsets.get(scale), kappa_prior, divergence)
+            priors[scale] = _prior(
+                readings[scale], scales[i + 1 :], offsets.get(scale), kappa_prior, divergence
+            )
     refuse_foreign([x for prior in priors.values() for x in prior.owner.inputs], model)
     result = redefined(model, {scale: Free(prior) for scale, prior in priors.items()})
-    return result if model is original else reparameterized(result)
+    return reparameterized(result) if is_reparameterized(original) else result
 
 
 def _prior(
-    reading: Reading, later: list[TensorVariable], offset: Any, kappa_prior: KappaPrior, divergence: str
+    readings: list[Reading],
+    later: list[TensorVariable],
+    offset: Any,
+    kappa_prior: KappaPrior,
+    divergence: str,
 ) -> TensorVariable:
-    scale, family, used = reading.scale, reading.likelihood.family, "the offset given"
-    if not family.needs_offset:
-        offset, used = 0.0, "no offset needed"
-    elif offset is None:
-        offset = reading.offset(later)
-        names = ", ".join(map(str, parents([offset]))) if isinstance(offset, Variable) else ""
-        used = f"the offset from {names}" if names else "a fixed offset from the model"
+    scale, on, shape = readings[0].scale, readings[0].on, shape_of(readings[0].scale)
+    if np.prod(shape) > MOST_ELEMENTS:
+        raise Refusal(f"it has more than {MOST_ELEMENTS} elements, each of which would need its own curve")
+    readings = [x.apart_from(later) for x in readings]
+    offsets, used = zip(*(_offset(x, later, offset) for x in readings), strict=True)
     try:
-        component = reading.component(reading.design(), offset)
-        arguments: dict[str, Any] = {"on": reading.on, "kappa_prior": kappa_prior, "divergence": divergence}
-        prior = PredCP.dist(component, shape=shape_of(scale), **arguments)
+        components = _components(readings, offsets, divergence)
+        densities = tuple(Density.of(x, on, kappa_prior, divergence) for x in components)
     except ValueError as error:
         raise ValueError(f"Cannot give {scale.name!r} a PredCP prior: {error}") from error
-    if reading.reads_own_block(prior):
+    prior = PredCPRV.rv_op(Elementwise(densities) if len(densities) > 1 else densities[0], size=shape)
+    if any(x.reads_own_block(prior) for x in readings):
         raise Refusal("the offset or kappa_prior that was given depends on it or on its coefficients")
     for other in set(later) & set(ancestors([prior])):
         raise Refusal(f"its prior would be conditional on {other.name!r}, which is replaced after it")
     if log.isEnabledFor(logging.INFO):
-        sd = implied_sd(component, kappa_prior, divergence, reading.observed())
-        found = f"{scale.name}: PredCP on the {reading.on}, {family.name} family, with {used}"
-        log.info("%s", f"{found}; the sd has {sd}" if sd else found)
+        families = " and ".join(dict.fromkeys(x.likelihood.family.name for x in readings))
+        y = np.concatenate([x.observed() for x in readings])
+        for i, component in enumerate(components):
+            sd = implied_sd(component, kappa_prior, divergence, y)
+            label = f"{scale.name}[{i}]" if len(components) > 1 else scale.name
+            found = (
+                f"{label}: PredCP on the {on}, {families} family, with {' and '.join(dict.fromkeys(used))}"
+            )
+            log.info("%s", f"{found}; the sd has {sd}" if sd else found)
     return prior
+
+
+def _offset(reading: Reading, later: list[TensorVariable], given: Any) -> tuple[Any, str]:
+    """With words for it."""
+    if not reading.likelihood.family.needs_offset:
+        return 0.0, "no offset needed"
+    if given is not None:
+        return given, "the offset given"
+    offset = reading.offset(later)
+    names = ", ".join(map(str, parents([offset]))) if isinstance(offset, Variable) else ""
+    return offset, f"the offset from {names}" if names else "a fixed offset from the model"
+
+
+def _components(readings: list[Reading], offsets: Sequence[Any], divergence: str) -> list[Component]:
+    """One for each element of the scale, over the rows of all the likelihoods that it reaches."""
+    each = [
+        [x.component(design, at) for design in x.designs()] for x, at in zip(readings, offsets, strict=True)
+    ]
+    if len(each) == 1:
+        return each[0]
+    check_divergence([x[0] for x in each], divergence)
+    rows = np.array([np.prod(x.likelihood.shape) for x in readings])
+    return [pooled(components, rows / rows.sum()) for components in zip(*each, strict=True)]
 
 
 @contextmanager
@@ -111,7 +154,8 @@ def _explained(scale: TensorVariable) -> Iterator[None]:
             f"Cannot replace the prior of {scale.name!r}, because {reason}. If it does scale a Gaussian "
             "component, state the reference yourself, with v the variance of that component in each row:\n"
             f"    ref = predcp.GLM.from_variance(v, family, offset=offset)\n"
-            f'    predcp.PredCP({scale.name!r}, ref, on="sd")'
+            f'    predcp.PredCP({scale.name!r}, ref, on="sd")\n'
+            "predcp.auto_prior takes more: vectors of any length, and what can only be simulated."
         ) from None
 
 

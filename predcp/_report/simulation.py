@@ -22,7 +22,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
 from predcp._backend.graphs import interpreted
-from predcp._backend.ops import at_centre
+from predcp._backend.ops import Refusal, at_centre
 from predcp._backend.progress import track
 from predcp._backend.row_means import fixed_and_random
 from predcp._curves import Rescaled
@@ -52,7 +52,9 @@ def kappa_ratios(
     A budget also gets the mean of those, weighted by their shares, under its own name.
     """
     in_budget = isinstance(scale.owner.op, BudgetRV)
-    likelihood = Likelihood.reached_by(scale, model)
+    likelihood, *others = Likelihood.reached_by(scale, model)
+    if others:
+        raise Refusal("several observed variables depend on it")
     # The fixed part is kept out of every difference, since the log of no exposure is infinite.
     fixed, predictor = fixed_and_random(likelihood.predictor)
     eta = pt.tensor(shape=(None, *likelihood.shape), dtype="float64")

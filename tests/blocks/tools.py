@@ -27,8 +27,8 @@ def at(graph, values):
 
 def read_v(model, **values):
     """v by row, as `replace_prior` reads it, once its weighted mean agrees with that of a budget."""
-    reading = Reading.of(model, model["s"])
-    v = at(reading.design().v(), values)
+    (reading,) = Reading.all_of(model, model["s"])
+    v = at(reading.designs()[0].v(), values)
     weights = np.random.default_rng(0).dirichlet(np.ones(len(v)))
     np.testing.assert_allclose(at(reading.mean_variances(weights), values), weights @ v, rtol=1e-9)
     return v

@@ -14,8 +14,17 @@ from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import ops, private_api
-from predcp._backend.graphs import evaluate, freeze, is_fixed, is_random_variable, known_shape, parents
+from predcp._backend.graphs import (
+    evaluate,
+    freeze,
+    has_named_axes,
+    is_fixed,
+    is_random_variable,
+    known_shape,
+    parents,
+)
 from predcp._blocks.base import definition_of, effects_of
+from predcp._pymc.reader.correlated import is_correlation
 from predcp._pymc.reader.shaping import Use, shape_parameters
 
 
@@ -40,9 +49,9 @@ def scale_names(model: pm.Model) -> list[str]:
     # Bounded variables, such as rates, may be hierarchical too.
     for x in filter(_is_many, free - effects - found):
         found.update(positive_parents(x, model))
-    if any(hasattr(x.type, "dims") for x in model.basic_RVs):  # The products of pymc.dims cannot be seen.
+    if has_named_axes(model.basic_RVs):  # The products of pymc.dims cannot be seen.
         found.update(x for x in free if is_positive(x, model))
-    found = found & free - _residual(model)
+    found = found & free - _residual(model) - set(filter(is_correlation, free))
     found -= shape_parameters([use for use in uses if use.variable in found])
     return [x.name for x in model.free_RVs if x in found]
 

@@ -7,9 +7,14 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from predcp._backend.ops import Refusal, describe, freeze_with_shapes, shape_of
+from predcp._backend.graphs import has_named_axes, substitute
+from predcp._backend.ops import Refusal, describe, freeze_with_shapes, shape_of, with_inputs
 from predcp._families import Family
 from predcp._families.base import readings_of
+
+
+class NoScale(Refusal):
+    """A reason that simulation cannot overrule: it is no scale, or has more to its prior than it shows."""
 
 
 @dataclass(frozen=True)
@@ -18,16 +23,16 @@ class Likelihood:
     family: Family
     """Its parameters, like the predictor, are graphs that broadcast to the shape of the observations."""
     observed: TensorVariable
+    name: str
+    """That of the observed variable."""
 
     @classmethod
-    def reached_by(cls, scale: TensorVariable, model: pm.Model) -> "Likelihood":
-        reached = [y for y in model.observed_RVs if scale in ancestors([y])]
+    def reached_by(cls, scale: TensorVariable, model: pm.Model) -> list["Likelihood"]:
+        """For each observed variable that depends on the scale, the predictor through which it does."""
+        reached = [cls.all_of(y, model) for y in model.observed_RVs if scale in upstream(y, model)]
         if not reached:
-            raise Refusal("no observed variable depends on it")
-        if len(reached) > 1:
-            raise Refusal(f"several observed variables depend on it ({', '.join(y.name for y in reached)})")
-        found = cls.all_of(reached[0], model)
-        return next((x for x in found if scale in ancestors([x.predictor])), found[0])
+            raise NoScale("no observed variable depends on it")
+        return [next((x for x in found if scale in ancestors([x.predictor])), found[0]) for found in reached]
 
     @classmethod
     def of(cls, y: TensorVariable, model: pm.Model) -> "Likelihood":
@@ -38,24 +43,50 @@ class Likelihood:
     def all_of(cls, y: TensorVariable, model: pm.Model) -> list["Likelihood"]:
         """One for each predictor: the main one, and then those of second parameters."""
         refuse_dims(y)
-        value = freeze_with_shapes(model.rvs_to_values[y])
+        name, value = y.name, freeze_with_shapes(model.rvs_to_values[y])
         if isinstance(y.owner.op, MinibatchRandomVariable):
             y = y.owner.inputs[0]
         found: dict[str | None, Likelihood] = {}
-        for predictor, family in readings_of(y):
-            found.setdefault(family.predicts, cls(predictor, family, family.response(y.owner.op, value)))
+        for predictor, family in readings_of(_given_the_others(y, model)):
+            found.setdefault(
+                family.predicts, cls(predictor, family, family.response(y.owner.op, value), name)
+            )
         if not found:
             raise Refusal(f"the likelihood is {describe(y)}, whose family cannot be read")
         return list(found.values())
+
+    @property
+    def label(self) -> str:
+        """Tells apart the predictors of one observed variable."""
+        return f"{self.name}_{self.family.predicts}" if self.family.predicts else self.name
 
     @property
     def shape(self) -> tuple[int, ...]:
         return shape_of(self.observed)
 
 
+def _given_the_others(y: TensorVariable, model: pm.Model) -> TensorVariable:
+    """Another outcome that it reads counts as data. A prior that read it would be redrawn in prediction."""
+
+    def data(x: TensorVariable) -> TensorVariable | None:
+        return freeze_with_shapes(model.rvs_to_values[x]) if x in model.observed_RVs else None
+
+    def is_named(x: TensorVariable) -> bool:
+        return x in model.free_RVs
+
+    if upstream(y, model).isdisjoint(model.observed_RVs):
+        return y
+    return with_inputs(y, [substitute(x, data, stop=is_named) for x in y.owner.inputs])
+
+
+def upstream(y: TensorVariable, model: pm.Model) -> set[TensorVariable]:
+    """What an observed variable depends on, given the others."""
+    return set(ancestors(y.owner.inputs, blockers=model.observed_RVs))
+
+
 def refuse_dims(variable: TensorVariable) -> None:
-    if any(hasattr(x.type, "dims") for x in ancestors([variable])):
-        raise Refusal(
-            "the model is written with pymc.dims, whose graphs cannot be read (a prior written by hand "
-            "enters such a model through pymc.dims.as_xtensor)"
+    if has_named_axes([variable]):
+        raise NoScale(
+            "the model has a pymc.dims variable with no plain form, such as a CustomDist or one with a "
+            "transform of its own (write that one with pymc, and wrap it in pymc.dims.as_xtensor)"
         )

@@ -1,19 +1,22 @@
 """All that the graph proves about one scale, and the component that follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import xp
-from predcp._backend.graphs import evaluate, is_fixed
+from predcp._backend.graphs import evaluate, is_fixed, substitute
 from predcp._backend.ops import Refusal, broadcast, shape_of
+from predcp._backend.sparse_maps import positions
 from predcp._blocks.base import ONE, effects_of
+from predcp._pymc.reader.conditions import family_without, without
 from predcp._pymc.reader.elements import mean_variances, stand_in
-from predcp._pymc.reader.likelihood import Likelihood, refuse_dims
+from predcp._pymc.reader.likelihood import Likelihood, NoScale, refuse_dims
 from predcp._pymc.reader.linear import linear_terms
 from predcp._pymc.reader.split import split
 from predcp._pymc.reader.terms import Term, as_design
@@ -31,30 +34,39 @@ class Reading:
     on: str
     likelihood: Likelihood
     rest: TensorVariable | None
+    unit: TensorVariable
+    given: list[TensorVariable]
+    """What the terms are conditional on."""
     terms: list[Term]
     pattern: TensorVariable
     """What stands for a vector of scales in the terms' factors."""
 
     @classmethod
-    def of(cls, model: pm.Model, scale: TensorVariable, *, vector: bool = False) -> "Reading":
-        """A `vector` of scales is admitted for `mean_variances`, which takes it element by element."""
+    def all_of(cls, model: pm.Model, scale: TensorVariable) -> list["Reading"]:
+        """One for each observed variable that the scale reaches."""
         refuse_dims(scale)
-        if ((many := np.prod(shape_of(scale)) != 1) and not vector) or not scale.dtype.startswith("float"):
-            raise Refusal("it is not one continuous number; give each scale a variable of its own")
-        likelihood = Likelihood.reached_by(scale, model)
+        if not scale.dtype.startswith("float"):
+            raise NoScale("it is not continuous")
+        readings = [cls._of(model, scale, likelihood) for likelihood in Likelihood.reached_by(scale, model)]
+        if len(kinds := sorted({x.on for x in readings})) > 1:
+            raise NoScale(f"it is the {' of some effects, and the '.join(kinds)} of others")
+        return readings
+
+    @classmethod
+    def _of(cls, model: pm.Model, scale: TensorVariable, likelihood: Likelihood) -> "Reading":
         for name, value in likelihood.family.parameters.items():
             if scale in ancestors([value]):
                 raise Refusal(f"the likelihood's {name} depends on it")
         if scale in ancestors(symbols := likelihood.family._symbols()):
             raise Refusal("a parameter of the likelihood depends on it")
-        parts = split(likelihood.predictor, scale, pattern := stand_in(scale) if many else ONE)
+        parts = split(likelihood.predictor, scale, pattern := stand_in(scale))
         if parts.power not in _ON:
             raise Refusal(
                 f"the predictor grows as its power {parts.power:g}, so it is no sd, variance or precision"
             )
         given = [x for x in (*symbols, parts.rest) if x is not None]
         terms = linear_terms(parts.unit, likelihood.shape, given)
-        reading = cls(scale, _ON[parts.power], likelihood, parts.rest, terms, pattern)
+        reading = cls(scale, _ON[parts.power], likelihood, parts.rest, parts.unit, given, terms, pattern)
         reading._check_nothing_else_shapes_it(model)
         return reading
 
@@ -63,15 +75,29 @@ class Reading:
 
     def offset(self, later: list[TensorVariable]) -> Any:
         """The rest of the predictor, less the components of the later scales."""
-        rest = self.rest
-        for scale in later:
-            rest = None if rest is None else split(rest, scale, stand_in(scale)).rest
+        rest = without(self.rest, later)
         if rest is not None and is_fixed(rest) and not np.all(evaluate(rest) < np.inf):
             raise Refusal("the rest of the predictor is missing or infinite in some row")
         return 0.0 if rest is None else self._by_row(rest)
 
-    def design(self) -> Design:
-        design = as_design(self.terms)
+    def apart_from(self, scales: list[TensorVariable], *, typical: bool = False) -> "Reading":
+        """With the family's parameters as they are without the components of these scales."""
+        family = family_without(self.likelihood.family, scales, typical=typical)
+        return replace(self, likelihood=replace(self.likelihood, family=family))
+
+    def designs(self) -> list[Design]:
+        """One for each element of the scale."""
+        if self.pattern is ONE:
+            return [self._design(self.terms)]
+        self.mean_variances(np.ones(np.prod(self.likelihood.shape)))  # Each has coefficients of its own.
+        off, shape = np.inf if self.on == "precision" else 0.0, shape_of(self.pattern)
+        alone = (np.where(positions(shape) == i, 1.0, off) for i in range(np.prod(shape)))
+        units = (substitute(self.unit, {self.pattern: pt.constant(x)}.get) for x in alone)
+        return [self._design(linear_terms(x, self.likelihood.shape, self.given)) for x in units]
+
+    @staticmethod
+    def _design(terms: list[Term]) -> Design:
+        design = as_design(terms)
         if not np.isfinite(pattern := design.fixed_pattern()).all():
             raise Refusal("its coefficients are multiplied by missing or infinite values")
         if not pattern.any():
@@ -99,12 +125,12 @@ class Reading:
     def _check_nothing_else_shapes_it(self, model: pm.Model) -> None:
         for potential in model.potentials:
             if self.reads_own_block(potential):
-                raise Refusal(f"the Potential {potential.name!r} reads it or its coefficients")
+                raise NoScale(f"the Potential {potential.name!r} reads it or its coefficients")
         in_predictor = set(ancestors([self.likelihood.predictor]))
         for x in model.basic_RVs:
             if x in in_predictor and x is not self.scale and self.reads_own_block(x):
                 if x in model.observed_RVs:
-                    raise Refusal(f"its coefficients {x.name!r} are observed")
+                    raise NoScale(f"its coefficients {x.name!r} are observed")
                 transform, effects = model.rvs_to_transforms[x], effects_of(x.owner.op, x)
                 if not isinstance(transform, effects.transform if effects else type(None)):
-                    raise Refusal(f"{x.name!r} has a transform that changes its distribution")
+                    raise NoScale(f"{x.name!r} has a transform that changes its distribution")

@@ -15,6 +15,7 @@ from predcp._backend.ops import Refusal, is_elemwise, shape_of, with_inputs
 from predcp._blocks.base import ONE, ZERO, Block, Effects, Noise, definition_of, effects_of
 from predcp._blocks.dense import Root
 from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.reader.correlated import uncorrelated
 from predcp._pymc.reader.jitter import left_out
 
 
@@ -49,6 +50,8 @@ def split(predictor: TensorVariable, scale: TensorVariable, pattern: TensorVaria
             return Parts(None, pattern, 1.0)
         if not reads(x):
             return Parts(x)
+        if (inner := uncorrelated(x)) is not None:
+            return parts(inner)
         if (inner := definition_of(x.owner.op, x)) is not None:
             return parts(substitute(inner, mean_if_unscaled) if is_random_variable(x) else inner)
         if is_random_variable(x):

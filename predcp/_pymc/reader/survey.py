@@ -9,33 +9,22 @@ import pymc as pm
 from pymc.distributions import transforms
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
+from scipy.cluster.hierarchy import DisjointSet
 
-from predcp._backend import Array
 from predcp._backend.graphs import known_shape, parents
 from predcp._backend.ops import Refusal, shape_of
 from predcp._pymc.editing import Free, redefined
 from predcp._pymc.reader.candidates import is_positive, scale_names, transforms_of
+from predcp._pymc.reader.likelihood import NoScale, upstream
+from predcp._pymc.reader.predictor import Part, Predictor, trial_shares
 from predcp._pymc.reader.scale import Reading
-from predcp._reference.component import Component
-from predcp._reference.design import Design
-from predcp._reference.typical import per_trial, typical
+from predcp._pymc.reader.terms import check_uncorrelated
 
-__all__ = ["Predictor", "Survey", "is_positive", "placeholder", "scale_names", "survey"]
+__all__ = ["Predictor", "Survey", "Unproved", "is_positive", "placeholder", "scale_names", "survey"]
 
 
-class Predictor(NamedTuple):
-    """The scales whose components add up in the linear predictor of one observed variable."""
-
-    observed: str
-    readings: list[Reading]
-    sizes: list[Array]
-    """For each scale, a vector: the mean of v over the trials, for each of its elements."""
-
-    def reference(self, offset: Array = None) -> Component:
-        """The typical row. The default offset is the predictor without any of these components."""
-        first, *others = self.readings
-        offset = first.offset([x.scale for x in others]) if offset is None else offset
-        return typical(first.component(Design(np.ones(int(np.prod(first.likelihood.shape)))), offset))
+class Unproved(str):
+    """A reason that says only that the graph cannot be read. Simulation may still serve."""
 
 
 class Survey(NamedTuple):
@@ -44,6 +33,16 @@ class Survey(NamedTuple):
     predictors: list[Predictor]
     unread: dict[str, str]
     """The reason for each name. It continues "…, because"."""
+
+    def without_shapes(self) -> "Survey":
+        """Forget what only shapes the effects of a scale that was read: a length scale, a mixing weight."""
+        terms = [term for x in self.predictors for reading in x.readings for term in reading.terms]
+        of_blocks = set(ancestors(x for term in terms for x in term.block.parameters))
+        weights = [
+            x for x in ancestors(y for term in terms for y in term.factors) if x in self.model.free_RVs
+        ]
+        shapes = {x.name for x in of_blocks} | {x.name for x in weights if _is_proportion(x, self.model)}
+        return self._replace(unread={k: reason for k, reason in self.unread.items() if k not in shapes})
 
 
 def survey(model: pm.Model, names: Iterable[str]) -> Survey:
@@ -66,51 +65,68 @@ def placeholder(like: TensorVariable) -> TensorVariable:
 
 
 def _read(model: pm.Model, names: list[str], unread: dict[str, str]) -> list[Predictor]:
-    read: dict[str, tuple[Reading, Array]] = {}
+    read: dict[str, Part] = {}
     for name in names:
         try:
-            reading = Reading.of(model, model[name], vector=True)
-            _check_one_outcome(reading, model)
-            read[name] = reading, reading.mean_variances(_trials(reading))
+            readings = Reading.all_of(model, model[name])
+            for reading in readings:
+                check_uncorrelated(reading.terms)
+        except Refusal as reason:
+            unread[name] = str(reason) if isinstance(reason, NoScale) else Unproved(reason)
+            continue
+        try:
+            _check_outcomes(readings, model)
+            read[name] = [(x, x.mean_variances(trial_shares(x))) for x in readings]
         except Refusal as reason:
             unread[name] = str(reason)
-    unread |= _rivals([reading for reading, _ in read.values()])
+    unread |= _rivals([found[0][0] for found in read.values()])
+    return _grouped({name: found for name, found in read.items() if name not in unread})
 
-    groups: dict[str, Predictor] = {}
-    for reading, size in (entry for name, entry in read.items() if name not in unread):
-        y = next(y.name for y in model.observed_RVs if reading.scale in ancestors([y]))
-        group = groups.setdefault(y, Predictor(y, [], []))
-        group.readings.append(reading)
-        group.sizes.append(size)
-    return list(groups.values())
+
+def _grouped(read: dict[str, Part]) -> list[Predictor]:
+    """Predictors that have a scale in common are one group. No group's prior reads another's components."""
+    scales, parts = [found[0][0].scale for found in read.values()], dict[str, Part]()
+    linked = DisjointSet(x.likelihood.label for found in read.values() for x, _ in found)
+    for found in read.values():
+        for reading, size in found:
+            parts.setdefault(reading.likelihood.label, []).append(
+                (reading.apart_from(scales, typical=True), size)
+            )
+            linked.merge(reading.likelihood.label, found[0][0].likelihood.label)
+    predictors = []
+    for labels in linked.subsets():
+        these = {label: part for label, part in parts.items() if label in labels}
+        first = {x.scale: x for part in reversed(these.values()) for x, _ in part}
+        predictors.append(Predictor(these, [first[x] for x in scales if x in first]))
+    return predictors
 
 
 def _why_no_scale(x: TensorVariable, model: pm.Model) -> str | None:
     """What its prior alone shows."""
     kinds = transforms_of(x, model)
     if any(isinstance(kind, transforms.CholeskyCovPacked) for kind in kinds):
-        return "it is a covariance matrix, and correlated effects cannot be read"
+        return "it is a covariance matrix whose sds have a joint prior, or a transform of its own"
     if any(isinstance(kind, transforms.Ordered) for kind in kinds):
         return "its elements are ordered"
     if is_positive(x, model) or not x.dtype.startswith("float"):
         return None
-    if any(isinstance(kind, type(transforms.logodds) | type(transforms.simplex)) for kind in kinds):
+    if _is_proportion(x, model):
         return "it is a proportion, and not an sd, a variance or a precision"
     return "it can be negative, so it is no sd, variance or precision itself (it may be the log of one)"
 
 
-def _check_one_outcome(reading: Reading, model: pm.Model) -> None:
-    if len(reached := [y.name for y in model.observed_RVs if reading.reads_own_block(y)]) > 1:
+def _is_proportion(x: TensorVariable, model: pm.Model) -> bool:
+    return any(
+        isinstance(kind, type(transforms.logodds) | type(transforms.simplex))
+        for kind in transforms_of(x, model)
+    )
+
+
+def _check_outcomes(readings: list[Reading], model: pm.Model) -> None:
+    own = {readings[0].scale, *(term.origin for x in readings for term in x.terms)}
+    reached = [y.name for y in model.observed_RVs if own & upstream(y, model)]
+    if len(reached) > len(readings):
         raise Refusal(f"what it multiplies is shared by several observed variables ({', '.join(reached)})")
-
-
-def _trials(reading: Reading) -> np.ndarray:
-    """Each row's share of them."""
-    size = int(np.prod(reading.likelihood.shape))
-    weights = per_trial(reading.component(Design(np.ones(size)), 0.0)).weights
-    if not isinstance(weights, np.ndarray):
-        raise Refusal("the number of trials is random")
-    return np.broadcast_to(weights, size) * len(weights) / size
 
 
 def _rivals(readings: list[Reading]) -> dict[str, str]:

@@ -4,12 +4,16 @@
 of those a `transform` for each variable.
 """
 
+from contextlib import suppress
+
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
+from predcp._backend.graphs import has_named_axes
 from predcp._backend.ops import Refusal
 from predcp._pymc.editing import Free, redefined
+from predcp._pymc.lowering import lowered
 from predcp._pymc.reparameterized.assembly import definitions
 from predcp._pymc.reparameterized.reading import linearise
 from predcp._pymc.reparameterized.transform import Carrier
@@ -18,7 +22,7 @@ from predcp._reference.component import log
 
 def reparameterized(model: pm.Model) -> pm.Model:
     """Return a copy, and log what was done and what was left."""
-    model, new = plain(model), dict[TensorVariable, Free]()
+    model, new = readable(model), dict[TensorVariable, Free]()
     for y in model.observed_RVs:
         try:
             with np.errstate(all="ignore"):
@@ -37,6 +41,18 @@ def reparameterized(model: pm.Model) -> pm.Model:
     if not model.observed_RVs:
         log.info("The model keeps its coordinates, because it has no observed variable.")
     return redefined(model, new)
+
+
+def is_reparameterized(model: pm.Model) -> bool:
+    return any(isinstance(x.owner.op, Carrier) for x in model.free_RVs)
+
+
+def readable(model: pm.Model) -> pm.Model:
+    """The `plain` model, without the named axes of `pymc.dims`."""
+    if has_named_axes(model.basic_RVs):
+        with suppress(Refusal):  # The reader then says so of each scale.
+            model = lowered(model)
+    return plain(model)
 
 
 def plain(model: pm.Model) -> pm.Model:

@@ -1,0 +1,54 @@
+"""A vector of scales whose elements are independent, each with a curve of its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from predcp._backend import Array, xp
+from predcp._backend.tree import SymbolicTree
+from predcp._priors.density import Density
+from predcp._priors.kappa import KappaPrior
+
+MOST_ELEMENTS = 32
+"""Each adds its own graph to the log density."""
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(SymbolicTree):
+    """It has those methods of a `Density` that a PyMC variable needs. The elements are the last axes."""
+
+    densities: tuple[Density, ...]
+
+    @property
+    def on(self) -> str:
+        return self.densities[0].on
+
+    @property
+    def prior(self) -> KappaPrior:
+        return self.densities[0].prior
+
+    def log_kappa(self, x: Array) -> Array:
+        return self._each("log_kappa", x)
+
+    def logpdf(self, x: Array) -> Array:
+        return self._each("logpdf", x)
+
+    def logcdf(self, x: Array) -> Array:
+        return self._each("logcdf", x)
+
+    def logsf(self, x: Array) -> Array:
+        return self._each("logsf", x)
+
+    def ppf(self, q: np.ndarray) -> np.ndarray:
+        return self._each("ppf", q)
+
+    def draws(self, uniform: np.ndarray) -> np.ndarray:
+        return self._each("draws", uniform)
+
+    def typical(self, like: np.ndarray) -> np.ndarray:
+        return self._each("typical", like)
+
+    def _each(self, method: str, x: Array) -> Array:
+        columns = x.reshape((-1, len(self.densities)))
+        values = [getattr(density, method)(columns[:, i]) for i, density in enumerate(self.densities)]
+        return xp.stack(values).reshape(x.shape)
