@@ -180,7 +180,7 @@ def cells(kind: str, count: int, calls: list[str]) -> list[str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", default=[""], help="only the kinds with one of these in their name")
+    parser.add_argument("kinds", nargs="*", default=[""], help="parts of the names of the models")
     parser.add_argument("--rows", nargs="+", type=int, default=[1000, 10_000])
     parser.add_argument("--calls", nargs="+", choices=CALLS, default=list(CALLS))
     given = parser.parse_args()

@@ -13,7 +13,7 @@ from predcp._backend import Array, inputs
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import Refusal, at_centre, dist_params
 from predcp._backend.tree import SymbolicTree
-from predcp._families.links import IDENTITY, Link
+from predcp._families.links import IDENTITY, LOG, Link
 from predcp._families.outcomes import Outcomes
 from predcp._families.row_kl import Ceiling, ScaledKL
 
@@ -178,6 +178,11 @@ class Family(SymbolicTree, ABC):
     def needs_offset(self) -> bool:
         """False if η is a location, so that only its changes matter."""
         return self.link is not IDENTITY
+
+    @property
+    def overflows(self) -> bool:
+        """Whether a large η gives draws of y that float64 cannot hold."""
+        return self.link is LOG
 
     @property
     def bounded(self) -> bool:

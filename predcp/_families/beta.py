@@ -22,6 +22,7 @@ _FINE = 1e12
 @dataclass(frozen=True, eq=False)
 class Beta(Family):
     name, link, pymc, bambi = "beta", LOGIT, (BetaRV,), "Beta"
+    overflows = True
 
     kappa: Array = field(metadata=parameter("the precision, which is the sum of the two shapes"))
 

@@ -56,6 +56,10 @@ class Wrapper(Family):
     def last_resort(self) -> bool:  # type: ignore[override]
         return self.base.last_resort
 
+    @property
+    def overflows(self) -> bool:
+        return self.base.overflows
+
     def admit(self) -> None:
         """Raise a `Refusal` if the information does not follow from this base."""
 

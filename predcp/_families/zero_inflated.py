@@ -85,6 +85,7 @@ class Inflation(Wrapper, named=False):
     """η is logit ψ. A row says only whether it is zero, and that less clearly the more zeros the base has."""
 
     name, link, predicts, last_resort = "zero_inflated_psi", LOGIT, "psi", True
+    overflows = False
 
     predictor: Array = field(metadata=parameter("the base's η", _predictor))
 

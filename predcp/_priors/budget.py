@@ -12,12 +12,13 @@ from scipy import special
 
 from predcp._backend import Array, inputs, xp
 from predcp._backend.tree import SymbolicTree
-from predcp._families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
+from predcp._families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link
 from predcp._priors.density import Density
-from predcp._priors.kappa import R2
+from predcp._priors.kappa import R2, KappaPrior
+from predcp._priors.kappa.tempered import Tempered
 from predcp._reference.component import Component
 
-DEFAULTS = {
+DEFAULTS: dict[Link, tuple[str, KappaPrior]] = {
     IDENTITY: ("kl", R2(0.5, 0.25)),
     **dict.fromkeys([LOGIT, PROBIT, CLOGLOG], ("kl", R2(0.5, 5))),
     LOG: ("kl", R2(0.5, 0.25)),
@@ -49,6 +50,8 @@ class Budget(SymbolicTree):
     ) -> "Budget":
         """The reference comes from `typical`."""
         usual_divergence, usual_prior = DEFAULTS[reference.family.link]
+        if reference.family.uses_information and reference.family.overflows:
+            usual_prior = Tempered(DEFAULTS[LOG][1], reference.curve("fisher").log_unit() + np.log(2))
         divergence = usual_divergence if divergence is None else divergence
         total = Density.of(
             reference, "variance", usual_prior if kappa_prior is None else kappa_prior, divergence
