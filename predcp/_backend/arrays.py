@@ -34,8 +34,8 @@ def is_symbolic(*values: Array) -> bool:
 
 def is_jax(*values: Array) -> bool:
     """JAX is optional and slow to import, and whoever holds one of its arrays has imported it already."""
-    jax = sys.modules.get("jax")
-    return jax is not None and any(isinstance(value, jax.Array) for value in values)
+    loaded = "jax.numpy" in sys.modules  # Another library may have left a lazy stand-in for "jax" itself.
+    return loaded and any(isinstance(value, sys.modules["jax"].Array) for value in values)
 
 
 def is_traced(*values: Array) -> bool:

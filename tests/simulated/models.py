@@ -89,6 +89,15 @@ def decay(rate):
     return decay_information(DECAY)
 
 
+def far_from_the_start(**start):
+    """Only a shift below the least y gives the data a density."""
+    shift = pm.Normal("shift", 1, **start)
+    pm.CustomDist(
+        "y", s() * z()[G], shift, dist=lambda mu, x, size: x + pm.LogNormal.dist(mu, size=size), observed=T
+    )
+    return 1 / 2
+
+
 @accepted()
 def counts():
     return poisson(s() * z()[G])
@@ -127,6 +136,34 @@ def trials():
     pm.Binomial("y", n := COUNTS + 5, logit_p=pm.Flat("a") + s() * z()[G], observed=COUNTS)
     p = COUNTS.sum() / n.sum()
     return p * (1 - p) / 2
+
+
+@accepted()
+def truncated():
+    """The variance of a half-normal is 1 − 2/π. An infinite bound makes PyMC's own gradient NaN."""
+    pm.Truncated("y", pm.Normal.dist(pm.Normal("a", 0, 1e-4) + s() * z()[G]), lower=0, observed=T)
+    return (1 - 2 / np.pi) / 2
+
+
+def classes(observed):
+    p = pt.special.softmax(pm.ZeroSumNormal("a", 100, shape=3) + (s() * z(size=(K, 3)))[G], axis=-1)
+    observed(p, y := np.minimum(COUNTS // 2, 2))
+    return (1 - np.sum((np.bincount(y) / N) ** 2)) / 2
+
+
+@accepted()
+def categorical():
+    return classes(lambda p, y: pm.Categorical("y", p, observed=y))
+
+
+@accepted()
+def multinomial():
+    return classes(lambda p, y: pm.Multinomial("y", 5, p, observed=5 * np.eye(3, dtype=int)[y]))
+
+
+@accepted()
+def a_start_that_was_given():
+    return far_from_the_start(initval=-1.0)
 
 
 @accepted()
@@ -320,6 +357,7 @@ for _name, (_reason, _build) in {
     "a log sd": ("positive numbers", lambda: normal(pt.exp(pm.Normal("s")) * z()[G])),
     "a weight": ("positive numbers", lambda: normal(pm.Beta("s", 1, 1) * z()[G])),
     "no outcome": ("no observed variable", lambda: (pm.Normal("u", 0, s()), normal(0))),
+    "a bad start": ("initval", far_from_the_start),
     "no draws": ("`random=`", lambda: custom_normal(s() * z()[G])),
     "wrong draws": (
         "do not follow its density",

@@ -14,7 +14,7 @@ from tests.simulated import models
 from tests.simulated.models import ACCEPTED, REFUSED, G, built, s, z
 
 QUICK = {"counts", "a_precision", "probit", "log_sigma", "trials", "a_mixture", "log_normal_effects"}
-QUICK |= {"custom_with_random", "custom_with_dist", "multivariate", "latent_classes"}
+QUICK |= {"custom_with_random", "custom_with_dist", "latent_classes", "truncated", "categorical"}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ So κ is half the mean of its square, and also minus the mean of the even part, 
 
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,8 @@ class Experiment:
     def __init__(self, scale: Scale, point: Point, sds: np.ndarray, seed: Sequence[int]) -> None:
         self.scale, self.point, self.sds, self.seed = scale, point, sds, seed
         self._outside = False
+        self._effects = lru_cache(2 * _CHECKS)(self._draw_effects)
+        self._outcomes = lru_cache(_CHECKS)(self._draw_outcomes)
 
     def estimate(self, most: int) -> tuple[float, float]:
         """The sum of κ over the rows for these sds, as if it stayed linear, and its standard error."""
@@ -65,10 +67,8 @@ class Experiment:
 
     def parts(self, i: int, size: float) -> Parts:
         """For one draw. Its random numbers are the same at any size."""
-        model, point, (effects, size) = self.scale.model, self.point, self._block(i, size)
-        ys = {y: model.draw(y, point, (*self.seed, 1, i)) for y in self.scale.observed}
-        points = point, *(self.scale.moved(point, self.sds, effects, x) for x in (size, -size))
-        base, up, down = (np.concatenate([model.logp(y, x, ys[y]).ravel() for y in ys]) for x in points)
+        (effects, size), (ys, base) = self._block(i, size), self._outcomes(i)
+        up, down = (self._logp(self.scale.moved(self.point, self.sds, effects, x), ys) for x in (size, -size))
         if (lost := ~np.isfinite(base)).mean() > 0.01:
             raise Refusal(f"the draws of {quoted(ys)} have no finite density under the fitted model")
         up, down = (up - base)[~lost], (down - base)[~lost]  # A draw may underflow, as a gamma's does.
@@ -109,7 +109,7 @@ class Experiment:
     def gain_at(self, point: Point) -> float:
         """The information at another point, over that at this one."""
         other = copy(self)
-        other.point = point
+        other.point, other._outcomes = point, other._draw_outcomes  # type: ignore[assignment]
         return (
             other.mean_parts(_CHECKS, self.size).odd_squared / self.mean_parts(_CHECKS, self.size).odd_squared
         )
@@ -158,8 +158,16 @@ class Experiment:
         pick = self._picks[i]
         return self._effects(pick), size * np.sqrt(self._norms.mean() / self._norms[pick])
 
-    def _effects(self, i: int) -> Point:
+    def _draw_effects(self, i: int) -> Point:
         return self.scale.effects(self.point, self.sds, (*self.seed, 0, i))
+
+    def _draw_outcomes(self, i: int) -> tuple[Point, np.ndarray]:
+        """With their log density at the reference."""
+        ys = {y: self.scale.model.draw(y, self.point, (*self.seed, 1, i)) for y in self.scale.observed}
+        return ys, self._logp(self.point, ys)
+
+    def _logp(self, point: Point, ys: Point) -> np.ndarray:
+        return np.concatenate([self.scale.model.logp(y, point, value).ravel() for y, value in ys.items()])
 
     @cached_property
     def _norms(self) -> np.ndarray:

@@ -5,7 +5,7 @@ PyTensor's own interpreter loops in Python over the elements of several common o
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from functools import reduce
+from functools import partial, reduce
 from operator import is_
 from typing import Any
 
@@ -17,6 +17,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import TensorType
@@ -37,12 +38,23 @@ _BY_ARRAY: dict[type, Callable[..., Any]] = {
 }
 
 
+def _categorical(rng: np.random.Generator, p: np.ndarray, size: Any) -> np.ndarray:
+    levels = rng.uniform(size=p.shape[:-1] if size is None else size)
+    return np.sum(p.cumsum(axis=-1)[..., :-1] < levels[..., None], axis=-1)
+
+
+_DRAWS: dict[type, Callable[..., Any]] = {
+    CategoricalRV: _categorical,
+    MultinomialRV: lambda rng, n, p, size: rng.multinomial(n, p, size),
+}
+
+
 class Program:
     """Each node keeps its last result, and runs again only when an input is another object."""
 
-    def __init__(self, outputs: Sequence[Variable]) -> None:
-        self._outputs = list(outputs)
-        self._steps = [(node, _function(node)) for node in toposort(self._outputs)]
+    def __init__(self, outputs: Sequence[Variable], gradients: Sequence[Variable] = ()) -> None:
+        self._outputs, forward = [*outputs, *gradients], set(toposort(outputs))
+        self._steps = [(x, _function(x) if x in forward else _backward(x)) for x in toposort(self._outputs)]
         leaves = list(graph_inputs(self._outputs))
         self._known = {x: x.data for x in leaves if isinstance(x, Constant)}
         self._inputs = [x for x in leaves if x not in self._known]
@@ -66,6 +78,8 @@ def _function(node: Apply) -> Callable[..., Sequence[Any]]:
     op = node.op
     if isinstance(op, CheckParameterValue):  # Not −∞, which is kept for a value outside the support.
         return lambda x, *checks: [x if all(checks) else np.full(np.shape(x), np.nan)]
+    if type(op) in _DRAWS:
+        return partial(_drawn, node)
     if isinstance(op, OpFromGraph):
         symbols = [x.type() for x in node.inputs]
         inner = Program(op.fgraph.bind(symbols))
@@ -91,6 +105,26 @@ def _function(node: Apply) -> Callable[..., Sequence[Any]]:
         return [cells[x][0] for x in node.outputs]
 
     return _with_global_state_seeded(run) if isinstance(op, CustomDistRV) else run
+
+
+def _backward(node: Apply) -> Callable[..., Sequence[Any]]:
+    """A branch that a switch drops adds nothing to a gradient, even if it is infinite, as a bound may be."""
+    function = _function(node)
+    if not isinstance(getattr(node.op, "scalar_op", None), ps.Mul | ps.TrueDiv):
+        return function
+
+    def run(*inputs: Any) -> list[Any]:
+        (result,), factors = function(*inputs), inputs if node.op.scalar_op == ps.mul else inputs[:1]
+        if np.isnan(result).any():
+            result = np.where(reduce(np.logical_or, [x == 0 for x in factors]), 0.0, result)
+        return [result]
+
+    return run
+
+
+def _drawn(node: Apply, rng: np.random.Generator, size: Any, *parameters: Any) -> list[Any]:
+    draws = _DRAWS[type(node.op)](rng := deepcopy(rng), *parameters, None if size is None else tuple(size))
+    return [rng, np.asarray(draws, node.outputs[1].dtype)]
 
 
 def _with_global_state_seeded(draw: Callable[..., list[Any]]) -> Callable[..., list[Any]]:

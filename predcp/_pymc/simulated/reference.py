@@ -79,7 +79,7 @@ class _Posterior:
         total = self._power * likelihood + sum(x.sum() for x in (*priors, *model.potentials.values()))
         total = stabilised(self._in_inputs(total))
         options = {"disconnected_inputs": "ignore", "null_gradients": "raise"}
-        self._program = Program([total, *pytensor.grad(total, [*self._inputs.values()], **options)])
+        self._program = Program([total], pytensor.grad(total, [*self._inputs.values()], **options))
 
     def _input(self, name: str, value: np.ndarray) -> TensorVariable:
         self.values[name] = np.asarray(value, float)
