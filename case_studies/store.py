@@ -20,10 +20,12 @@ type Record = dict[str, Any]
 """Plain JSON values. A job holds every setting that its result depends on."""
 
 
-def add_arguments(parser: argparse.ArgumentParser, output: Path) -> None:
+def add_arguments(
+    parser: argparse.ArgumentParser, output: Path, quick: str = "a short run on generated data"
+) -> None:
     parser.add_argument("--output", type=Path, default=output, help="where finished fits are kept")
     parser.add_argument("--workers", type=int, default=1, help="processes; keep to 1 on a GPU")
-    parser.add_argument("--quick", action="store_true", help="a short run on generated data")
+    parser.add_argument("--quick", action="store_true", help=quick)
     parser.add_argument("--report", action="store_true", help="fit nothing, and report the finished fits")
 
 
