@@ -128,6 +128,10 @@ class Family(SymbolicTree, ABC):
         """Return the family of a row of weight 1, and what a row's log-likelihood is multiplied by."""
         return self, 1.0
 
+    def given_offset(self, offset: Any, rows: int) -> Any:
+        """Return the offset of the rows, from the one that a user gave."""
+        return offset
+
     def at_start(self, y: np.ndarray) -> Self:
         """Give what is still random the values from which a rough fit to y should start."""
         return self._bind(evaluate(at_centre(x)) for x in self._symbols())

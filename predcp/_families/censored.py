@@ -26,7 +26,8 @@ class Censored(Bounded):
 
     def log_information(self, eta: Array) -> Array:
         outcomes = self.base.outcomes(eta)
-        parts = [inside := outcomes.part(self.lower + outcomes.discrete, self.upper - outcomes.discrete)]
+        step = int(outcomes.discrete)
+        parts = [inside := outcomes.part(self.lower + step, self.upper - step)]
         parts += [] if is_absent(self.lower) else [outcomes.part(-np.inf, self.lower)]
         parts += [] if is_absent(self.upper) else [outcomes.part(self.upper, np.inf)]
         whole = log_sum([x.log_mass for x in parts])

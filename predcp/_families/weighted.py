@@ -62,6 +62,9 @@ class Weighted(Wrapper, named=False):
     def rows_per_observation(self) -> int:
         return self.base.rows_per_observation
 
+    def given_offset(self, offset: Any, rows: int) -> Any:
+        return self.base.given_offset(offset, rows)
+
     def _as_read(self, inner: TensorVariable) -> Self:
         return replace(self, weights=self.weights[..., None]) if isinstance(self.base, ClassPairs) else self
 

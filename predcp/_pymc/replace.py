@@ -127,7 +127,7 @@ def _offset(reading: Reading, later: list[TensorVariable], given: Any) -> tuple[
     if not reading.likelihood.family.needs_offset:
         return 0.0, "no offset needed"
     if given is not None:
-        return given, "the offset given"
+        return reading.likelihood.given_offset(given), "the offset given"
     offset = reading.offset(later)
     names = ", ".join(map(str, parents([offset]))) if isinstance(offset, Variable) else ""
     return offset, f"the offset from {names}" if names else "a fixed offset from the model"
@@ -141,7 +141,7 @@ def _components(readings: list[Reading], offsets: Sequence[Any], divergence: str
     if len(each) == 1:
         return each[0]
     check_divergence([x[0] for x in each], divergence)
-    rows = np.array([np.prod(x.likelihood.shape) for x in readings])
+    rows = np.array([x.likelihood.observations for x in readings])
     return [pooled(components, rows / rows.sum()) for components in zip(*each, strict=True)]
 
 

@@ -17,7 +17,7 @@ from scipy import special
 
 import predcp
 from predcp._backend.row_mask import row_mask
-from tests.budget.tools import budget_density, with_budget
+from tests.budget.tools import budget_density, line, log_density, with_budget
 from tests.families.discrete import TRIALS, G, N, X, check_budget, check_replaced, slope_of_kappa
 from tests.replace.test_shapes import logp
 
@@ -167,6 +167,33 @@ def test_bambis_graphs(response, family):
     size = np.average(X**2, weights=TRIALS if family == "multinomial" else None)
     sizes = size * np.diag(matrix(np.zeros(4)))[1:]
     check_budget(model.backend.model, [0.6, 0.2, 1.1], sizes, 1.0, Intercept=np.zeros(3))
+
+
+def test_an_observation_counts_once_beside_another_likelihoods():
+    with pm.Model() as model:
+        u = pm.HalfNormal("s") * pm.Normal("z", shape=(4, 4))
+        pm.Multinomial("y", TRIALS, pm.math.softmax(A + u[G], axis=1), observed=COUNTS)
+        pm.Normal("other", u[G[:5], 0], 0.5, observed=X[:5])
+    total = TRIALS.sum() * np.trace(matrix(A)) + 5 / 0.5**2
+    check_replaced(model, predcp.GLM.from_variance(total / (N + 5), "normal", sigma=1))
+    check_budget(model, [0.6], [total / (TRIALS.sum() + 5)], 1.0)
+
+
+@pytest.mark.parametrize("offset", [0.7, A, np.outer(X, A)])
+def test_an_offset_that_is_given_is_by_class(offset):
+    with pm.Model() as model:
+        pm.Categorical(
+            "y",
+            logit_p=pm.Normal("a", shape=4) + pm.Normal("u", 0, pm.HalfNormal("s"), shape=(N, 4)),
+            observed=Y,
+        )
+    information = np.mean([np.trace(matrix(x)) for x in np.broadcast_to(offset, (N, 4))])
+    expected = predcp.Prior(predcp.GLM.from_variance(information, "normal", sigma=1), on="sd").logpdf(0.6)
+    assert logp(predcp.replace_prior(model, "s", offset=offset), "s", s=0.6) == pytest.approx(expected)
+    found = budget_density(with_budget(model, offset=offset), {"budget": [0.6]})
+    assert found == pytest.approx(log_density([0.6], [1.0], line(information)))
+    with pytest.raises(ValueError, match="there are 4 classes"):
+        predcp.replace_prior(model, "s", offset=X)
 
 
 def test_weights_belong_to_observations():

@@ -1,6 +1,8 @@
 """Read the family and the linear predictor off an observed variable."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import pymc as pm
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
@@ -63,6 +65,13 @@ class Likelihood:
     @property
     def shape(self) -> tuple[int, ...]:
         return shape_of(self.observed)
+
+    @property
+    def observations(self) -> int:
+        return math.prod(self.shape) // self.family.rows_per_observation
+
+    def given_offset(self, offset: Any) -> Any:
+        return self.family.given_offset(offset, math.prod(self.shape))
 
 
 def _given_the_others(y: TensorVariable, model: pm.Model) -> TensorVariable:

@@ -78,12 +78,14 @@ def trial_shares(reading: Reading) -> np.ndarray:
 
 
 def _count_trials(reading: Reading) -> float:
-    return float(np.mean(_rows(reading, 0.0).family.per_trial()[1]) * np.prod(reading.likelihood.shape))
+    return float(np.mean(_rows(reading, 0.0).family.per_trial()[1]) * reading.likelihood.observations)
 
 
 def _typical_row(part: Part, offset: Array) -> Component:
     first, *others = (reading for reading, _ in part)
-    return typical(_rows(first, first.offset([x.scale for x in others]) if offset is None else offset))
+    if offset is None:
+        return typical(_rows(first, first.offset([x.scale for x in others])))
+    return typical(_rows(first, first.likelihood.given_offset(offset)))
 
 
 def _rows(reading: Reading, offset: Array) -> Component:
