@@ -64,5 +64,5 @@ if __name__ == "__main__":
         table = new.predcp_summary
         print(
             f"{write.__name__}, {rows:,} rows ({', '.join(table['method'])}): auto_prior {seconds:.1f} s "
-            f"({seconds / peer:.1f}× the peer), audit {audit:.1f} s, standard error {table['error'].max():.1%}"
+            f"({seconds / peer:.1f}× the peer), audit {audit:.1f} s, error {table['error'].max():.1%}"
         )

@@ -68,7 +68,9 @@ def from_graph(
     return Plan(predictor.label, members, reference, sizes, usual, divergence)
 
 
-def by_simulation(found: Survey, known_as: Mapping[str, str]) -> tuple[list[Plan], dict[str, str]]:
+def by_simulation(
+    found: Survey, known_as: Mapping[str, str], seed: int = 0
+) -> tuple[list[Plan], dict[str, str]]:
     """Also return the reason for each scale that is still left."""
     terms = [term for predictor in found.predictors for x in predictor.readings for term in x.terms]
     spoken_for = {
@@ -79,7 +81,7 @@ def by_simulation(found: Survey, known_as: Mapping[str, str]) -> tuple[list[Plan
         for name, reason in found.unread.items()
         if isinstance(reason, Unproved) and name not in spoken_for
     ]
-    results, refused = simulate(found.model, names)
+    results, refused = simulate(found.model, names, seed=seed)
     left = {
         name: f"{reason}; nor can it be simulated, because {refused[name]}"
         if name in refused
