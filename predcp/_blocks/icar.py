@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pymc.distributions.multivariate import ICARRV
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from predcp._backend import private_api
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import Refusal, describe, dist_params, shape_of
 from predcp._backend.sparse_maps import selection
 from predcp._blocks import precision
 from predcp._blocks.base import ZERO, Block, Effects, effects_of
+from predcp._storage import Stored
 
 _TIGHT = 0.01
 """A `zero_sum_stdev` up to this counts as 0. It is the sd of the effects' mean."""
@@ -66,6 +70,19 @@ class Intrinsic(Block):
         return precision.variances(A, marginal, times) + (self.level * A.sum(axis=1)) ** 2
 
 
+class NormalisedICARRV(Stored, ICARRV):
+    """With the factor in sigma that PyMC leaves out of the density."""
+
+
+@private_api.logp_of.register(NormalisedICARRV)
+def _logp(op: NormalisedICARRV, values: list[TensorVariable], *inputs: Any, **options: Any) -> TensorVariable:
+    *_, W, sigma, _ = inputs
+    block = Intrinsic((len(W := evaluate(W)),), W, 0.0, "")
+    rank = block.size - len(np.unique(block.islands))
+    without = private_api.logp_of.dispatch(ICARRV)(op, values, *inputs, **options)
+    return without - int(rank) * pt.log(pt.switch(sigma > 0, sigma, 1))
+
+
 @effects_of.register(ICARRV)
 def _read(op: ICARRV, x: TensorVariable) -> Effects:
     W, sigma, slack = dist_params(x)
@@ -79,4 +96,5 @@ def _read(op: ICARRV, x: TensorVariable) -> Effects:
         raise Refusal(
             f"the mean of {describe(x)} is loose: give it a fixed zero_sum_stdev of {_TIGHT} or less"
         )
-    return Effects(ZERO, sigma, Intrinsic(shape_of(x), evaluate(W), level, describe(x)), normalised=False)
+    block = Intrinsic(shape_of(x), evaluate(W), level, describe(x))
+    return Effects(ZERO, sigma, block, normalised=isinstance(op, NormalisedICARRV))

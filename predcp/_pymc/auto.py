@@ -26,6 +26,7 @@ from predcp._pymc.budget import SUFFIXES, BudgetRV, add_sds, add_summaries, from
 from predcp._pymc.covariances import with_sds_apart
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
 from predcp._pymc.names import element_names, free_variables, listed, unused_name
+from predcp._pymc.normalising import icars, warn_of_normalised, with_icars_normalised
 from predcp._pymc.plans import Member, Plan, by_simulation, from_graph
 from predcp._pymc.reader.candidates import is_positive, positive_parents, scale_names
 from predcp._pymc.reader.scale import Reading
@@ -67,8 +68,9 @@ def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices
     _check(model, choices)
     names = None if var_names is None else listed(var_names)
     to_part, kept = names or scale_names(model), dict[str, str]()
-    while True:  # A covariance whose sds cannot be read stays as it was written.
+    while True:  # A covariance or an ICAR whose sds cannot be read stays as it was written.
         parted, renamed = with_sds_apart(model, to_part)
+        parted = with_icars_normalised(parted, to_part)
         if isinstance(shares := choices.shares, Mapping):
             shares = {renamed.get(key, key): value for key, value in shares.items()}
         outcome = _with_budgets(
@@ -76,7 +78,9 @@ def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices
             names and [renamed.get(x, x) for x in names],
             replace(choices.moved(model, parted), shares=shares),
         )
-        if not (left := {x: outcome.unread[renamed[x]] for x in to_part if renamed.get(x) in outcome.unread}):
+        left = {x: reason for x in to_part if (reason := outcome.unread.get(renamed.get(x, x)))}
+        if not left.keys() & set(renamed).union(*icars(model).values()):
+            warn_of_normalised(model, outcome.model)
             return outcome._replace(unread=outcome.unread | kept)
         to_part, kept = [x for x in to_part if x not in left], kept | left
 

@@ -21,6 +21,7 @@ from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
 from predcp._pymc.implied import implied_sd
 from predcp._pymc.names import free_variables, listed
+from predcp._pymc.normalising import warn_of_normalised, with_icars_normalised
 from predcp._pymc.reader.scale import Reading
 from predcp._pymc.reparameterized import is_reparameterized, readable, reparameterized
 from predcp._reference.component import Component, log, refuse_joint
@@ -66,6 +67,7 @@ def replace_prior(
     kappa_prior, original, model = as_kappa_prior(kappa_prior), model, readable(model)
     refuse_joint(divergence, "replace_prior")
     model, renamed = with_sds_apart(model, names := listed(var_names))
+    model = with_icars_normalised(model, names)
     scales = free_variables(model, [renamed.get(name, name) for name in names])
     if isinstance(offset, Mapping):
         offset = {renamed.get(name, name): value for name, value in offset.items()}
@@ -84,6 +86,7 @@ def replace_prior(
             )
     refuse_foreign([x for prior in priors.values() for x in prior.owner.inputs], model)
     result = redefined(model, {scale: Free(prior) for scale, prior in priors.items()})
+    warn_of_normalised(original, result)
     return reparameterized(result) if is_reparameterized(original) else result
 
 

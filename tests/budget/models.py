@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
-import pymc.dims as pmd
 import pytensor.tensor as pt
 from scipy import special
 
@@ -159,30 +158,36 @@ def relevance_of_each_column():
     normal(X @ pm.Normal("b", 0, half(shape=3)))
 
 
-@case(kept=dict.fromkeys("st", "has no effect without it"))
+@case({"s": 1, "t": X2})
 def one_matrix_of_z_for_two_scales():
     both = z(2, 4)
     normal((half() * both[0])[G] + (half("t") * both[1])[G] * x)
 
 
-@case(kept=dict.fromkeys("st", "not proportional"))
+@case({"s": 1, "t": X2})
 def stacked_scales():
     u = pm.Normal("u", 0, pt.stack([half(), half("t")]), shape=(4, 2))
     normal(u[G, 0] + u[G, 1] * x)
 
 
-@case({"s": 1}, {"chol": "covariance matrix"}, lambda p: logistic(np.mean(p["u"][G, 0] + p["u"][G, 1] * x)))
-def cafes():
-    chol, _, _ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
-    u = pm.MvNormal("u", z(2, name="mu"), chol=chol, shape=(4, 2))
-    pm.Bernoulli("y", logit_p=u[G, 0] + u[G, 1] * x + half() * z(3)[H], observed=YES)
+@case({"s": 1, "t": X2}, information=lambda p: np.exp(p["a"]))
+def stacked_scales_non_centred():
+    u = (pt.stack([half(), half("t")])[:, None] * z(2, 4)).T
+    pm.Poisson("y", pt.exp(pm.Normal("a") + u[G, 0] + u[G, 1] * x), observed=COUNTS)
 
 
-@case(kept={"chol": "covariance matrix"})
-def cafes_non_centred():
-    chol, _, _ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
-    u = pt.dot(chol, z(2, 4)).T
-    normal(u[G, 0] + u[G, 1] * x)
+@case(kept=dict.fromkeys("st", "has no effect without it"))
+def slices_of_z_that_overlap():
+    both = z(5)
+    normal((half() * both[:4])[G] + (half("t") * both[1:])[G] * x)
+
+
+@case({"s": 1, "t": X2}, information=lambda p: logistic(p["mu"] @ [1, x.mean()]))
+def cafes_with_lkj_correlations():
+    factor = pm.LKJCorr("R", n=2, eta=2)
+    sds = pt.diag(pt.stack([half(), half("t")]))
+    u = pm.MvNormal("u", z(2, name="mu"), sds @ factor @ factor.T @ sds, shape=(4, 2))
+    pm.Bernoulli("y", logit_p=u[G, 0] + u[G, 1] * x, observed=YES)
 
 
 def hsgp_size(p):
@@ -192,13 +197,13 @@ def hsgp_size(p):
     return spectrum @ np.mean(np.sin(np.outer(centred + 6, frequency)) ** 2 / 6, axis=0)
 
 
-@case({"eta": hsgp_size}, {"ell": "passes through"})
+@case({"eta": hsgp_size})
 def hsgp():
     kernel = half("eta") ** 2 * pm.gp.cov.ExpQuad(1, pm.InverseGamma("ell", 3, 2))
     normal(pm.gp.HSGP([5], L=[6.0], cov_func=kernel).prior("f", x[:, None]))
 
 
-@case(kept={"eta": "passes through", "ell": "passes through"})
+@case({"eta": 1})
 def latent_gp():
     kernel = half("eta") ** 2 * pm.gp.cov.ExpQuad(1, pm.InverseGamma("ell", 3, 2))
     normal(pm.gp.Latent(cov_func=kernel).prior("f", x[:, None]))
@@ -215,7 +220,7 @@ def regularised_horseshoe():
     normal(X @ (z(3) * tau * local * pt.sqrt(slab / (slab + tau**2 * local**2))))
 
 
-@case(kept={"r2": "a proportion", "phi": "a proportion"})
+@case(kept={"phi": "a proportion"})
 def r2d2_by_hand():
     r2, phi = pm.Beta("r2", 1, 1), pm.Dirichlet("phi", np.ones(3))
     normal(X @ (z(3) * pt.sqrt(phi * r2 / (1 - r2))))
@@ -232,27 +237,17 @@ def a_positive_slope_on_the_effects():
     normal(half("gain") * pm.Normal("u", 0, half(), shape=4)[G])
 
 
-@case({"s": 1}, {"t": "sigma depends on it"}, lambda p: np.exp(-2 * (p["c"] + p["t"] * p["w"][H])))
-def effects_on_log_sigma():
-    normal(half() * z(4)[G], pt.exp(pm.Normal("c") + half("t") * z(3, name="w")[H]))
-
-
-@case({"s": 1}, {"t": "sigma depends on it"}, lambda p: p["sigma"][H] ** -2.0)
-def hierarchical_residual_sds():
-    normal(half() * z(4)[G], pm.LogNormal("sigma", pm.Normal("c"), half("t"), shape=3)[H])
-
-
 @case({"s": 1}, information=lambda p: (p["nu"] + 1) / (p["nu"] + 3) / p["sigma"] ** 2)
 def robust():
     pm.StudentT("y", pm.Gamma("nu", 2, 0.1), mu=half() * z(4)[G], sigma=half("sigma"), observed=Y)
 
 
-@case(kept={"s": "StudentT variable 'u'", "t": "Laplace variable 'b'"})
+@case({"s": 4 / (4 - 2), "t": 2 * np.mean(X**2) * 3})
 def effects_with_heavy_tails():
     normal(pm.StudentT("u", 4, mu=0, sigma=half(), shape=4)[G] + X @ pm.Laplace("b", 0, half("t"), shape=3))
 
 
-@case(kept={"s": "AR variable"})
+@case({"s": np.mean((1 - 0.25 ** np.arange(N)) / (1 - 0.25))})
 def autoregression():
     normal(pm.AR("u", [0.5], half(), init_dist=pm.Normal.dist(), shape=N))
 
@@ -263,23 +258,12 @@ def baseball():
     pm.Binomial("y", 20, pm.Beta("theta", phi * kappa, (1 - phi) * kappa, shape=N), observed=COUNTS)
 
 
-@case(kept={"s": "likelihood is the .*Mixture"})
-def mixture():
-    mu = z(2, name="mu") + (half() * z(4))[G, None]
-    pm.NormalMixture("y", pm.Dirichlet("w", np.ones(2)), mu, half("sigma", shape=2), observed=Y)
-
-
-@case(kept={"s": "likelihood is the SkewNormal"})
-def unknown_likelihood():
-    pm.SkewNormal("y", mu=half() * z(4)[G], sigma=half("sigma"), alpha=pm.Normal("skew"), observed=Y)
-
-
 @case({"s": 1}, information=lambda p: 2 / np.pi)
 def probit():
     pm.Bernoulli("y", pm.math.invprobit(half() * z(4)[G]), observed=YES)
 
 
-@case(kept={"s": "no observed variable"})
+@case(kept={"s": "only through the Potential 'fit'"})
 def likelihood_as_a_potential():
     pm.Potential("fit", -((Y - half() * z(4)[G]) ** 2).sum())
 
@@ -300,13 +284,6 @@ def missing_outcomes():
 def missing_predictor():
     filled = pm.Normal("x", pm.Normal("m"), half("spread"), observed=np.where(G, x, np.nan))
     normal(pm.Normal("b") * filled + half() * z(4)[G])
-
-
-@case(kept={"s": "several observed"})
-def two_outcomes_share_effects():
-    u = half() * z(4)
-    normal(u[G])
-    pm.Poisson("counts", pt.exp(u[G]), observed=COUNTS)
 
 
 @case(kept={"slope": "shared by several observed"})
@@ -352,13 +329,6 @@ def item_response():
 @case(kept={"a": "as loadings do"})
 def discriminations():
     pm.Bernoulli("y", logit_p=half("a", shape=3)[H] * z(4)[G] - z(3, name="b")[H], observed=YES)
-
-
-@case(kept={"s": "pymc.dims"})
-def named_dimensions():
-    pm.modelcontext(None).add_coords({"row": range(N)})
-    u = pmd.HalfNormal("s", 1) * pmd.Normal("z", dims="row")
-    pmd.Normal("y", u, pmd.HalfNormal("sigma", 1), observed=pmd.as_xtensor(Y, dims=("row",)))
 
 
 @case({"s": X2}, information=lambda p: 1 / (1 / p["alpha"] + 1 / EXPOSURE / np.exp(p["b"] @ X.mean(axis=0))))

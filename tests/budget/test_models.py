@@ -51,8 +51,6 @@ def test_model(name):
         after[k][0] == "deterministics" and after[k][-1] == before[k][-1]
         for k in set(case.read) & set(before)
     )
-    if name == "named_dimensions":
-        return
 
     point = tools.random_point(new)
     same = [
@@ -71,7 +69,7 @@ def test_model(name):
         assert np.isfinite(new.predcp_summary["median"]).all()
 
 
-@pytest.mark.parametrize("name", ["log_sds", "cafes", "effects_on_log_sigma", "mixture", "has_a_budget"])
+@pytest.mark.parametrize("name", ["log_sds", "baseball", "likelihood_as_a_potential", "has_a_budget"])
 def test_a_named_scale_that_cannot_be_read_is_refused(name):
     key = next(iter(CASES[name].kept))
     with pytest.raises(ValueError, match=f"Cannot put '{key}' in a budget, because"):

@@ -39,7 +39,8 @@ def log_densities(model, point, names):
     model = remove_value_transforms(model)
     terms = [x.sum() for x in model.logp([model[name] for name in names], sum=False)]
     given = [x for x in model.value_vars if x in set(ancestors(terms))]
-    values = function(given, terms, AS_BUILT)(*(np.asarray(point[x.name], x.dtype) for x in given))
+    at = (np.asarray(point[model.values_to_rvs[x].name], x.dtype) for x in given)
+    values = function(given, terms, AS_BUILT)(*at)
     return dict(zip(names, map(float, values), strict=True))
 
 
@@ -50,7 +51,7 @@ def budget_density(model, point, name="budget"):
 def random_point(model, seed=0):
     """Values of the free variables and the deterministics, at a random point of the sampler's space."""
     rng, names = np.random.default_rng(seed), model.rvs_to_values
-    shapes = model.eval_rv_shapes()
+    shapes = {name: np.shape(x) for name, x in model.initial_point().items()}
     start = [
         rng.normal(0, 0.5, shapes[x.name]) if "float" in x.dtype else rng.integers(2, size=shapes[x.name])
         for x in model.value_vars

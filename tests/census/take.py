@@ -161,7 +161,7 @@ def falling_short(missed, expected, reasons):
 
 def is_ours(x):
     op = x.owner and x.owner.op
-    return type(getattr(op, "core_op", op)).__module__.startswith("predcp")
+    return type(getattr(op, "core_op", op)).__module__.startswith("predcp._pymc")
 
 
 def is_replaced(model, name):

@@ -5,7 +5,6 @@ import re
 import arviz as az
 import numpy as np
 import pymc as pm
-import pymc.dims as pmd
 import pytensor.tensor as pt
 import pytest
 from scipy import integrate, optimize, special, stats
@@ -127,23 +126,6 @@ def test_bad_data_is_named_as_the_user_knows_it(predictor, reason):
         pm.Poisson("y", pt.exp(predictor(pm.HalfNormal("s") * z(4)[G])), observed=Y)
     with pytest.raises(ValueError, match=reason):
         predcp.replace_prior(model, "s")
-
-
-def test_a_dims_model_is_refused_for_the_true_reason_and_the_advice_works():
-    def build(scale):
-        with pm.Model(coords={"group": range(4), "row": range(N)}) as model:
-            effect = scale() * pmd.Normal("z", dims="group")
-            group, y = (pmd.as_xtensor(values, dims=["row"]) for values in (G, x))
-            pmd.Normal("y", effect.isel(group=group), 1, observed=y, dims="row")
-        return model
-
-    for scale in (lambda: pmd.HalfNormal("s"), lambda: pmd.as_xtensor(pm.HalfNormal("s"))):
-        with pytest.raises(ValueError, match=r"because the model is written with pymc\.dims.*as_xtensor"):
-            predcp.replace_prior(build(scale), "s")
-    unit = predcp.GLM.from_variance(1, "normal", sigma=1)
-    model = build(lambda: pmd.as_xtensor(predcp.PredCP("s", unit, on="sd")))
-    expected = stats.halfcauchy.logpdf(1) + stats.norm.logpdf([0] * 4).sum() + stats.norm.logpdf(x).sum()
-    assert model.compile_logp(mode="FAST_COMPILE")(model.initial_point()) == pytest.approx(expected)
 
 
 def said(caplog, model, **options):

@@ -60,13 +60,12 @@ ORDERED = pm.distributions.transforms.ordered
         (slab, "passes through `sqrt`"),
         (lambda s: s * pt.clip(z(4), -50, 50)[G], "not a zero-mean Normal"),
         (lambda s: pt.abs(s * z(4))[G], "not a zero-mean Normal"),
-        (lambda s: s * pm.StudentT("z", 3, shape=4)[G], "not a zero-mean Normal"),
         (lambda s: s * pm.Normal("z", 1, shape=4)[G], "not a zero-mean Normal"),
         (lambda s: s * x, "not a zero-mean Normal"),
         (also_unscaled, "has no effect without it"),
         (lambda s: s * (z(4)[G] + x), "also scales something that is not a zero-mean"),
         (lambda s: pm.Normal("e", s, s, shape=4)[G], "also scales something that is not a zero-mean"),
-        (lambda s: pm.Laplace("e", 0, s, shape=4)[G], "Laplace variable 'e', which is not a known Gaussian"),
+        (lambda s: pm.Gumbel("e", 0, s, shape=4)[G], "Gumbel variable 'e', which is not a known Gaussian"),
         (lambda s: pm.TruncatedNormal("e", 0, s, lower=0, shape=4)[G], "not a known Gaussian"),
         (
             lambda s: pm.Normal("e", 0, s + 0.1, shape=4)[G],
@@ -85,9 +84,9 @@ ORDERED = pm.distributions.transforms.ordered
         (potential_on("coefficients"), "Potential 'extra'"),
         (lambda s: s * pm.Normal("z", shape=4, transform=ORDERED)[G], "'z' has a transform"),
         (lambda s: pm.Normal("e", 0, s, shape=4, transform=ORDERED)[G], "'e' has a transform"),
-        (lambda s: s * pm.Normal("z", observed=x), "'z' are observed"),
+        (lambda s: s * pm.Normal("z", observed=x), "not a zero-mean Normal"),
         (lambda s: z(4)[G], "no observed variable depends on it"),
-        (lambda s: pm.Normal("w", 0, s, observed=x), r"several observed variables depend on it \(w, y\)"),
+        (lambda s: pm.Normal("w", 0, s, observed=x), "likelihood's sigma depends on it"),
         (huge, "more than 50,000,000 entries"),
     ],
 )
@@ -99,20 +98,16 @@ def test_components(component, reason):
 @pytest.mark.parametrize(
     ("observe", "reason"),
     [
-        (lambda eta, s: pm.Laplace("y", eta, 1, observed=x), "likelihood is the Laplace variable 'y'"),
+        (lambda eta, s: pm.Gumbel("y", eta, 1, observed=x), "likelihood is the Gumbel variable 'y'"),
         (
-            lambda eta, s: pm.Censored("y", pm.Normal.dist(eta), 0, 9, observed=Y),
-            "likelihood is the Censored",
+            lambda eta, s: pm.Censored("y", pm.Gumbel.dist(eta, 1), 0, 9, observed=Y),
+            "made from a Gumbel variable",
         ),
-        (lambda eta, s: pm.Bernoulli("y", pt.tanh(eta) ** 2, observed=Y), "links are identity, logit"),
-        (lambda eta, s: pm.Poisson("y", pt.exp(eta) + 1, observed=Y), "links are identity, logit"),
-        (lambda eta, s: pm.Poisson("y", 9 + eta, observed=Y), "links are identity, logit"),
-        (lambda eta, s: pm.Normal("y", pt.exp(eta), observed=x), "links are identity, logit"),
+        (lambda eta, s: pm.Bernoulli("y", pt.tanh(eta) ** 2, observed=Y), "link does not undo"),
+        (lambda eta, s: pm.Poisson("y", pt.exp(eta) + 1, observed=Y), "link does not undo"),
+        (lambda eta, s: pm.Poisson("y", 9 + eta, observed=Y), "link does not undo"),
+        (lambda eta, s: pm.Normal("y", pt.exp(eta), observed=x), "link does not undo"),
         (lambda eta, s: pm.Normal("y", eta, s, observed=x), "likelihood's sigma depends on it"),
-        (
-            lambda eta, s: pm.Gamma("y", mu=pt.exp(eta), sigma=1, observed=Y),
-            "likelihood's alpha depends on it",
-        ),
     ],
 )
 def test_likelihoods(observe, reason):
@@ -141,7 +136,7 @@ def test_priors_that_would_condition_on_each_other():
         ({"var_names": "nope"}, "var_names: 'nope' is not a free random variable.*Choose from 'a', 's'"),
         ({"var_names": "y"}, "'y' is not a free random variable"),
         ({"var_names": []}, "var_names must be the name"),
-        ({"var_names": "z"}, "not one continuous number"),
+        ({"var_names": "z"}, "prior of 'z', because .* not a zero-mean Normal"),
         ({"offset": {"t": 0}}, "offset has the key 't'"),
         ({"offset": np.zeros(5)}, "'s' a PredCP prior: offset has length 5, but there are 24 rows"),
         ({"divergence": "js"}, "divergence must be one of"),

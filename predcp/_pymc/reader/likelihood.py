@@ -33,6 +33,11 @@ class Likelihood:
         """For each observed variable that depends on the scale, the predictor through which it does."""
         reached = [cls.all_of(y, model) for y in model.observed_RVs if scale in upstream(y, model)]
         if not reached:
+            for potential in (x for x in model.potentials if scale in ancestors([x])):
+                raise NoScale(
+                    f"it reaches the data only through the Potential {potential.name!r}, which has no family "
+                    "to read and cannot be drawn from"
+                )
             raise NoScale("no observed variable depends on it")
         return [next((x for x in found if scale in ancestors([x.predictor])), found[0]) for found in reached]
 

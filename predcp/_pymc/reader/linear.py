@@ -19,6 +19,8 @@ from predcp._backend.sparse_maps import check_size, positions, selection, summat
 from predcp._blocks.base import Effects, definition_of, effects_of
 from predcp._blocks.dense import Dense, Root, gram, refuse_roots
 from predcp._blocks.heavy_tailed import HeavyTailed
+from predcp._blocks.independent import Independent
+from predcp._pymc.reader.support import elements_read, landings
 from predcp._pymc.reader.terms import Term, merged
 
 
@@ -103,13 +105,23 @@ def _find_blocks(
         return [x.owner.inputs[i] for i in linear]
 
     list(walk([unit], linear_inputs))
-    conditioned = set(ancestors(conditions))
-    found = {x: effects for x, effects in found.items() if x not in conditioned}
+    found = {x: effects for x, effects in found.items() if not share_effects(x, unit, conditions)}
+    conditioned = set[TensorVariable]()
     if heavy := {x for x, effects in found.items() if isinstance(effects.block, HeavyTailed)}:
         for factors in products:
             if len(sides := [x for y in factors if (x := found.keys() & set(ancestors([y])))]) > 1:
                 conditioned.update(*(side for side in sides if side <= heavy))
     return {x: effects for x, effects in found.items() if x not in conditioned}
+
+
+def share_effects(x: TensorVariable, unit: TensorVariable, others: list[TensorVariable]) -> bool:
+    """Whether the others tell of the elements of x that `unit` reads. One matrix of z may serve many."""
+    if x not in ancestors(others):
+        return False
+    if (effects := effects_of(x.owner.op, x)) is None or type(effects.block) is not Independent:
+        return True
+    mine = elements_read(x, [unit])
+    return not mine.any() or bool((mine & elements_read(x, others)).any())
 
 
 def _through(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
@@ -139,14 +151,7 @@ def _rearranged(x: TensorVariable, inputs: list[list[Term]]) -> list[Term]:
         raise Refusal("its coefficients are selected by a random index or condition")
     result = []
     for source in (i for i in moved if inputs[i]):
-        arguments = list(node.inputs)
-        for i in moved:
-            numbers = (positions(shape_of(arguments[i])) + 1) * (i == source)
-            arguments[i] = arguments[i].type.make_constant(numbers.astype(arguments[i].dtype))
-        size = int(np.prod(shape_of(node.inputs[source])))
-        if size >= 2**24 and "float32" in (x.dtype, node.inputs[source].dtype):
-            raise Refusal("a float32 tensor in its block is too large to trace")
-        lands = np.ravel(evaluate(ops.with_inputs(x, arguments))).astype(int)
+        size, lands = int(np.prod(shape_of(node.inputs[source]))), landings(x, source).ravel()
         pick = selection(np.maximum(lands - 1, 0), size, (lands > 0)[:, None])
         result += [term.mapped(pick) for term in inputs[source]]
     return result

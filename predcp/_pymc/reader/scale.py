@@ -17,7 +17,7 @@ from predcp._blocks.base import ONE, effects_of
 from predcp._pymc.reader.conditions import family_without, without
 from predcp._pymc.reader.elements import mean_variances, stand_in
 from predcp._pymc.reader.likelihood import Likelihood, NoScale, refuse_dims
-from predcp._pymc.reader.linear import linear_terms
+from predcp._pymc.reader.linear import linear_terms, share_effects
 from predcp._pymc.reader.split import split
 from predcp._pymc.reader.terms import Term, as_design
 from predcp._reference.component import Component
@@ -71,7 +71,9 @@ class Reading:
         return reading
 
     def reads_own_block(self, x: TensorVariable) -> bool:
-        return not {self.scale, *(term.origin for term in self.terms)}.isdisjoint(ancestors([x]))
+        return self.scale in ancestors([x]) or any(
+            share_effects(term.origin, self.unit, [x]) for term in self.terms
+        )
 
     def offset(self, later: list[TensorVariable]) -> Any:
         """The rest of the predictor, less the components of the later scales."""

@@ -14,9 +14,11 @@ from predcp._backend.graphs import is_random_variable, reader_of, substitute
 from predcp._backend.ops import Refusal, is_elemwise, shape_of, with_inputs
 from predcp._blocks.base import ONE, ZERO, Block, Effects, Noise, definition_of, effects_of
 from predcp._blocks.dense import Root
+from predcp._blocks.independent import Independent
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.reader.correlated import uncorrelated
 from predcp._pymc.reader.jitter import left_out
+from predcp._pymc.reader.support import may_be_nonzero
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def split(predictor: TensorVariable, scale: TensorVariable, pattern: TensorVaria
             raise Refusal(f"it sets the correlations of {ops.describe(x)}, and not only its size")
         if not any(map(reads, [mean, sd, *spreads])):  # Only its transform reads the scale.
             return _add([Parts(mean), Parts(sd * Noise(block)())])
-        centre, spread = parts(mean), _proportional(parts(sd), x)
+        centre, spread = parts(mean), _proportional(parts(sd), x, type(block) is Independent)
         if spread.unit is not None and not effects.normalised:
             raise Refusal(
                 f"PyMC's density for {ops.describe(x)} lacks its factor 1/sigmaⁿ⁻¹, which multiplies any "
@@ -83,8 +85,10 @@ def split(predictor: TensorVariable, scale: TensorVariable, pattern: TensorVaria
     return parts(predictor)
 
 
-def _proportional(sd: Parts, x: TensorVariable) -> Parts:
-    if sd.unit is not None and sd.rest is not None:
+def _proportional(sd: Parts, x: TensorVariable, by_element: bool = False) -> Parts:
+    """Of independent effects, other scales may have other elements, as in a stack of sds."""
+    mixed = sd.unit is not None and sd.rest is not None
+    if mixed and (not by_element or (may_be_nonzero(sd.unit) & may_be_nonzero(sd.rest)).any()):
         raise Refusal(f"the sd of {ops.describe(x)} is not proportional to a power of it")
     return sd
 
