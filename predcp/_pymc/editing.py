@@ -9,7 +9,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.fgraph import (
     ModelDeterministic,
-    ModelNamed,
+    ModelPotential,
+    ModelValuedVar,
     fgraph_from_model,
     model_deterministic,
     model_free_rv,
@@ -85,7 +86,7 @@ def edited(model: pm.Model) -> Iterator[Edit]:
 
 def _keep_aliases_apart(fgraph: FunctionGraph) -> None:
     """PyMC's copy makes one variable of two that are equal, such as a deterministic of a deterministic."""
-    named = {x for x in fgraph.outputs if isinstance(x.owner.op, ModelDeterministic | ModelNamed)}
+    named = {x for x in fgraph.outputs if not isinstance(x.owner.op, ModelValuedVar | ModelPotential)}
     for node in [x.owner for x in fgraph.outputs if isinstance(x.owner.op, ModelDeterministic)]:
         if isinstance(x := node.inputs[0], TensorVariable) and x in named:
             fgraph.change_node_input(node, 0, pt.identity(x))

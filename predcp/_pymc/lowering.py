@@ -6,7 +6,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.dims.distributions.censored import DimCensoredRV
 from pymc.dims.distributions.transforms import DimTransform
-from pymc.model.fgraph import ModelFreeRV, ModelNamed, ModelObservedRV, ModelVar
+from pymc.model.fgraph import (
+    ModelDeterministic,
+    ModelFreeRV,
+    ModelObservedRV,
+    ModelPotential,
+    ModelValuedVar,
+    ModelVar,
+)
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
@@ -48,7 +55,8 @@ def _is(x: Variable, *kinds: type) -> bool:
 
 def _with_plain_axes(fgraph: FunctionGraph, node: Apply) -> None:
     """A data container keeps its type, and so does not change for `pm.set_data`."""
-    if isinstance(node.op, ModelNamed):
+    # The class that marks data is not the same in PyMC 6.5.0 and 6.5.1.
+    if not isinstance(node.op, ModelValuedVar | ModelPotential | ModelDeterministic):
         return
     old, new = node.outputs[0], node.op(*(x.values for x in node.inputs))
     fgraph.change_node_input(fgraph.get_output_client(fgraph.outputs.index(old))[0], 0, new, check=False)
