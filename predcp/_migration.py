@@ -14,7 +14,7 @@ import numpy as np
 from pymc.distributions.continuous import HalfCauchyRV
 
 from predcp._backend import xp
-from predcp._bambi.priors import SdBuilder
+from predcp._bambi.builder import SdBuilder
 from predcp._curves import Rescaled, RowSum
 from predcp._families import FAMILIES, Family, even_odds
 from predcp._families.bernoulli import EvenOddsKL, LogisticEvidence

@@ -114,11 +114,22 @@ def test_fit_predict_and_report():
     [
         ("y ~ x", {}, {}, "the model has none"),
         ("y ~ (1|g)", {}, {"terms": "x|g"}, r"the model has \['1\|g'\]"),
-        ("y ~ (1|g)", {"family": "laplace"}, {}, "Laplace likelihood"),
+        ("y ~ (1|g)", {"family": "exgaussian"}, {}, "ExGaussian variable 'y', whose family cannot be read"),
+        ("n ~ (1|g)", {"family": "gamma"}, {}, "log"),
         ("hit ~ (1|g)", {"family": "bernoulli"}, {"kappa_prior": predcp.Tail(5, 0.1)}, "ceiling"),
         ("y ~ (1|g)", {}, {"divergence": "joint"}, "which set_bambi_priors does not recover. Use"),
-        ("weighted(y, n) ~ (1|g)", {}, {}, "weighted response"),
-        (bmb.Formula("y ~ (1|g)", "sigma ~ x"), {}, {}, "formula for sigma"),
+        (
+            bmb.Formula("y ~ (1|g)", "nu ~ (1|g)"),
+            {"family": "t"},
+            {},
+            "'nu_1|g', because .* nu depends on it",
+        ),
+        (
+            bmb.Formula("y ~ (1|g)", "sigma ~ x"),
+            {"potentials": [("1|g_sigma", lambda sd: -sd)]},
+            {},
+            "the Potential 'pot_0' reads it",
+        ),
     ],
 )
 def test_refusals(formula, options, arguments, message):
@@ -126,6 +137,7 @@ def test_refusals(formula, options, arguments, message):
     with pytest.raises(ValueError, match=message):
         predcp.set_bambi_priors(model, **arguments)
     assert "PredCP" not in str(model)
+    assert type(model) is bmb.Model
 
 
 def with_prior(formula, *prior, **arguments):
@@ -141,6 +153,7 @@ WIDE = bmb.Prior("HalfNormal", sigma=9)
         ("Normal", {"mu": 3, "sigma": WIDE}, 1),
         ("Normal", {"mu": bmb.Prior("Normal", mu=1, sigma=2), "tau": WIDE}, 1),
         ("ZeroSumNormal", {"sigma": WIDE}, 0.9),
+        ("StudentT", {"nu": 4, "mu": 0, "sigma": WIDE}, 2),
     ],
 )
 def test_only_the_prior_of_the_sd_changes(name, arguments, v):
@@ -156,11 +169,11 @@ def test_only_the_prior_of_the_sd_changes(name, arguments, v):
 @pytest.mark.parametrize(
     ("name", "arguments", "reason"),
     [
-        ("StudentT", {"nu": 4, "mu": 0, "sigma": WIDE}, "StudentT variable '1|g', which is not a known"),
-        ("Laplace", {"mu": 0, "b": WIDE}, "its Laplace prior has no sigma"),
+        ("SkewNormal", {"alpha": 4, "mu": 0, "sigma": WIDE}, "variable '1|g', which is not a known"),
+        ("Laplace", {"mu": WIDE, "b": 2}, "its Laplace prior has no sigma"),
     ],
 )
-def test_effects_that_are_not_gaussian_are_refused_and_stay(name, arguments, reason):
+def test_effects_that_cannot_be_read_are_refused_and_stay(name, arguments, reason):
     model = with_prior("y ~ (x|g)", name, **arguments)
     before = str(model)
     with pytest.raises(ValueError, match=f"{re.escape(reason)}.* Leave it out of terms"):
@@ -200,11 +213,3 @@ def test_the_printed_model_gives_the_sd_that_the_prior_implies():
     predcp.set_bambi_priors(model)
     low, high = stats.halfcauchy(scale=2).interval(0.9)
     assert f"median 2, 90% from {low:.3g} to {high:.3g}" in " ".join(str(model).split())
-
-
-def test_the_advice_for_a_formula_for_sigma_works():
-    model = bmb.Model(bmb.Formula("y ~ (1|g)", "sigma ~ 0 + x"), DATA)
-    model.build()
-    new = predcp.replace_prior(model.backend.model, "1|g_sigma")
-    expected = logpdf(1, "normal", sigma=np.exp(0.2 * DATA.x))
-    assert logp(new, "1|g_sigma", **{"1|g_sigma": 0.5, "sigma_x": 0.2}) == expected

@@ -26,17 +26,14 @@ def as_sampled(model: Any, posterior: xr.Dataset, can_check: bool) -> tuple[pm.M
         raise ValueError(
             "model has changed since it was fitted, or was never fitted. Call model.fit() first."
         )
-    inner, draws, centred = model.backend.model, posterior.copy(), {}
+    inner, draws, centred = model.backend.model, posterior.copy(), dict[str, xr.DataArray]()
     for name, dims in inner.named_vars_to_dims.items():
         if name in draws:
             draws[name] = draws[name].transpose("chain", "draw", *dims, ..., missing_dims="ignore")
     for built in model.backend.distributional_components.values():
-        X, component = built.design_matrix_without_intercept, built.component
-        names = [term.alias or term.name for term in component.common_terms.values()]
-        if X is not None and all(name in draws for name in names):
-            name, slopes = component.intercept_term.alias or component.intercept_term.name, draws[names]
-            if name in draws and (slopes := np.dstack(list(slopes.values()))).shape[-1] == X.shape[1]:
-                centred[name] = draws[name] + slopes @ X.mean(axis=0)
+        component = built.component
+        if built.design_matrix_without_intercept is not None:
+            centred |= _centred_intercept(component, draws)
         for term in component.group_specific_terms.values():
             name = term.alias or term.name
             sd = f"{name}_{term.hyperprior_alias.get('sigma', 'sigma')}"
@@ -50,3 +47,19 @@ def as_sampled(model: Any, posterior: xr.Dataset, can_check: bool) -> tuple[pm.M
             "as Bambi returned it, or copy that fit's posterior.attrs."
         )
     return inner, readings if can_check and centred else readings[:1]
+
+
+def _centred_intercept(component: Any, draws: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Empty if a term has no draws, or those of another model."""
+    if (name := component.intercept_term.alias or component.intercept_term.name) not in draws:
+        return {}
+    intercept = draws[name]
+    for term in component.common_terms.values():
+        if (slopes := draws.get(term.alias or term.name)) is None:
+            return {}
+        means = np.ravel(term.data.mean(axis=0))
+        by_column = slopes.transpose(*intercept.dims, ..., missing_dims="ignore").to_numpy()
+        if by_column.size != intercept.size * len(means):
+            return {}
+        intercept = intercept + by_column.reshape(*intercept.shape, -1) @ means
+    return {name: intercept}

@@ -1,27 +1,25 @@
-"""PredCP priors for the group-level terms of a Bambi model."""
+"""A PredCP prior for each scale of a Bambi model."""
 
-import copy
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pymc as pm
-from pytensor.tensor import TensorVariable
 
-from predcp._backend.graphs import interpreted
-from predcp._backend.ops import Refusal
+from predcp._backend import inputs
+from predcp._backend.graphs import evaluate
+from predcp._backend.ops import Refusal, at_centre, broadcast
+from predcp._bambi import rebuilt
+from predcp._bambi.builder import SdBuilder
+from predcp._bambi.conditional import components, explained
 from predcp._bambi.fit import is_model
-from predcp._bambi.rebuilt import unedited
-from predcp._families import FAMILIES
+from predcp._bambi.marks import OwnPrior
+from predcp._bambi.scales import Scaled, scaled_terms
 from predcp._priors.density import Density
-from predcp._priors.kappa import KappaPrior, as_kappa_prior
-from predcp._pymc.distribution import PredCP
+from predcp._priors.kappa import as_kappa_prior
 from predcp._pymc.implied import implied_sd
 from predcp._pymc.reader.scale import Reading
 from predcp._reference.component import Component, log, refuse_joint
-from predcp._reference.design import Design
-from predcp._storage import Stored
 
 
 def set_bambi_priors(
@@ -32,141 +30,149 @@ def set_bambi_priors(
     divergence: str = "kl",
     offset: Any = None,
 ) -> None:
-    """Give the sd of each group-level term of a Bambi model a PredCP prior, in place, as `set_priors` does.
+    """Give the sd of each group-level or `hsgp()` term a PredCP prior, in place, as `set_priors` does.
 
     All else that was said about a term stays. The prior is conditional on the likelihood's other parameters,
     such as `sigma`. A term with several columns has an sd, and a prior, for each. The sds implied are logged.
 
     Parameters
     ----------
-    terms : one name or several, such as "1|county"
-        The default is every group-level term.
+    terms : one name or several, such as "1|county", or "sigma_1|county" in a formula for `sigma`
+        The default is every such term, in all the formulas.
     kappa_prior, divergence
         As for `PredCP`, but not `"joint"`.
-    offset : a number or one per row
-        The predictor of the reference. The default is the formula's offset plus the intercept that matches
-        the mean response. It is fixed, because Bambi shifts the intercept after sampling, and would then
-        evaluate a prior that read it at the wrong value.
+    offset : a number or one per row; for a softmax, one per class or a table of rows by classes
+        The predictor of the reference, for the terms of the main formula if any is chosen. The default is the
+        formula's offset plus the intercept that matches the mean response. Where that would depend on another
+        parameter, as it does on cutpoints, the default is the rest of the predictor.
     """
     if not is_model(model):
         raise TypeError(
             f"model must be a bambi.Model, not a {type(model).__name__}. For PyMC, use replace_prior."
         )
-    import bambi
-
     refuse_joint(divergence, "set_bambi_priors")
-    _check_likelihood(model)
-    kappa_prior, parent = as_kappa_prior(kappa_prior), model.parameters[model.family.likelihood.parent]
-    available = parent.group_specific_terms
-    names = list(available) if terms is None else [terms] if isinstance(terms, str) else list(terms)
-    if not names or not set(names) <= set(available):
-        raise ValueError(f"terms must name group-level terms, and the model has {list(available) or 'none'}.")
-
-    known, priors = sum(np.squeeze(term.data) for term in parent.offset_terms.values()), {}
-    for name in names:
-        try:
-            reading, designs = _read(model, available[name])
-        except Refusal as reason:
-            raise ValueError(
-                f"Cannot replace the prior on the sd of {name!r}, because {reason}. Leave it out of terms."
-            ) from None
-        y, family = reading.observed(), reading.component(designs[0], 0.0).family
-        shown, used = {"kappa": str(kappa_prior)}, 0.0
-        if family.needs_offset:
-            used = family.matching_offset(y, known) if offset is None else offset
-            shown["offset"] = f"{float(used):.4g}" if np.ndim(used) == 0 else "by row"
-
-        components = [reading.component(design, used) for design in designs]
-        for component in components:
-            Density.of(component, "sd", kappa_prior, divergence)
-        if implied := "; ".join(implied_sd(x, kappa_prior, divergence, y) for x in components).strip("; "):
-            shown["implies"] = implied
-            log.info("%s: PredCP on the sd, %s family; the sd has %s", name, family.name, implied)
-        sources = {key: model.parameters[key] for key in family.parameters if key in model.parameters}
-        # The trial model's variables must not outlive it.
-        family = family.with_parameters(dict.fromkeys(sources, np.float64(1)))
-        components = [replace(x, family=family) if sources else x for x in components]
-        sd = bambi.Prior("PredCP", dist=SdBuilder(components, sources, kappa_prior, divergence), **shown)
-        priors[name] = _with_sd(available[name].prior, sd)
+    chosen, mark = _chosen(model, terms), OwnPrior(as_kappa_prior(kappa_prior), divergence)
+    with_offset = [x for x in chosen if x.parameter.is_parent] or chosen
+    priors: dict[str, dict[str, Any]] = {}
+    made = []
+    for scaled in chosen:
+        with explained(scaled.term.name, "the sd of "):
+            made.append(
+                sd := _sd(model, scaled, replace(mark, offset=offset) if scaled in with_offset else mark)
+            )
+            priors.setdefault(scaled.parameter.name, {})[scaled.key] = scaled.with_scale(sd)
+    if any(isinstance(sd.dist, OwnPrior) for sd in made):
+        (trial := rebuilt.copy_of(model)).set_priors(priors)
+        trial.build()  # A refusal must leave the model as it was.
+        rebuilt.adopt(model)
     model.set_priors(priors)
+    if terms is None:
+        _warn_of_horseshoes(model)
 
 
-@dataclass(frozen=True, eq=False)
-class SdBuilder(Stored):
-    """What Bambi calls, inside its PyMC model, at every `build()`."""
-
-    components: list[Component]
-    sources: dict[str, Any]
-    """Bambi's own objects for the family's parameters, whose priors and aliases may yet change."""
-    kappa_prior: KappaPrior
-    divergence: str
-
-    def __call__(self, name: str, dims: Any = None, **shown: Any) -> TensorVariable:
-        model, components = pm.modelcontext(None), self.components
-        if values := {
-            key: x.prior if isinstance(x.prior, int | float) else model[x.alias or x.name]
-            for key, x in self.sources.items()
-        }:
-            components = [replace(x, family=x.family.with_parameters(values).checked()) for x in components]
-        options = {"on": "sd", "kappa_prior": self.kappa_prior, "divergence": self.divergence}
-        if len(components) == 1:
-            return PredCP(name, components[0], dims=dims or None, **options)
-        sds = [PredCP(f"{name}_{i}", component, **options) for i, component in enumerate(components)]
-        return pm.Deterministic(name, pm.math.stack(sds), dims=dims)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "SdBuilder":
-        """Bambi copies priors deeply, which would cut `sources` off from the model."""
-        return self
+def _chosen(model: Any, terms: str | Iterable[str] | None) -> list[Scaled]:
+    available = list(scaled_terms(model))
+    by_name = {name: x for x in available for name in (x.term.alias, x.term.name) if name}
+    names = list(by_name) if terms is None else [terms] if isinstance(terms, str) else list(terms)
+    if not names or not set(names) <= set(by_name):
+        known = [x.term.name for x in available] or "none"
+        raise ValueError(f"terms must name group-level or hsgp() terms, and the model has {known}.")
+    return [x for x in available if x in map(by_name.get, names)]
 
 
-def _check_likelihood(model: Any) -> None:
-    likelihood, response = model.family.likelihood, model.response_term
-    known = {(family.bambi, family.link.name): family for family in FAMILIES.values() if family.bambi}
-    key = likelihood.name, model.family.link[likelihood.parent].name
-    if key not in known or likelihood.dist is not None:
-        covered = ", ".join(f"{name} ({link})" for name, link in known)
-        raise ValueError(f"model has a {key[0]} likelihood with the {key[1]} link. PredCP covers {covered}.")
-    if response.is_censored or response.is_truncated or response.is_constrained or response.is_weighted:
-        raise ValueError(
-            "model has a censored, truncated or weighted response, whose κ PredCP does not know."
-        )
-    for name in model.conditional_parameters.keys() & known[key].parameter_names():
-        raise ValueError(f"model has a formula for {name}. Build it, and use replace_prior on backend.model.")
-
-
-def _with_sd(prior: Any, sd: Any) -> Any:
-    if prior.name != "Normal" and "sigma" not in prior.args:
-        raise Refusal(f"its {prior.name} prior has no sigma")
-    new = copy.copy(prior)
-    new.args = {key: value for key, value in prior.args.items() if key != "tau"} | {"sigma": sd}
-    return new
-
-
-def _read(model: Any, term: Any) -> tuple[Reading, list[Design]]:
-    """Read a trial build, in which the term's sds are one scale times a factor for each column."""
+def _sd(model: Any, scaled: Scaled, mark: OwnPrior) -> Any:
+    """The `bambi.Prior` for the term's scale."""
     import bambi
 
-    made: list[TensorVariable] = []
+    reading, shown = _read(model, scaled, mark), {"kappa": str(mark.kappa_prior)}
+    if not reading.likelihood.family.needs_offset:
+        mark = replace(mark, offset=None)
+    else:
+        mark = replace(mark, offset=_offset(reading, scaled, mark.offset))
+        shown["offset"] = _in_words(mark.offset)
+    each, y = components(reading, mark.offset, []), reading.observed()
+    for component in each:
+        Density.of(component, "sd", mark.kappa_prior, mark.divergence)
+    if implied := "; ".join(implied_sd(x, mark.kappa_prior, mark.divergence, y) for x in each).strip("; "):
+        shown["implies"] = implied
+    found = f"{scaled.term.name}: PredCP on the {reading.on}, {reading.likelihood.family.name} family"
+    log.info("%s", f"{found}; the sd has {implied}" if implied else found)
+    return bambi.Prior("PredCP", dist=_builder(model, scaled, reading, each, mark) or mark, **shown)
 
-    def stand_in(name: str, dims: Any = None) -> TensorVariable:
-        made.extend([pm.HalfNormal(name), pm.HalfNormal(f"{name}_by_column", dims=dims or None)])
-        return made[0] * made[1]
 
-    trial, prior = copy.copy(model), term.prior
-    term.prior, trial.potentials = _with_sd(prior, bambi.Prior("StandIn", dist=stand_in)), None
+def _read(model: Any, scaled: Scaled, mark: OwnPrior) -> Reading:
+    """Read a trial build, in which the term's scale has a plain prior."""
+    import bambi
+
+    if not scaled.is_hsgp:
+        _check_columns(scaled.term)
+    trial = rebuilt.copy_of(model)
+    trial.parameters[scaled.parameter.name].terms[scaled.key].prior = scaled.with_scale(
+        bambi.Prior("StandIn", dist=mark)
+    )
+    trial.potentials = None
     try:
-        built = unedited(trial)
+        built, marks = rebuilt.unedited(trial)
     except NotImplementedError as error:
         raise Refusal(f"Bambi cannot build it ({error})") from None
-    finally:
-        term.prior = prior
-    reading = Reading.all_of(built, made[0])[0]
-    v, shape = interpreted(made[1:], [reading.designs()[0].v()]), made[1].shape.eval(mode="FAST_COMPILE")
-    columns = [v(unit.reshape(shape))[0] for unit in np.eye(np.prod(shape, dtype=int))]
-    for i, column in enumerate(columns):
-        if not column.any():
-            raise ValueError(
-                f"Column {term.term.expr.labels[i]!r} of {term.name!r} is zero in every row, so its sd has "
-                "no effect. If it is a level that no row has, drop it with .cat.remove_unused_categories()."
-            )
-    return reading, list(map(Design, columns))
+    (name,) = (name for name, x in marks.items() if x is mark)
+    (reading,) = Reading.all_of(built, built[name])
+    return reading
+
+
+def _check_columns(term: Any) -> None:
+    for i in np.flatnonzero(~np.reshape(term.predictor, (len(term.predictor), -1)).any(axis=0)):
+        raise ValueError(
+            f"Column {term.term.expr.labels[i]!r} of {term.name!r} is zero in every row, so its sd has "
+            "no effect. If it is a level that no row has, drop it with .cat.remove_unused_categories()."
+        )
+
+
+def _offset(reading: Reading, scaled: Scaled, given: Any) -> Any:
+    """None if the response alone does not settle it, as two values of the family's parameters show."""
+    if given is not None:
+        return reading.likelihood.given_offset(given)
+    known = sum(np.squeeze(term.data) for term in scaled.parameter.offset_terms.values())
+    family = reading.likelihood.family.mapped(
+        lambda x: broadcast(x, reading.likelihood.shape).ravel()
+    ).checked()
+    centres = [evaluate(at_centre(x)) for x in family._symbols()]
+    try:
+        first, second = (
+            family._bind(values).matching_offset(reading.observed(), known)
+            for values in (centres, [0.7 * x + 0.1 for x in centres])
+        )
+    except NotImplementedError:  # The predictor does not move the mean.
+        return None
+    return first if np.allclose(first, second, rtol=0, atol=1e-6) else None
+
+
+def _in_words(offset: Any) -> str:
+    if offset is None:
+        return "the rest of the predictor"
+    return f"{float(offset):.4g}" if np.ndim(offset) == 0 else "by row"
+
+
+def _builder(
+    model: Any, scaled: Scaled, reading: Reading, each: list[Component], mark: OwnPrior
+) -> SdBuilder | None:
+    """If all that the prior can read is parameters of the likelihood that go by the family's own names."""
+    family, sources = reading.likelihood.family, dict(model.marginal_parameters)
+    same_names = family.bambi == model.family.likelihood.name and sources.keys() <= family.parameters.keys()
+    usual = (
+        len(model.conditional_parameters) == 1 and not scaled.is_hsgp and model.family.likelihood.dist is None
+    )
+    if not (same_names and usual and reading.on == "sd" and reading.scale.ndim < 2):
+        return None
+    # The trial model's variables must not outlive it.
+    each = [replace(x, family=x.family.with_parameters(dict.fromkeys(sources, np.float64(1)))) for x in each]
+    if any(x.is_random for x in each) or (family.needs_offset and mark.offset is None):
+        return None
+    return SdBuilder(each, sources, mark.kappa_prior, mark.divergence)
+
+
+def _warn_of_horseshoes(model: Any) -> None:
+    for parameter in model.conditional_parameters.values():
+        for term in parameter.common_terms.values():
+            if term.prior.name == "Horseshoe":
+                inputs.warn(f"The scales of {term.name!r} keep their priors, which Bambi's Horseshoe fixes.")

@@ -7,10 +7,13 @@ from functools import cache
 from typing import Any, SupportsIndex
 
 import pymc as pm
-from pytensor.tensor import TensorVariable
 
+from predcp._bambi.builder import SdBuilder
+from predcp._bambi.conditional import with_own_priors
 from predcp._bambi.fit import as_sampled
-from predcp._pymc.auto import Choices, with_budgets
+from predcp._bambi.marks import InBudget, collecting, copied
+from predcp._bambi.scales import scaled_terms
+from predcp._pymc.auto import Choices, Outcome, with_budgets
 from predcp._pymc.budget_table import say
 from predcp._pymc.reparameterized import reparameterized
 from predcp._storage import Stored
@@ -26,23 +29,6 @@ class Edits(Stored):
         return object.__new__(_subclass(base))
 
 
-@dataclass(frozen=True)
-class InBudget(Stored):
-    """The `dist` of a prior that only marks its variable, so that `set_priors` can take it out again."""
-
-    concentration: Any
-    coefficient: bool
-
-    def __call__(self, name: str, dims: Any = None, mu: Any = 0.0, **shown: Any) -> TensorVariable:
-        x = (
-            pm.Normal(name, mu, dims=dims or None)
-            if self.coefficient
-            else pm.HalfNormal(name, dims=dims or None)
-        )
-        x.tag.concentration = self.concentration
-        return x
-
-
 class Rebuilt:
     """Mixed into the class of the user's model."""
 
@@ -51,10 +37,14 @@ class Rebuilt:
     built: bool
 
     def build(self) -> None:
-        super().build()  # type: ignore[misc]
-        self.built, model = False, self.backend.model
-        if (marked := _marked(model)) and self._edits.choices:
-            model = with_budgets(model, marked, replace(self._edits.choices, shares=marked)).model
+        with collecting() as marks:
+            super().build()  # type: ignore[misc]
+        self.built = False
+        model = with_own_priors(self.backend.model, marks)
+        if shares := _in_budget(marks):
+            if self._edits.choices is None:
+                raise copied(next(iter(shares)))
+            model = with_budgets(model, shares, replace(self._edits.choices, shares=shares)).model
         self.backend.model = reparameterized(model) if self._edits.reparameterize else model
         self.built = True
 
@@ -78,22 +68,28 @@ def with_budget(
 ) -> Any:
     import bambi
 
-    new = _copy(model)
-    plain, slots = unedited(new), dict(_slots(new))
+    new = copy_of(model)
+    (plain, marks), slots = unedited(new), dict(_slots(new))
     by_term = {key: name for name, (term, _, _) in slots.items() for key in (term.name, term.alias) if key}
     names = [var_names] if isinstance(var_names, str) else var_names
     if names is not None:
-        names = [*(by_term.get(x, x) if isinstance(x, str) else x for x in names), *_marked(plain)]
+        names = [*(by_term.get(x, x) if isinstance(x, str) else x for x in names), *_in_budget(marks)]
     if isinstance(shares := choices.shares, Mapping):
         shares = {by_term.get(key, key): value for key, value in shares.items()}
-    outcome = with_budgets(plain, names, replace(choices, shares=shares))
+    outcome = with_budgets(plain, names, choices := replace(choices, shares=shares))
+    members = [member.name for group in outcome.budgets.values() for member in group]
+    if others := [name for name in members if name not in slots]:
+        if names is not None:
+            raise ValueError(f"{others[0]!r} is not the prior of a term. Name the others in var_names.")
+        left = outcome.unread | dict.fromkeys(others, "Bambi gives it no prior that could be replaced")
+        names = [name for name in members if name in slots]
+        outcome = with_budgets(plain, names, choices) if names else Outcome(plain, plain, {}, {})
+        outcome = outcome._replace(unread=left)
 
     old_priors = {}
     for budget, group in outcome.budgets.items():
         prior = outcome.model[budget].owner.op.template
         for member in group:
-            if member.name not in slots:
-                raise ValueError(f"{member.name!r} is not the prior of a term. Name the others in var_names.")
             term, holder, key = slots[member.name]
             share = shares.get(member.name, 1) if isinstance(shares, Mapping) else shares or 1
             marker = InBudget(share, coefficient=holder is None)
@@ -112,35 +108,42 @@ def with_budget(
 
 
 def with_coordinates(model: Any) -> Any:
-    new = _copy(model)
+    new = copy_of(model)
     new._edits = replace(new._edits, reparameterize=True)
     new.build()
     return new
 
 
-def unedited(model: Any) -> pm.Model:
-    """The PyMC model that Bambi alone would build. The argument is left as it was."""
+def adopt(model: Any) -> None:
+    """Make the user's own model one that edits its graph."""
+    kind: type = type(model)
+    model.__class__ = _subclass(kind)
+    vars(model).setdefault("_edits", Edits())
+
+
+def unedited(model: Any) -> tuple[pm.Model, dict[str, Any]]:
+    """The PyMC model that Bambi alone would build, and its marks. The argument is left as it was."""
     trial = copy.copy(model)
-    (super(Rebuilt, trial) if isinstance(trial, Rebuilt) else trial).build()  # type: ignore[union-attr]
-    return trial.backend.model
+    with collecting() as marks:
+        super(Rebuilt, trial).build()
+    return trial.backend.model, marks
 
 
-def _marked(model: pm.Model) -> dict[str, float]:
-    return {x.name: x.tag.concentration for x in model.free_RVs if hasattr(x.tag, "concentration")}
+def _in_budget(marks: dict[str, Any]) -> dict[str, float]:
+    return {name: mark.concentration for name, mark in marks.items() if isinstance(mark, InBudget)}
 
 
 def _slots(model: Any) -> Iterator[tuple[str, tuple[Any, Any, Any]]]:
     """By the name of each variable that can be in a budget: its term, and the dict and key of its prior."""
-    for component in model.conditional_parameters.values():
-        for term in component.common_terms.values():
+    import bambi
+
+    for parameter in model.conditional_parameters.values():
+        for term in parameter.common_terms.values():
             yield term.alias or term.name, (term, None, None)
-        for term in component.group_specific_terms.values():
-            for key in term.prior.args.keys() & {"sigma", "tau"}:
-                name = f"{term.alias or term.name}_{term.hyperprior_alias.get(key, key)}"
-                yield name, (term, term.prior.args, key)
-        for term in component.hsgp_terms.values():
-            if "sigma" in term.prior:
-                yield f"{term.alias or term.name}_sigma", (term, term.prior, "sigma")
+    for scaled in scaled_terms(model):
+        for key, prior in scaled.arguments.items():
+            if isinstance(prior, bambi.Prior) and key not in ("mu", "nu", "ell"):
+                yield scaled.variable(key), (scaled.term, scaled.arguments, key)
 
 
 @cache
@@ -152,7 +155,7 @@ def _subclass(base: type) -> type:
     )
 
 
-def _copy(model: Any) -> Any:
+def copy_of(model: Any) -> Any:
     """Copy all that Bambi's methods change. The data and the parsed formula are shared."""
     kind: type = type(model)
     new: Any = object.__new__(_subclass(kind))
@@ -172,4 +175,8 @@ def _copy(model: Any) -> Any:
     new._components = {name: own(component) for name, component in model._components.items()}
     new._response_component, new._added_priors = own(model._response_component), {}
     new._response_component.term = own(model.response_term)
+    for scaled in scaled_terms(new):
+        sd: Any = scaled.arguments.get("sigma")
+        if isinstance(builder := getattr(sd, "dist", None), SdBuilder):
+            sd.dist = replace(builder, sources={key: new.parameters[key] for key in builder.sources})
     return new

@@ -1,0 +1,63 @@
+"""The terms of a Bambi model that have a scale, and where each keeps its prior."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from predcp._backend.ops import Refusal
+
+
+class Scaled(NamedTuple):
+    """A group-level or `hsgp()` term, with the likelihood's parameter whose formula it is in."""
+
+    parameter: Any
+    key: str
+    """Its name in that formula. `term.name` has the parameter's before it, unless that is the main one."""
+
+    @property
+    def term(self) -> Any:
+        return self.parameter.terms[self.key]
+
+    @property
+    def is_hsgp(self) -> bool:
+        return isinstance(self.term.prior, dict)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those of its prior. To change them is to change the model."""
+        return self.term.prior if self.is_hsgp else self.term.prior.args
+
+    def variable(self, argument: str) -> str:
+        """The name in PyMC of an argument that has a prior."""
+        aliases = {} if self.is_hsgp else self.term.hyperprior_alias
+        return f"{self.term.alias or self.term.name}_{aliases.get(argument, argument)}"
+
+    def with_scale(self, scale: Any) -> Any:
+        """The term's prior, with another prior on its scale."""
+        if self.is_hsgp:
+            return self.arguments | {"sigma": scale}
+        prior, argument = copy.copy(self.term.prior), self._scale()
+        kept = {key: x for key, x in prior.args.items() if (key, argument) != ("tau", "sigma")}
+        prior.args = kept | {argument: scale}
+        return prior
+
+    def _scale(self) -> str:
+        """The graph will show whether it is one."""
+        import bambi
+
+        prior = self.term.prior
+        if prior.name == "Normal" or "sigma" in prior.args:
+            return "sigma"
+        free = [
+            key for key, x in prior.args.items() if isinstance(x, bambi.Prior) and key not in ("mu", "nu")
+        ]
+        if len(free) != 1:
+            raise Refusal(f"its {prior.name} prior has no sigma, nor one other scale with a prior")
+        return free[0]
+
+
+def scaled_terms(model: Any) -> Iterator[Scaled]:
+    """In the order in which Bambi builds them."""
+    for parameter in model.conditional_parameters.values():
+        for key in (*parameter.hsgp_terms, *parameter.group_specific_terms):
+            yield Scaled(parameter, key)
