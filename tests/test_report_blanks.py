@@ -12,7 +12,6 @@ from tests.helpers import INTERPRETED
 
 UNIT = predcp.GLM.from_variance(1, "normal", sigma=1)
 Y = np.array([0.3, -0.2, 0.5, 0.1])
-RING = np.array([[0, 1, 0, 1], [1, 0, 1, 0]] * 2)
 LOO = {"elpd_loo", "elpd_loo_se", "p_loo", "pareto_k_max"}
 SENSITIVITY = {"prior_sensitivity", "likelihood_sensitivity"}
 
@@ -44,6 +43,10 @@ def normal(block=lambda: pm.Normal("z", shape=4), **options):
     return model
 
 
+def undrawable(sd=1.0):
+    return pm.CustomDist("z", sd, logp=lambda x, sd: pm.logp(pm.Normal.dist(0, sd), x), shape=4)
+
+
 def blank(report):
     return set(report.summary.columns[report.summary.isna().any()])
 
@@ -72,10 +75,14 @@ def test_a_row_with_no_trials_is_no_observation_and_a_row_that_nothing_moves_is_
 
 
 def test_few_draws_and_a_block_that_cannot_be_drawn_and_a_prior_with_no_cdf(tmp_path):
-    model = normal(lambda: pm.ICAR("z", W=RING), kappa_prior=pm.Rice.dist(nu=1, sigma=1))
+    model = normal(undrawable, kappa_prior=pm.Rice.dist(nu=1, sigma=1))
     report = predcp.report(fit(10), model, seed=0)
     assert blank(report) == LOO | SENSITIVITY | {"kappa_ratio", "kappa_ratio_se", "prior_below"}
-    for reason in ("no LOO, because it needs 25 draws, and the fit has 20", "sample from ICAR", "has no CDF"):
+    for reason in (
+        "no LOO, because it needs 25 draws, and the fit has 20",
+        "could not be simulated, because Attempted to run random",
+        "has no CDF",
+    ):
         assert reason in " ".join(report.warnings)
     report.to_html(tmp_path / "page.html")
     assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<td>–</td>") == 7
@@ -85,7 +92,7 @@ def test_few_draws_and_a_block_that_cannot_be_drawn_and_a_prior_with_no_cdf(tmp_
 def test_a_block_that_cannot_be_drawn_costs_another_scale_nothing(centred):
     with pm.Model() as model:
         s, t = (predcp.PredCP(name, UNIT, on="sd") for name in "st")
-        spatial = pm.ICAR("z", W=RING, sigma=s) if centred else s * pm.ICAR("z", W=RING)
+        spatial = undrawable(s) if centred else s * undrawable()
         pm.Normal("y", spatial + t * pm.Normal("e", shape=4), 1, observed=Y)
     idata = fit(5)
     idata["posterior"].update({"t": idata.posterior["s"], "e": idata.posterior["z"]})

@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 from predcp._backend.graphs import interpreted, parents
 from predcp._backend.progress import track
 from predcp._priors.density import POWERS, Density
+from predcp._priors.elementwise import Elementwise
 from predcp._report.blanks import blank_on_failure
 from predcp._storage import Stored
 
@@ -79,7 +80,7 @@ def conditional_density(variable: TensorVariable, posterior: xr.Dataset) -> Call
 def scales_of(
     name: str,
     posterior: xr.Dataset,
-    density: Callable[[int], Density],
+    density: Callable[[int], Density | Elementwise],
     given: Sequence[str],
     rng: np.random.Generator,
     warnings: list[str],
@@ -95,15 +96,24 @@ def scales_of(
     else:
         measures = measure(first, rows)
 
-    prior_draws, conditions = np.full((2, 1), np.nan), PRIOR_CONDITIONS if given else 1
+    curves, conditions = len(_each(first)), PRIOR_CONDITIONS if given else 1
+    prior_draws = np.full((curves, 2, 1), np.nan)
     with blank_on_failure(f"The prior of {name} could not be drawn from", warnings):
         priors = [density(i) for i in rng.choice(len(rows), conditions)]
-        drawn = [(prior, prior.draws(rng.random(PRIOR_DRAWS // conditions))) for prior in priors]
-        prior_draws = np.hstack([[x, prior.log_kappa(x)] for prior, x in drawn])
+        drawn = [[_drawn(x, rng.random(PRIOR_DRAWS // conditions)) for x in _each(prior)] for prior in priors]
+        prior_draws = np.concatenate(drawn, axis=-1)
     for j, index in enumerate(np.ndindex(values.shape[1:])):
         by_draw = (x.reshape(shape) for x in (rows[:, j], *measures[..., j]))
         label = element_name(name, index)
-        yield Scale(label, first.on, str(first.prior), tuple(given), *by_draw, *prior_draws)
+        yield Scale(label, first.on, str(first.prior), tuple(given), *by_draw, *prior_draws[j % curves])
+
+
+def _each(density: Density | Elementwise) -> Sequence[Density]:
+    return density.densities if isinstance(density, Elementwise) else [density]
+
+
+def _drawn(density: Density, uniform: np.ndarray) -> list[np.ndarray]:
+    return [x := density.draws(uniform), density.log_kappa(x)]
 
 
 def quantiles(label: str, draws: np.ndarray) -> dict[str, float]:
@@ -115,8 +125,11 @@ def element_name(name: str, index: tuple[int, ...]) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
-def measure(density: Density, x: np.ndarray) -> np.ndarray:
+def measure(density: Density | Elementwise, x: np.ndarray) -> np.ndarray:
     """The fields of a `Scale` from `log_kappa` to `prior_cdf`."""
+    if isinstance(density, Elementwise):
+        each = density.densities
+        return np.concatenate([measure(part, x[..., i : i + 1]) for i, part in enumerate(each)], axis=-1)
     log_kappa, log_mass, log_ceiling = density.log_kappa(x), density.log_mass(), density.curve.log_ceiling()
     log_prior = density.prior._log_density(log_kappa) - log_mass
     log_prior_of_sd, cdf = density.logpdf(x) + (1 - POWERS[density.on] / 2) * np.log(x), np.nan

@@ -1,14 +1,17 @@
 """The log-likelihood of each observation at each draw."""
 
 import math
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pymc.logprob.basic import transformed_conditional_logp
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 
-from predcp._backend.graphs import INTERPRETED, initial_values_aside
+from predcp._backend.graphs import INTERPRETED
 from predcp._backend.ops import shape_of
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import flat
@@ -23,6 +26,9 @@ def log_likelihood(
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
     observed = [] if model is None else model.observed_RVs
     in_batches = any(isinstance(y.owner.op, MinibatchRandomVariable) for y in observed)
+    if model is not None and observed and model.potentials:
+        names = ", ".join(repr(x.name) for x in model.potentials)
+        warnings.append(f"LOO and the sensitivity to the likelihood take no Potential ({names}) as data.")
     if model is None or not observed:
         if not stored:
             raise ValueError("there is no log-likelihood. In Stan, generate it as log_lik")
@@ -30,19 +36,27 @@ def log_likelihood(
         rows = sum(math.prod(shape_of(model.rvs_to_values[y])) for y in observed if not in_batches)
         if in_batches or math.prod(shape) * rows > _MOST_VALUES:
             raise ValueError("the data are in minibatches or too many. Add a log_likelihood group to idata")
-        stored = _compute(model, posterior)
+        joined = (np.concatenate([*map(np.ravel, terms)]) for terms in _computed(model, posterior))
+        first = next(joined)
+        return np.fromiter(chain([first], joined), (float, first.shape), math.prod(shape)).reshape(*shape, -1)
     elif not in_batches:
         with blank_on_failure("LOO uses the log_likelihood in idata, which may be wrong", warnings):
-            first = {"chain": [0], "draw": [0]}
-            for name, values in _compute(model, posterior.isel(first), mode=INTERPRETED).items():
-                if name in stored and not np.isclose(stored[name].isel(first).sum(), values.sum(), 1e-4):
-                    raise ValueError(f"the model gives another for {name!r}. Delete it to use the model's")
+            for y, values in zip(observed, next(_computed(model, posterior, mode=INTERPRETED)), strict=True):
+                if y.name in stored and not np.isclose(flat(stored, y.name)[0].sum(), values.sum(), 1e-4):
+                    raise ValueError(f"the model gives another for {y.name!r}. Delete it to use the model's")
     return np.concatenate([flat(stored, str(name)).reshape(*shape, -1) for name in stored], axis=-1)
 
 
-def _compute(model: pm.Model, posterior: xr.Dataset, **options: Any) -> xr.Dataset:
-    fit = xr.DataTree.from_dict({"posterior": posterior})
-    with initial_values_aside(model):
-        return pm.compute_log_likelihood(
-            fit, model=model, extend_inferencedata=False, progressbar=False, compile_kwargs=options
+def _computed(model: pm.Model, posterior: xr.Dataset, **options: Any) -> Iterator[list[np.ndarray]]:
+    """For each draw, the terms of each observed variable. PyMC's own function fails beside an `LKJCorr`."""
+    values = {x: x.type() for x in model.free_RVs}
+    terms = transformed_conditional_logp(
+        model.observed_RVs,
+        rvs_to_values=model.rvs_to_values | values,
+        rvs_to_transforms=dict.fromkeys(model.basic_RVs),
+    )
+    with model:
+        function = pm.compile(
+            list(values.values()), terms, on_unused_input="ignore", allow_input_downcast=True, **options
         )
+    return map(function, *(flat(posterior, x.name) for x in values))

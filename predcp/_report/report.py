@@ -16,12 +16,12 @@ from predcp._priors.layerwise.network import Network
 from predcp._priors.prior import Prior
 from predcp._pymc.budget import BudgetRV
 from predcp._pymc.distribution import PredCPRV
-from predcp._pymc.reparameterized import plain
+from predcp._pymc.reparameterized import readable
 from predcp._report import depth, matching, shares
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import Scale, conditional_density, element_name, group, scales_of
 from predcp._report.pointwise import log_likelihood
-from predcp._report.simulation import kappa_ratios
+from predcp._report.simulation import kappa_ratios, was_simulated
 from predcp._storage import Stored
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ def report(
     with np.errstate(all="ignore"):
         if priors is None:
             model, posterior = _as_fitted(idata, model, said)
-            model = plain(model)  # Only the sampler's log density depends on its coordinates.
+            model = readable(model)  # Only the sampler's log density depends on its coordinates.
             scales, ratios = _from_model(model, posterior, rng, warnings)
         else:
             scales, ratios = _from_priors(priors, posterior, rng, warnings), {}
@@ -181,6 +181,12 @@ def _from_model(
             scales.append(shares.total_of(name, posterior, density, given, rng, warnings))
         else:
             scales += scales_of(name, posterior, density, given, rng, warnings)
+        if was_simulated(model, variable):
+            warnings.append(
+                f"The κ of {name} is not checked by simulation, because it is itself simulated, at a fit of "
+                "the model without its effects. predcp_summary has its standard error."
+            )
+            continue
         with blank_on_failure(
             f"The κ of {name} could not be simulated", warnings, "Check its reference by hand."
         ):

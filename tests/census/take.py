@@ -16,9 +16,11 @@ from functools import wraps
 from logging.handlers import BufferingHandler
 from typing import NamedTuple
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor
+from pymc.backends.arviz import coords_and_dims_for_inferencedata
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.traversal import ancestors
@@ -130,7 +132,43 @@ def reparameterize(entry):
     return Outcome("yes")
 
 
-FUNCTIONS = {x.__name__: x for x in (auto_prior, audit, replace_prior, reparameterize)}
+@attempt
+def report(entry):
+    """On the model that `auto_prior` returns. The reason names what the report leaves out."""
+    with listening():
+        model = predcp.auto_prior(entry.build())
+        result = predcp.report(fit := points_as_fit(graph(model)), model, seed=0)
+    for name, kappa in result.kappa.items():
+        if not np.allclose(kappa, fit["posterior"][f"{name}_kappa"], rtol=1e-6):
+            raise Wrong(f"the κ of {name} is not the model's")
+    if alarms := [x for x in result.warnings if re.search("its prior assumes|that was fitted", x)]:
+        raise Wrong(alarms[0])
+    blanks = [x for x in result.warnings if re.search("could not|no LOO|not checked", x)]
+    return Outcome("yes", one_line(" ".join(blanks)))
+
+
+FUNCTIONS = {x.__name__: x for x in (auto_prior, audit, replace_prior, reparameterize, report)}
+
+
+def points_as_fit(model, draws=15):
+    """Two chains of points around the start of sampling, with the log density that a sampler would record."""
+    dims = model.named_vars_to_dims  # Bambi's fits have nothing by row.
+    stored = [*model.free_RVs, *(x for x in model.deterministics if "__obs__" not in dims.get(x.name, ()))]
+    evaluate = function(model.value_vars, [model.logp(), *model.replace_rvs_by_values(stored)])
+    start, rng = model.initial_point(0), np.random.default_rng(0)
+
+    def point():
+        for x in model.value_vars:
+            yield start[x.name] + (0 if "int" in x.dtype else rng.uniform(-0.3, 0.3, start[x.name].shape))
+
+    columns = zip(*(evaluate(*point()) for _ in range(2 * draws)), strict=True)
+    logp, *values = (np.reshape(x, (2, draws, *x[0].shape)) for x in columns)
+    groups = {
+        "posterior": dict(zip((x.name for x in stored), values, strict=True)),
+        "sample_stats": {"lp": logp},
+    }
+    coords, named = coords_and_dims_for_inferencedata(model)
+    return az.from_dict(groups, coords=coords, dims=named)
 
 
 def graph(model):
