@@ -12,7 +12,6 @@ import pymc as pm
 
 from predcp._audit.rows import COLUMNS, FIGURES, Findings
 from predcp._bambi.fit import is_model
-from predcp._pymc.reparameterized import plain
 from predcp._storage import Stored
 
 if TYPE_CHECKING:
@@ -54,13 +53,13 @@ class Audit(Stored):
 def audit(model: Any, *, seed: Any = None) -> Audit:
     """Show what each scale's prior says about predictions, and warn of any that is absurd for the data.
 
-    It draws from the priors, whatever they are. It fits nothing, and leaves the model as it was.
+    It draws from the priors, whatever they are. It samples no posterior, and leaves the model as it was.
 
     Parameters
     ----------
     model : a PyMC or Bambi model
     seed
-        For the prior draws.
+        For the prior draws, and for any simulated information.
 
     Examples
     --------
@@ -77,7 +76,7 @@ def audit(model: Any, *, seed: Any = None) -> Audit:
     if not isinstance(model, pm.Model):
         raise TypeError(f"model must be a PyMC or a Bambi model, not a {type(model).__name__}.")
     with np.errstate(all="ignore"):
-        found = Findings.of(plain(model), np.random.default_rng(seed))
+        found = Findings.of(model, np.random.default_rng(seed))
     rows = found.in_order()
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="scale"), COLUMNS)
     texts = {name: "" for name in COLUMNS if name not in FIGURES}

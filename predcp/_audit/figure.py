@@ -24,10 +24,9 @@ def draw(figure: Figure, summary: pd.DataFrame) -> Figure:
     for axes, values in [(left, ends["r2"]), (right, np.clip(ends["effect"], 1 / _REACH, _REACH))]:
         intervals(axes, at[~warned], values[~warned], color="C0")
         intervals(axes, at[warned], values[warned], color="C3")
-    for i, (verdict, blank) in enumerate(zip(rows["verdict"], rows["r2_median"].isna(), strict=True)):
-        text = "not audited" if blank else verdict
-        place = {"xycoords": ("axes fraction", "data"), "va": "center"}
-        right.annotate(text, (1.02, i), color="0.4" if blank else "C3", fontsize="small", **place)
+    for i, (_, row) in enumerate(rows.iterrows()):
+        place = {"xycoords": ("axes fraction", "data"), "va": "center", "fontsize": "small"}
+        right.annotate(_remark(row), (1.02, i), color="C3" if row["verdict"] else "0.4", **place)
 
     label_rows(left, list(rows.index))
     for label, bold in zip(left.get_yticklabels(), is_total[shown], strict=True):
@@ -40,3 +39,11 @@ def draw(figure: Figure, summary: pd.DataFrame) -> Figure:
     if not shown.all():
         figure.supxlabel(f"{(~shown).sum()} more rows are in the summary.", fontsize="small")
     return figure
+
+
+def _remark(row: pd.Series) -> str:
+    if np.isnan(row["r2_median"]):
+        return "not audited"
+    if np.isnan(row["effect_median"]):
+        return "simulated, no verdict" if row["method"] == "simulated" else "no verdict"
+    return str(row["verdict"])

@@ -26,6 +26,12 @@ class Member(NamedTuple):
     on: str
     size: TensorVariable
     labels: list[str]
+    method: str
+    error: np.ndarray
+    """For each element, the relative standard error of its information."""
+    in_covariance: bool
+    icars: list[str]
+    """Those whose sigma it sets, and whose density in PyMC distorts its prior."""
 
 
 class Sample(NamedTuple):
@@ -62,7 +68,7 @@ def sample(members: Sequence[Member], curve: Curve, held: Held, rng: np.random.G
     graphs, parts = [pt.concatenate([x.size for x in members]), *curve._symbols()], []
     for scales, (sizes, *values) in blocks([x.variable for x in members], graphs, held, rng):
         log_sd = powers * np.log(np.hstack(scales))
-        each = 2 * log_sd + (log_size := np.log(sizes))
+        each = np.where(sizes == 0, -np.inf, 2 * log_sd + (log_size := np.log(sizes)))
         log_variance = np.column_stack([each, special.logsumexp(each, axis=1)])
         at = np.append(np.clip(log_variance, -_LOG_LIMIT, _LOG_LIMIT), 0.0)
         log_kappa, at_one = np.split(curve._bind(values).evaluate(at)[0], [-1])

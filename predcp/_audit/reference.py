@@ -1,65 +1,85 @@
 """What a predictor's κ is conditional on: each part is drawn from its prior, or held where the data are."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from predcp._audit.draws import blocks
+from predcp._audit.draws import Held, blocks, refuse_if_not_drawn_as_fitted
+from predcp._audit.groups import Scales
 from predcp._audit.observed import Observed, starting_values, values_that_move
 from predcp._backend import xp
-from predcp._backend.graphs import substitute
-from predcp._reference.component import Component
+from predcp._backend.graphs import parents, substitute
 
 _VAGUE = 10.0
-"""The width of a 90% interval, on the link's scale or in logs, past which a prior says nothing."""
+"""The width of a 90% interval past which a prior says nothing: on the link's scale, in spreads or in logs."""
 
 
-class Condition(NamedTuple):
+@dataclass(frozen=True)
+class Condition:
     """The offset, or a parameter of the family, where that is random."""
 
     what: str
-    values: dict[TensorVariable, np.ndarray]
-    """Of the variables that it reads."""
-    where: str
-    """Those values, in words."""
+    graph: TensorVariable
+    observed: Observed
+    scales: Scales
     quantiles: np.ndarray | None
-    """The 5%, 50% and 95% points of its prior, in logs for a parameter. None if that is vague or improper."""
+    """The 5%, 50% and 95% points of its prior, in logs if it is positive. None if it is to be held."""
+
+    @cached_property
+    def variables(self) -> list[TensorVariable]:
+        return parents([self.graph])
 
     @property
     def names(self) -> str:
-        return ", ".join(sorted(repr(x.name) for x in self.values))
+        return ", ".join(sorted(repr(x.name) for x in self.variables))
+
+    @cached_property
+    def at_data(self) -> tuple[Held, str]:
+        """Values of its variables that agree with the data, and those in words. A fit is the last resort."""
+        observed, name = self.observed, self.observed.name
+        matches = {
+            "offset": ("mean", pt.max, lambda _: observed.gap_to_mean()),
+            observed.residual: ("spread", lambda x: pt.log(x).mean(), lambda x: np.log(observed.spread) - x),
+        }
+        if observed.can_be_matched and self.what in matches:
+            target, summary, gap = matches[self.what]
+            if values := values_that_move(summary(self.graph), gap):
+                return values, f"the {target} of {name!r}"
+        matters = self.quantiles is None or not observed.can_be_matched
+        if matters and all(x.name in self.scales.fit for x in self.variables):
+            return {x: self.scales.fit[x.name] for x in self.variables}, "a fit without the effects"
+        return starting_values(self.graph), "the start of sampling"
 
 
-def conditions(reference: Component, observed: Observed, rng: np.random.Generator) -> list[Condition]:
-    found: list[Condition] = []
-    for what, value in {**reference.family.parameters, "offset": reference.offset}.items():
-        if xp.is_symbolic(value):
-            graph = pt.max(value) if what == "offset" else pt.mean(pt.log(value))
-            if what == "offset":  # A negative binomial's reads its shape, twice, and that cancels.
-                known = {x: pt.constant(v, dtype=x.dtype) for part in found for x, v in part.values.items()}
-                graph = substitute(graph, known.get)
-            values, where = _matched(what, graph, observed)
-            if not values:
-                values, where = starting_values(graph), "the start of sampling"
-            found.append(Condition(what, values, where, _quantiles(graph, rng)))
-    return found
+def conditions(observed: Observed, scales: Scales, rng: np.random.Generator) -> Iterator[Condition]:
+    family, seen = observed.typical.family, dict[TensorVariable, TensorVariable]()
+    by_row = {name: x for name, x in family.parameters.items() if xp.is_symbolic(x)}
+    shared = [("shared", x) for x in family._symbols() if x not in by_row.values()]
+    for what, graph in [*by_row.items(), *shared, ("offset", observed.typical.offset)]:
+        if what == "offset" and xp.is_symbolic(
+            graph
+        ):  # A negative binomial's reads its shape, which cancels.
+            graph = substitute(graph, seen.get)
+        if xp.is_symbolic(graph) and parents([graph]):
+            seen |= {x: pt.constant(v, dtype=x.dtype) for x, v in starting_values(graph).items()}
+            quantiles = _quantiles(graph, what in by_row, scales, rng)
+            width = _VAGUE * (observed.spread if what == "offset" else 1)
+            is_vague = quantiles is None or not np.ptp(quantiles) < width
+            yield Condition(what, graph, observed, scales, None if is_vague else quantiles)
 
 
-def _matched(what: str, graph: TensorVariable, observed: Observed) -> tuple[dict | None, str]:
-    if what == "offset":
-        return values_that_move(graph, lambda _: observed.gap_to_mean()), f"the mean of {observed.name!r}"
-    if what == "sigma":
-        values = values_that_move(graph, lambda start: np.log(observed.spread) - start)
-        return values, f"the spread of {observed.name!r}"
-    return None, ""
-
-
-def _quantiles(graph: TensorVariable, rng: np.random.Generator) -> np.ndarray | None:
+def _quantiles(
+    graph: TensorVariable, in_logs: bool, scales: Scales, rng: np.random.Generator
+) -> np.ndarray | None:
     with suppress(Exception):  # Each distribution that has no draws says so in its own way.
-        draws = [value for _, (value,) in blocks([], [graph], {}, rng)]
-        quantiles = np.quantile(draws, [0.05, 0.5, 0.95])
-        return quantiles if np.ptp(quantiles) < _VAGUE and np.isfinite(draws).all() else None
+        refuse_if_not_drawn_as_fitted([graph], {}, scales.model)
+        summaries = [graph.min(), graph.max(), pt.log(graph).mean()]
+        least, most, logs = np.transpose([values for _, values in blocks([], summaries, {}, rng)])
+        draws = logs if in_logs and not (least < 0).any() else most
+        return np.quantile(draws, [0.05, 0.5, 0.95]) if np.isfinite(draws).all() else None
     return None

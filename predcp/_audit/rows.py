@@ -1,6 +1,5 @@
 """The rows of an audit's summary, and its warnings."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,121 +13,139 @@ from pytensor.tensor import TensorVariable
 
 from predcp._audit import verdicts
 from predcp._audit.draws import Held, blocks, refuse_if_not_drawn_as_fitted, variables
+from predcp._audit.groups import Group, Scales
 from predcp._audit.measure import Member, Sample, curve_of, sample
 from predcp._audit.observed import Observed, starting_values
-from predcp._audit.reference import conditions
+from predcp._audit.reference import Condition, conditions
 from predcp._backend.ops import Refusal
+from predcp._curves import Curve
 from predcp._priors.density import POWERS
 from predcp._priors.kappa.r2 import r2_form
 from predcp._pymc.budget import BudgetRV
 from predcp._pymc.budget_table import prior_text
 from predcp._pymc.distribution import PredCPRV
-from predcp._pymc.editing import moved
-from predcp._pymc.names import element_names
 from predcp._pymc.reader.likelihood import refuse_dims
-from predcp._pymc.reader.survey import Predictor, scale_names, survey
-from predcp._reference.component import Component
-from predcp._reference.design import Design
 from predcp._report.blanks import reason_of
 from predcp._report.draws import quantiles
 
 FIGURES = [f"{x}_{part}" for x in ("kappa", "r2", "sd", "effect") for part in ("median", "5%", "95%")]
-COLUMNS = ["observed", "on", "prior", "divergence", *FIGURES, "verdict", "note"]
+FIGURES += ["error"]
+COLUMNS = ["observed", "on", "prior", "divergence", "method", *FIGURES, "verdict", "note"]
+
+type Row = dict[str, Any]
 
 
 @dataclass
 class Findings:
-    model: pm.Model
+    scales: Scales
     rng: np.random.Generator
-    labels: dict[str, list[str]]
     unread: dict[str, str]
-    rows: dict[str, dict[str, Any]] = field(default_factory=dict)
+    rows: dict[str, Row] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     counted: set[str] = field(default_factory=set)
     """Variables that are no scales of their own, but are drawn as part of one."""
 
     @classmethod
     def of(cls, model: pm.Model, rng: np.random.Generator) -> "Findings":
-        ours = [x.name for x in model.free_RVs if isinstance(x.owner.op, BudgetRV | PredCPRV)]
-        scales = {*ours, *scale_names(model)}
-        names = [x.name for x in model.free_RVs if x.name in scales]
-        copy, predictors, unread = survey(model, names)
-        found = cls(model, rng, _labels(model, names), unread)
-        qualified = len(predictors) > 1 or any("total" in labels for labels in found.labels.values())
-        for predictor in predictors:
-            found._add(predictor, copy, f"total ({predictor.observed})" if qualified else "total")
-        for name in sorted(unread, key=lambda name: name not in ours):
+        scales = Scales.of(model, int(rng.integers(2**31)))
+        found, model = cls(scales, rng, dict(scales.unread)), scales.model
+        for group in scales.groups:
+            found._add(group)
+        for name in sorted(
+            found.unread, key=lambda x: not isinstance(model[x].owner.op, BudgetRV | PredCPRV)
+        ):
             if name not in found.counted:
-                found._add_unread(name, unread[name])
-        if not names:
+                found._add_unread(name, found.unread[name])
+        if not found.rows:
             found.warnings.append(_why_there_is_nothing(model))
         return found
 
-    def in_order(self) -> dict[str, dict[str, Any]]:
-        """By observed variable, with each total last."""
-        observed = [*(y.name for y in self.model.observed_RVs), ""]
-        return dict(
-            sorted(self.rows.items(), key=lambda x: (observed.index(x[1]["observed"]), "prior" not in x[1]))
-        )
+    def in_order(self) -> dict[str, Row]:
+        """By the first observed variable that each row is about. Each total follows its scales."""
+        observed = [y.name for y in self.scales.model.observed_RVs]
+        return dict(sorted(self.rows.items(), key=lambda x: [*observed, ""].index([*x[1]["reaches"], ""][0])))
 
-    def _add(self, predictor: Predictor, copy: pm.Model, total: str) -> None:
-        try:
-            members, reference, observed = self._in_own_variables(predictor, copy)
-        except (Refusal, ValueError) as error:
-            self.unread |= {x.scale.name: reason_of(error) for x in predictor.readings}
-            return
-        parts = conditions(reference, observed, self.rng)
+    def _add(self, group: Group) -> None:
+        parts = [part for x in group.predictors for part in conditions(x, self.scales, self.rng)]
         vague = [part for part in parts if part.quantiles is None]
-        held, matched = ({x: v for part in group for x, v in part.values.items()} for group in (vague, parts))
-        if not (members := list(self._with_draws(members, held))):
+        if not (members := list(self._with_draws(group.members, held := _at_data(vague)))):
             return
+        curve, notes = curve_of(group.reference, group.divergence, self.rng)
+        rows = _rows(members, drawn := sample(members, curve, held, self.rng), group.adds_up)
 
-        budgets = [op.template for x in members if isinstance(op := x.variable.owner.op, BudgetRV)]
-        # Under a ceiling, every large sd would have nearly the same κ.
-        divergence = budgets[0].divergence if budgets else "fisher" if reference.family.bounded else "kl"
-        curve, notes = curve_of(reference, divergence, self.rng)
-        drawn = at_data = sample(members, curve, held, self.rng)
-        if matched.keys() & variables([y for x in members for y in (x.size, x.variable)], held):
-            at_data = sample(members, curve, matched, self.rng)
-
-        rows = _rows(members, drawn, at_data, observed)
-        for verdict in verdicts.of(members, parts, drawn, at_data, observed):
+        found = list(verdicts.on_icars(members))
+        if reason := _why_no_verdict(group):
+            names = ", ".join(repr(x.variable.name) for x in members)
+            self.warnings.append(
+                f"There is no verdict on {names}, because {reason}. Judge by the R² form, or with "
+                "pm.sample_prior_predictive."
+            )
+        else:
+            alone = (curve, drawn) if len(group.predictors) == 1 else None
+            views = [self._view(x, members, group.divergence, parts, alone) for x in group.predictors]
+            effects = [np.exp(x.at_data.log_variance.T / 2) / x.observed.spread for x in views]
+            for row, *by_predictor in zip(rows, *effects, strict=True):
+                row |= quantiles("effect", max(by_predictor, key=np.median))
+            found += verdicts.of(members, views)
+        for verdict in found:
             self.warnings.append(verdict.warning)
             for index in verdict.rows:
                 rows[index]["verdict"] = verdict.label
-        notes += [f"With a vague or improper prior, {x.names} had to be held at {x.where}." for x in vague]
-        rows[-1]["note"] = " ".join([rows[-1]["note"], *notes, *self._coverage(members, observed)]).strip()
-        common = {"observed": observed.name, "divergence": divergence}
-        labels = [*(label for x in members for label in x.labels), total]
+        on_noise = (x for part in parts for x in verdicts.on_residual_sd(part))
+        self.warnings = list(dict.fromkeys([*self.warnings, *on_noise]))
+
+        reaches = self.scales.outcomes([x.variable.name for x in members])
+        notes += [
+            f"With a vague, improper or ordered prior, {x.names} had to be held at {x.at_data[1]}."
+            for x in vague
+        ]
+        notes = [rows[-1]["note"], *notes, *self._coverage(group, members, reaches)]
+        rows[-1]["note"] = " ".join(dict.fromkeys(notes)).strip()
+        common = {"observed": group.label, "reaches": reaches, "divergence": group.divergence}
+        labels = [*(label for x in members for label in x.labels), self._total(group)]
         self.rows |= {label: row | common for label, row in zip(labels, rows, strict=True)}
 
-    def _in_own_variables(
-        self, predictor: Predictor, copy: pm.Model
-    ) -> tuple[list[Member], Component, Observed]:
-        """The survey's copy of the model has stand-ins for the priors."""
-        members = [
-            Member(self.model[name], x.on, pt.as_tensor(moved(size, copy, self.model)), self.labels[name])
-            for x, size in zip(predictor.readings, predictor.sizes, strict=True)
-            for name in [x.scale.name]
-        ]
-        (first, *others), y = predictor.readings, predictor.readings[0].observed()
-        rows = first.component(Design(np.ones(len(y))), first.offset([x.scale for x in others]))
-        typical, rows = (moved(x, copy, self.model) for x in (predictor.reference(), rows))
-        return members, typical, Observed(predictor.observed, y, rows)
+    def _view(
+        self,
+        observed: Observed,
+        members: list[Member],
+        divergence: str,
+        parts: list[Condition],
+        alone: tuple[Curve, Sample] | None,
+    ) -> verdicts.View:
+        """`alone` is the group's own curve and draws, if it has no other predictor."""
+        held = _at_data([part for part in parts if part.quantiles is None])
+        if alone is None:
+            sizes = (observed.sizes.get(x.variable.name, pt.zeros(len(x.labels))) for x in members)
+            members = [x._replace(size=size) for x, size in zip(members, sizes, strict=True)]
+            curve, _ = curve_of(observed.typical, divergence, self.rng)
+        curve, drawn = alone or (curve, sample(members, curve, held, self.rng))
+        given = variables([y for x in members for y in (x.size, x.variable)], held)
+        if any(x in given for part in parts for x in part.variables):
+            return verdicts.View(observed, drawn, sample(members, curve, _at_data(parts), self.rng))
+        return verdicts.View(observed, drawn, drawn)
 
-    def _coverage(self, members: list[Member], observed: Observed) -> Iterator[str]:
-        """What the total does with the scales that were not read."""
+    def _total(self, group: Group) -> str:
+        if len(self.scales.groups) == 1 and not any("total" in x for x in self.scales.labels.values()):
+            return "total"
+        is_second = not group.predictors and sum(x.label == group.label for x in self.scales.groups) > 1
+        return f"total ({group.label}{', simulated' * is_second})"
+
+    def _coverage(self, group: Group, members: list[Member], reaches: list[str]) -> Iterator[str]:
+        """What the total does with the scales that were not read, or not in the same way."""
         self.counted |= {x.name for x in variables([x.size for x in members], {})}
-        reaching = {x.name for x in ancestors([self.model[observed.name]])}
+        apart = [x for x in self.scales.groups if bool(x.predictors) != bool(group.predictors)]
+        others = [*self.unread, *(y.variable.name for x in apart for y in x.members)]
+        reaching = {x.name for x in ancestors([self.scales.model[y] for y in reaches])}
         for verb, counted in [("includes", True), ("leaves out", False)]:
-            if names := [repr(x) for x in self.unread if x in reaching and (x in self.counted) == counted]:
+            if names := [repr(x) for x in others if x in reaching and (x in self.counted) == counted]:
                 yield f"It {verb} {', '.join(names)}."
 
     def _with_draws(self, members: list[Member], held: Held) -> Iterator[Member]:
         def refusal(group: list[Member]) -> str:
             try:
                 refuse_if_not_drawn_as_fitted(
-                    [y for x in group for y in (x.variable, x.size)], held, self.model
+                    [y for x in group for y in (x.variable, x.size)], held, self.scales.model
                 )
                 next(blocks([x.variable for x in group], [x.size for x in group], held, self.rng))
             except Refusal as reason:
@@ -145,8 +162,8 @@ class Findings:
                 yield member
 
     def _add_unread(self, name: str, reason: str) -> None:
-        variable, labels = self.model[name], self.labels[name]
-        rows: dict[str, dict[str, Any]] = {}
+        variable, labels = self.scales.model[name], self.scales.labels[name]
+        rows: dict[str, Row] = {}
         if isinstance(variable.owner.op, PredCPRV):
             with suppress(Exception):  # What it is conditional on may have no draws.
                 rows = dict(zip(labels, self._as_stated(variable, reason), strict=True))
@@ -156,17 +173,16 @@ class Findings:
             self.warnings.append(
                 f"{name!r} cannot be audited, and no total counts it, because {reason}. "
                 + (
-                    "Give it a proper prior, or use predcp.auto_prior(model)."
+                    f"Give that a proper prior{', or use predcp.auto_prior(model)' * (repr(name) in reason)}."
                     if "improper" in reason
                     else "Look at its effect with pm.sample_prior_predictive."
                 )
             )
-        observed = next((y.name for y in self.model.observed_RVs if variable in ancestors([y])), "")
-        self.rows |= {
-            label: row | {"observed": observed, "prior": _text(variable)} for label, row in rows.items()
-        }
+        reaches = self.scales.outcomes([name])
+        common = {"observed": ", ".join(reaches), "reaches": reaches, "prior": _text(variable)}
+        self.rows |= {label: row | common for label, row in rows.items()}
 
-    def _as_stated(self, variable: TensorVariable, reason: str) -> list[dict[str, Any]]:
+    def _as_stated(self, variable: TensorVariable, reason: str) -> list[Row]:
         """A PredCP prior knows its own κ, even where the graph cannot confirm it."""
         template, params = variable.owner.op.template, variable.owner.inputs[2:]
         given = variables(params, {})
@@ -183,6 +199,10 @@ class Findings:
         return [row | {"on": template.on, "note": f"{note} {row['note']}".strip()} for row in rows]
 
 
+def _at_data(parts: list[Condition]) -> Held:
+    return {x: value for part in parts for x, value in part.at_data[0].items()}
+
+
 def _why_there_is_nothing(model: pm.Model) -> str:
     if not model.observed_RVs:
         return "The model has no observed variable, so there is nothing to audit. Pass the data as observed."
@@ -197,33 +217,36 @@ def _why_there_is_nothing(model: pm.Model) -> str:
     )
 
 
-def _rows(members: list[Member], drawn: Sample, at_data: Sample, observed: Observed) -> list[dict[str, Any]]:
-    """One for each element, and then the total."""
-    about = [{"on": x.on, "prior": text} for x in members for text in [_text(x.variable)] * len(x.labels)]
-    log_sd = np.column_stack([drawn.log_sd, drawn.log_variance[:, -1] / 2])
-    effect = np.exp(at_data.log_variance / 2) / observed.spread
-    return [
-        row | _figures(drawn.log_kappa[:, i], log_sd[:, i]) | quantiles("effect", effect[:, i])
-        for i, row in enumerate([*about, {}])
+def _why_no_verdict(group: Group) -> str:
+    if not group.predictors:
+        error = max(x.error.max() for x in group.members)
+        return (
+            f"κ comes from simulated information (with a standard error of {error:.1%}), and the effects are "
+            "in no known units"
+        )
+    return next(filter(None, (x.why_no_verdict() for x in group.predictors)), "")
+
+
+def _rows(members: list[Member], drawn: Sample, adds_up: bool) -> list[Row]:
+    """One for each element, and then the total, whose error is at most the largest of theirs."""
+    about = [
+        {"on": x.on, "prior": text, "method": x.method, "error": error}
+        for x in members
+        for text in [_text(x.variable)]
+        for error in x.error
     ]
+    about.append({"method": members[0].method, "error": max(x["error"] for x in about)})
+    log_sd = np.column_stack([drawn.log_sd, drawn.log_variance[:, -1] / 2 + (0 if adds_up else np.nan)])
+    return [row | _figures(drawn.log_kappa[:, i], log_sd[:, i]) for i, row in enumerate(about)]
 
 
-def _figures(log_kappa: np.ndarray, log_sd: np.ndarray) -> dict[str, Any]:
+def _figures(log_kappa: np.ndarray, log_sd: np.ndarray) -> Row:
     lost, overflow = np.isnan(log_kappa), np.mean(abs(log_sd) > 350)
     notes = [f"{overflow:.0%} of the draws are too extreme for floating point."] * bool(overflow > 0.01)
     notes += [f"κ is undefined in {lost.mean():.1%} of the draws, which are left out."] * bool(lost.any())
     log_kappa = log_kappa if lost.all() else log_kappa[~lost]
     figures = quantiles("kappa", np.exp(log_kappa)) | quantiles("r2", r2_form(log_kappa))
     return figures | quantiles("sd", np.exp(log_sd)) | {"note": " ".join(notes)}
-
-
-def _labels(model: pm.Model, names: list[str]) -> dict[str, list[str]]:
-    """A budget's elements go by their keys, unless another scale has the same."""
-    keys = {x: model[x].owner.op.template.labels for x in names if isinstance(model[x].owner.op, BudgetRV)}
-    labels = {name: list(keys.get(name) or element_names(model, name)) for name in names}
-    uses = Counter(label for group in labels.values() for label in group)
-    clashing = [name for name in keys if any(uses[label] > 1 for label in keys[name])]
-    return labels | {name: [f"{name}[{key}]" for key in keys[name]] for name in clashing}
 
 
 def _text(variable: TensorVariable) -> str:

@@ -6,19 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from predcp._audit.measure import Member, Sample
-from predcp._audit.observed import Observed
+from predcp._audit.observed import LOGISTIC_SD, Observed
 from predcp._audit.reference import Condition
-from predcp._families.links import LOG
+from predcp._families.links import CLOGLOG, LOG, PROBIT
 from predcp._priors.kappa.r2 import r2_form
 from predcp._pymc.budget import BudgetRV
 from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.reader.survey import is_positive
 
 _LARGE_FOR_Y, _LARGE_FOR_LINK = 10.0, 6.0
 """A median sd above this, in spreads of y or on the link's scale, is absurd."""
 _SMALL = 20.0
 """So is a 95% point that is this many times too small: it explains a quarter of one percent."""
-_LATENT_NOISE = np.pi**2 / 3
-"""The variance of the logistic distribution, which stands for the noise under a logit or a log link."""
 _ROOM = 0.01
 """The least prior probability that noise should have of outweighing the components."""
 
@@ -30,54 +29,89 @@ class Verdict(NamedTuple):
     warning: str
 
 
-def of(
-    members: Sequence[Member], parts: list[Condition], drawn: Sample, at_data: Sample, observed: Observed
-) -> Iterator[Verdict]:
-    """`at_data` has all that the priors are conditional on held where the data are."""
-    yield from _on_units(members, at_data, observed)
-    yield from (Verdict([], "", text) for part in parts for text in _on_residual_sd(part, observed))
-    yield from _on_noise(drawn, at_data, observed)
+class View(NamedTuple):
+    """The priors' draws, as one predictor sees them."""
+
+    observed: Observed
+    drawn: Sample
+    at_data: Sample
+    """With all that the priors are conditional on held where the data are."""
 
 
-def _on_units(members: Sequence[Member], at_data: Sample, observed: Observed) -> Iterator[Verdict]:
-    """Judge each prior by the sd of what it adds to the predictor. A budget is one prior, on its total."""
-    start = 0
-    for member in members:
-        rows, op = np.arange(start, start := start + len(member.labels)), member.variable.owner.op
-        log_variance, labels = at_data.log_variance[:, rows], member.labels
-        if whole := isinstance(op, BudgetRV):
-            log_variance = np.logaddexp.reduce(log_variance, axis=1, keepdims=True)
-            labels = [member.variable.name]
-        median, high = np.exp(np.quantile(log_variance / 2, [0.5, 0.95], axis=0, method="nearest"))
-        limit = _LARGE_FOR_Y if observed.has_units else _LARGE_FOR_LINK
-        for label, absurd, sds in [
-            ("too large", median > limit * observed.spread, median),
-            ("too small", observed.dwarfs(_SMALL * high), high),
-        ]:
-            if not absurd.any():
-                continue
-            first, others = np.argmax(absurd), absurd.sum() - 1
-            if isinstance(op, BudgetRV | PredCPRV):
-                kappa = 0.5 if observed.has_units else np.exp(np.median(at_data.log_kappa_at_one))
-                example = f", such as predcp.Tail({_number(kappa, 1)}, 0.1)" * whole
-                remedy = (
-                    f"Give it a kappa_prior on {'smaller' if label == 'too large' else 'larger'} values"
-                    f"{example}, or check that its reference is the model's."
-                )
-            else:
-                log_size = np.median(at_data.log_size[:, rows[first]])
-                remedy = _half_normal(member, observed.spread / np.sqrt(at_data.log_sd.shape[1]), log_size)
+def of(members: Sequence[Member], views: Sequence[View]) -> Iterator[Verdict]:
+    for member, rows in _with_rows(members):
+        if not member.icars:
+            yield from _on_units(member, rows, views)
+    for view in views:
+        family = view.observed.rows.family
+        is_noise = family.link is LOG and family.predicts
+        if not is_noise and not any(x.icars for x in members):
+            yield from _on_noise(view)
+
+
+def on_icars(members: Sequence[Member]) -> Iterator[Verdict]:
+    for member, rows in _with_rows(members):
+        for name in member.icars:
             yield Verdict(
-                list(rows if whole else rows[absurd]),
-                label,
-                f"The prior of {labels[first]!r}{f' (and of {others} more of its elements)' * bool(others)} "
-                f"is far {label} for the data. {_claim(label, sds[first], observed)} {remedy}",
+                list(rows),
+                "distorted",
+                f"The prior of {member.variable.name!r} is not the one that was written. PyMC's density for "
+                f"the ICAR variable {name!r} lacks its factor 1/sigmaⁿ⁻¹, which multiplies the prior by "
+                "sigmaⁿ⁻¹. The figures are for the prior as written, so neither it nor the total is judged. "
+                "Leave sigma at 1 and multiply the variable by the scale, or use predcp.auto_prior(model).",
             )
 
 
-def _on_residual_sd(condition: Condition, observed: Observed) -> Iterator[str]:
+def _with_rows(members: Sequence[Member]) -> Iterator[tuple[Member, np.ndarray]]:
+    start = 0
+    for member in members:
+        yield member, np.arange(start, start := start + len(member.labels))
+
+
+def _on_units(member: Member, rows: np.ndarray, views: Sequence[View]) -> Iterator[Verdict]:
+    """Judge a prior by the sd of what it adds to a predictor. A budget is one prior, on its total.
+
+    It is too large if it is so for any predictor, and too small if it is so for all.
+    """
+    op, labels = member.variable.owner.op, member.labels
+    log_variance = np.array([x.at_data.log_variance[:, rows] for x in views])
+    if whole := isinstance(op, BudgetRV):
+        log_variance = np.logaddexp.reduce(log_variance, axis=2, keepdims=True)
+        labels = [member.variable.name]
+    median, high = np.exp(np.quantile(log_variance / 2, [0.5, 0.95], axis=1, method="nearest"))
+    limits = [[x.unit * (_LARGE_FOR_Y if x.has_units else _LARGE_FOR_LINK)] for x, _, _ in views]
+    dwarfed = [x.observed.dwarfs(_SMALL * sd) for x, sd in zip(views, high, strict=True)]
+    for label, absurd, sds in [
+        ("too large", np.any(median > limits, axis=0), median),
+        ("too small", np.all(dwarfed, axis=0) & high.any(axis=0), high),
+    ]:
+        if not absurd.any():
+            continue
+        first, others = np.argmax(absurd), absurd.sum() - 1
+        observed, _, at_data = views[nearest := int(np.argmax((sds / limits)[:, first]))]
+        if isinstance(op, BudgetRV | PredCPRV):
+            kappa = 0.5 if observed.has_units else np.exp(np.median(at_data.log_kappa_at_one))
+            example = f", such as predcp.Tail({_number(kappa, 1)}, 0.1)" * (whole and len(views) == 1)
+            remedy = (
+                f"Give it a kappa_prior on {'smaller' if label == 'too large' else 'larger'} values"
+                f"{example}, or check that its reference is the model's."
+            )
+        else:
+            log_size = np.median(at_data.log_size[:, rows[first]])
+            remedy = _half_normal(member, observed.unit / np.sqrt(at_data.log_sd.shape[1]), log_size)
+        yield Verdict(
+            list(rows if whole else rows[absurd]),
+            label,
+            f"The prior of {labels[first]!r}{f' (and of {others} more of its elements)' * bool(others)} is "
+            f"far {label} for {'the data' if len(views) == 1 else repr(observed.name)}. "
+            f"{_claim(label, sds[nearest, first], observed)} {remedy}",
+        )
+
+
+def on_residual_sd(condition: Condition) -> Iterator[str]:
     """Every κ is relative to this one, so the same slip in it and in a scale would cancel."""
-    if condition.what != "sigma" or condition.quantiles is None:
+    observed = condition.observed
+    if condition.what != observed.residual or condition.quantiles is None or observed.why_no_verdict():
         return
     _, median, high = np.exp(condition.quantiles)
     if median > _LARGE_FOR_Y * observed.spread:
@@ -86,22 +120,26 @@ def _on_residual_sd(condition: Condition, observed: Observed) -> Iterator[str]:
         label, claim = "small", f"It is 95% sure to be under {_number(high)}"
     else:
         return
+    if all(map(is_positive, condition.variables)):
+        remedy = f"give the residual sd a prior such as HalfNormal({_number(observed.spread, 1)})"
+    else:
+        remedy = f"centre the prior of the residual sd's log near {np.log(observed.spread):.1f}"
     yield (
         f"The prior of the residual sd ({condition.names}) is far too {label} for the data. {claim}, but "
-        f"{observed.name!r} has a spread of {_number(observed.spread)}. Standardise it, or give "
-        f"the residual sd a prior such as HalfNormal({_number(observed.spread, 1)})."
+        f"{observed.name!r} has a spread of {_number(observed.spread)}. Standardise it, or {remedy}."
     )
 
 
-def _on_noise(drawn: Sample, at_data: Sample, observed: Observed) -> Iterator[Verdict]:
+def _on_noise(view: View) -> Iterator[Verdict]:
     """κ cannot tell under the other links: large counts or rare events decide it, whatever the prior."""
+    observed, drawn, at_data = view
     if observed.has_units:
         r2 = r2_form(drawn.log_kappa[:, -1])
         room = np.mean(~(r2 > 0.5))
         claim = f"explain over {min(np.floor(100 * np.quantile(r2, 0.05)), 99):.0f}% of the variance"
     else:
         log_variance = at_data.log_variance[:, -1]
-        room = np.mean(log_variance < np.log(_LATENT_NOISE))
+        room = np.mean(log_variance < 2 * np.log(LOGISTIC_SD * observed.unit))
         low = np.exp(np.quantile(log_variance, 0.05, method="nearest") / 2)
         claim = f"have an sd of over {_number(low)} {_on_link(low, observed)}"
     if room < _ROOM:
@@ -123,7 +161,12 @@ def _claim(label: str, sd: float, observed: Observed) -> str:
 
 
 def _on_link(sd: float, observed: Observed) -> str:
-    what = "mean" if observed.rows.family.link is LOG else "odds"
+    family = observed.rows.family
+    if family.link is PROBIT:
+        return "on the probit scale"
+    what = (
+        (family.predicts or "mean") if family.link is LOG else "hazard" if family.link is CLOGLOG else "odds"
+    )
     change = f"{_number(100 * np.expm1(sd))}%" if sd < 0.5 else f"a factor of {_number(np.exp(sd))}"
     change = change if sd < np.log(1e6) else "a factor of over a million"
     return f"in the log {what}, which moves the {what} by {change}"
@@ -131,8 +174,9 @@ def _on_link(sd: float, observed: Observed) -> str:
 
 def _half_normal(member: Member, effect: float, log_size: float) -> str:
     which = "it" if member.on == "sd" else f"the sd, in place of this {member.on},"
+    what = "its covariance an sd_dist" if member.in_covariance else f"{which} a prior"
     width = _number(effect * np.exp(-log_size / 2), 1)
-    return f"Give {which} a prior such as HalfNormal({width}), or use predcp.auto_prior(model)."
+    return f"Give {what} such as HalfNormal({width}), or use predcp.auto_prior(model)."
 
 
 def _number(x: float, digits: int = 2) -> str:

@@ -46,7 +46,7 @@ class Predictor:
         self, offsets: Mapping[str, Array], divergence: str | None = "fisher"
     ) -> tuple[Component, list[Array]]:
         """The typical row, and each scale's sizes. The default offset is the rest of the predictor."""
-        references = [_typical_row(part, offsets.get(label)) for label, part in self.parts.items()]
+        references = [typical(by_row(part, offsets.get(label))) for label, part in self.parts.items()]
         if len(references) == 1:
             return references[0], [size for _, size in self.parts[self.label]]
         check_divergence(references, divergence)
@@ -81,11 +81,12 @@ def _count_trials(reading: Reading) -> float:
     return float(np.mean(_rows(reading, 0.0).family.per_trial()[1]) * reading.likelihood.observations)
 
 
-def _typical_row(part: Part, offset: Array) -> Component:
+def by_row(part: Part, offset: Array = None) -> Component:
+    """The family and the offset of each row, with v = 1."""
     first, *others = (reading for reading, _ in part)
     if offset is None:
-        return typical(_rows(first, first.offset([x.scale for x in others])))
-    return typical(_rows(first, first.likelihood.given_offset(offset)))
+        return _rows(first, first.offset([x.scale for x in others]))
+    return _rows(first, first.likelihood.given_offset(offset))
 
 
 def _rows(reading: Reading, offset: Array) -> Component:

@@ -16,13 +16,13 @@ from predcp._backend.graphs import INTERPRETED
 from predcp._backend.ops import Refusal
 from predcp._backend.progress import track
 from predcp._pymc.simulated import rows, structure
-from predcp._pymc.simulated.conditionals import Conditionals
+from predcp._pymc.simulated.conditionals import Conditionals, Point
 from predcp._pymc.simulated.information import MOST_DRAWS, Experiment
 from predcp._pymc.simulated.reference import fitted
 from predcp._pymc.simulated.scale import Scale
 from predcp._pymc.simulated.start import jittered, start
 
-__all__ = ["Simulated", "simulate"]
+__all__ = ["Simulated", "reference_point", "simulate"]
 
 _MOST_ELEMENTS, _MOST_GAIN = 100, 5.0
 _MOST_VALUES = 4e6
@@ -47,12 +47,30 @@ def simulate(
     not depend on which others are asked for.
     """
     names, found, refused = list(names), dict[str, Simulated](), dict[str, str]()
-    flags = pytensor.config.change_flags(mode=INTERPRETED, cxx="")
-    with flags, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        if names:
-            with _refusing(names, refused):
-                _simulate(Conditionals(model), names, [seed], found, refused)
+    if names:
+        with _quietly(), _refusing(names, refused):
+            _simulate(Conditionals(model), names, [seed], found, refused)
     return found, {name: refused[name] for name in names if name not in found}
+
+
+def reference_point(model: pm.Model, *, seed: int = 0) -> Point:
+    """The mode of the model without its hierarchical effects. Empty if it cannot be found."""
+    with _quietly(), _refusing([], {}):
+        first = start(conditionals := Conditionals(model), [seed])
+        return fitted(conditionals, _scales(conditionals, [], first, [seed], {}), first, [seed])
+    return {}
+
+
+def _scales(
+    model: Conditionals, names: list[str], first: Point, seed: list[int], refused: dict[str, str]
+) -> list[Scale]:
+    """All that the model has."""
+    generic, scales = jittered(model, first, np.random.default_rng(seed)), list[Scale]()
+    for name in dict.fromkeys([*model.free, *names]):
+        with _refusing([name], refused):
+            scales.append(structure.read(model, name, generic, seed))
+    refused |= dict(structure.rivals(scales, generic, seed))
+    return [x for x in scales if x.name not in refused]
 
 
 def _simulate(
@@ -62,13 +80,7 @@ def _simulate(
     found: dict[str, Simulated],
     refused: dict[str, str],
 ) -> None:
-    first = start(model, seed)
-    generic, scales = jittered(model, first, np.random.default_rng(seed)), list[Scale]()
-    for name in dict.fromkeys([*model.free, *names]):
-        with _refusing([name], refused):
-            scales.append(structure.read(model, name, generic, seed))
-    refused |= dict(structure.rivals(scales, generic, seed))
-    scales = [x for x in scales if x.name not in refused]
+    scales = _scales(model, names, first := start(model, seed), seed, refused)
     for scale in scales:  # Before the fit, which would be wasted.
         with _refusing([scale.name], refused):
             scale.drawn(first, scale.observed, seed)
@@ -114,6 +126,13 @@ def _check_it_acts_alone(whole: Experiment, others: list[Experiment]) -> None:
 
 def _rows(experiment: Experiment) -> float:
     return sum(rows.count(experiment.scale.model, y, experiment.point) for y in experiment.scale.observed)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    flags = pytensor.config.change_flags(mode=INTERPRETED, cxx="")
+    with flags, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 @contextmanager
