@@ -65,6 +65,7 @@ def _log1mexp(x: Array) -> Array:
     return where(far, log1p(-exp(where(far, x, -1.0))), log(-expm1(x)))
 
 
+arcsinh = _same("arcsinh")
 arctan2 = _same("arctan2")
 betainc = either(special.betainc, pt.betainc, "jax.scipy.special:betainc")
 clip = _same("clip")
@@ -72,6 +73,7 @@ cumsum = _same("cumsum")
 erfc = either(special.erfc, pt.erfc, "jax.scipy.special:erfc")
 exp = _same("exp")
 expm1 = _same("expm1")
+gammaln = either(special.gammaln, pt.gammaln, "jax.scipy.special:gammaln")
 log = _same("log")
 log1mexp = either(_log1mexp, pt.log1mexp)
 log1p = _same("log1p")

@@ -21,14 +21,12 @@ FAMILIES: dict[str, type["Family"]] = {}
 """Those that a user can name."""
 READERS: list[type["Family"]] = []
 """Those, and the wrappers, which have a name only once they have a base."""
-OUTCOMES: dict[type["Family"], Callable[[Any, Array], Outcomes]] = {}
-"""What stands in for `Family.outcomes`. A subclass does not inherit an entry."""
 
-_positive = partial(inputs.vector, sign="positive")
+positive = partial(inputs.vector, sign="positive")
 
 
 def parameter(
-    meaning: str, check: Callable[[Any, str], Array] = _positive, *, shared: bool = False
+    meaning: str, check: Callable[[Any, str], Array] = positive, *, shared: bool = False
 ) -> dict[str, Any]:
     """Describe a field of a family. Users pass it as a keyword, which goes through `check` with its name.
 
@@ -61,6 +59,10 @@ class Family(SymbolicTree, ABC):
     """Whether η has a value for each class, along a last axis."""
     predicts: ClassVar[str | None] = None
     """The likelihood's parameter that η sets, if that is a second one, such as "sigma"."""
+    centred: ClassVar[bool] = False
+    """Whether its `outcomes` are those of y less the main predictor, which it does not hold."""
+    flat_score: ClassVar[bool] = False
+    """Whether the score is the same for all y on one side of η."""
     last_resort: ClassVar[bool] = False
     """Whether `read` takes any graph, although another family may recognise the link in it."""
 
@@ -104,9 +106,7 @@ class Family(SymbolicTree, ABC):
 
     def outcomes(self, eta: Array) -> Outcomes:
         """Return how y and its score are distributed, which is what censoring and truncation need."""
-        if type(self) not in OUTCOMES:
-            raise Refusal(f"the {self.name} family's information is not known for a part of its range")
-        return OUTCOMES[type(self)](self, eta)
+        raise Refusal(f"the {self.name} family's information is not known for a part of its range")
 
     def response(self, op: Any, y: Array) -> Array:
         """Return what has this family's distribution, when y has that of the op."""

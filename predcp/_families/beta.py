@@ -12,7 +12,10 @@ from scipy import special
 from predcp._backend import Array, xp
 from predcp._families.base import Family, parameter
 from predcp._families.beta_shapes import logit_and_precision
+from predcp._families.condensing import Condensing
 from predcp._families.links import LOGIT
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import held_shape, logit_beta
 from predcp._families.trigamma import shape_score, trigamma_excess
 
 _FINE = 1e12
@@ -20,7 +23,7 @@ _FINE = 1e12
 
 
 @dataclass(frozen=True, eq=False)
-class Beta(Family):
+class Beta(Condensing, Family):
     name, link, pymc, bambi = "beta", LOGIT, (BetaRV,), "Beta"
     overflows = True
 
@@ -39,6 +42,10 @@ class Beta(Family):
 
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
         return known + self.link.intercept(*np.broadcast_arrays(_FINE * y, known, _FINE))
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        a, b = (held_shape(xp.log(self.kappa) - xp.softplus(x)) for x in (-eta, eta))
+        return logit_beta(a, b, xp.sigmoid(-eta), -xp.sigmoid(eta))
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Beta.dist(self.kappa * xp.sigmoid(eta), self.kappa * xp.sigmoid(-eta))

@@ -1,6 +1,6 @@
 """The beta-binomial family with the logit link and precision k, whose shapes are μ·k and (1 − μ)·k."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +8,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BetaBinomialRV
-from scipy import special
 
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, is_fixed
@@ -17,9 +16,14 @@ from predcp._families.bernoulli import Bernoulli
 from predcp._families.beta_shapes import logit_and_precision
 from predcp._families.binomial import Binomial
 from predcp._families.links import LOGIT
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_sums import Counts, arrangements
+from predcp._families.trigamma import rising_score
 
 _REACH = 60.0
 """Beyond this |η| the information is proportional to exp(−|η|), and beyond this |log k| it is constant."""
+_MOST_PRECISE = np.float64(1e7)
+"""Beyond this k, rounding would swamp the probability of a count."""
 
 
 def _fixed_trials(value: Any, name: str) -> np.ndarray:
@@ -45,13 +49,7 @@ class BetaBinomial(Family):
         return xp.log(variance) - xp.excess(abs(eta), _REACH) + np.where(trials > 0, 0, -np.inf)
 
     def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        def slope(shape: np.ndarray, count: np.ndarray) -> np.ndarray:
-            """In the log of a shape: Σ shape/(shape + j) over j below the count."""
-            later = special.digamma(shape + np.maximum(count, 1)) - special.digamma(shape + 1)
-            return (count > 0) + shape * later
-
-        mu, rest = special.expit(eta), special.expit(-eta)
-        return rest * slope(mu * self.kappa, y) - mu * slope(rest * self.kappa, self.trials - y)
+        return _score(y, self.trials - y, eta, self.kappa)
 
     def per_trial(self) -> tuple[Family, Array]:
         """One trial alone is a Bernoulli row, whatever the precision."""
@@ -59,6 +57,18 @@ class BetaBinomial(Family):
 
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
         return Binomial(self.trials).matching_offset(y, known)
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        eta, kappa = xp.clip(eta, -_REACH, _REACH), xp.minimum(self.kappa, _MOST_PRECISE)
+
+        def mass(k: Array) -> tuple[Array, Array]:
+            log_ways, failures = arrangements(self.trials, k)
+            x, total = xp.trailing(eta), xp.trailing(kappa)
+            a, b = total * xp.sigmoid(x), total * xp.sigmoid(-x)
+            log_p = _log_rising(a, k) + _log_rising(b, failures) - _log_rising(total, k + failures)
+            return log_ways + log_p, _score(k, failures, x, total)
+
+        return Counts(mass, replace(self, kappa=kappa).log_information(eta), self.trials)
 
     def distribution(self, eta: Array) -> TensorVariable:
         shapes = self.kappa * xp.sigmoid(eta), self.kappa * xp.sigmoid(-eta)
@@ -69,6 +79,15 @@ class BetaBinomial(Family):
         trials, *shapes = params
         eta, kappa = logit_and_precision(*shapes)
         return (eta, cls(trials, kappa)) if is_fixed(trials) else None
+
+
+def _log_rising(a: Array, count: Array) -> Array:
+    return xp.gammaln(a + count) - xp.gammaln(a)
+
+
+def _score(successes: Array, failures: Array, eta: Array, kappa: Array) -> Array:
+    mu, rest = xp.sigmoid(eta), xp.sigmoid(-eta)
+    return rest * rising_score(mu * kappa, successes) - mu * rising_score(rest * kappa, failures)
 
 
 def _score_variance(n: np.ndarray, eta: Array, kappa: Array) -> Array:

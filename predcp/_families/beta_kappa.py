@@ -10,7 +10,10 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array, inputs, xp
 from predcp._families.base import Family, parameter
 from predcp._families.beta import Beta
-from predcp._families.links import log_of
+from predcp._families.condensing import Condensing, Predictor
+from predcp._families.links import log_of, logit_of
+from predcp._families.outcomes import TINY, Outcomes
+from predcp._families.outcomes_by_quadrature import held_shape, logit_beta
 from predcp._families.second_parameter import SecondParameter, under_exp
 from predcp._families.trigamma import trigamma_excess
 
@@ -23,7 +26,7 @@ def _proportion(value: Any, name: str) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class BetaKappa(SecondParameter, Family):
+class BetaKappa(SecondParameter, Condensing, Family):
     name, pymc, predicts = "beta_kappa", Beta.pymc, "kappa"
 
     mu: Array = field(metadata=parameter("the mean of y", _proportion))
@@ -33,8 +36,16 @@ class BetaKappa(SecondParameter, Family):
         shares = (xp.maximum(x, np.finfo(float).tiny) for x in (self.mu, 1 - self.mu))  # μ may round to 1.
         return xp.log(sum(trigamma_excess(eta + xp.log(x)) for x in shares) - trigamma_excess(eta))
 
+    def outcomes(self, eta: Array) -> Outcomes:
+        a, b = (held_shape(eta + xp.log(x + TINY)) for x in (self.mu, 1 - self.mu))
+        return logit_beta(a, b, 1.0, 1.0)
+
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Beta.dist(mu=self.mu, nu=xp.exp(eta))
+
+    @property
+    def _predictors(self) -> dict[str, Predictor]:
+        return {"mu": Predictor(logit_of, xp.sigmoid)}
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self] | None:

@@ -11,8 +11,11 @@ from pytensor.tensor.random.basic import BinomialRV
 from predcp._backend import Array, inputs, xp
 from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli
+from predcp._families.cdfs import LOGISTIC
 from predcp._families.cloglog import BernoulliCloglog
 from predcp._families.links import CLOGLOG, LOGIT, PROBIT
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_sums import Counts, arrangements
 from predcp._families.probit import BernoulliProbit
 from predcp._families.row_kl import ScaledKL
 
@@ -48,6 +51,17 @@ class Binomial(Family):
         trials, p = params
         found = cls.trial.read(p)
         return found and (found[0], cls(trials))
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        cdf = getattr(self.trial, "cdf", LOGISTIC)
+        eta = cdf.within(eta)
+
+        def mass(k: Array) -> tuple[Array, Array]:
+            p, q, density = (xp.trailing(f(eta)) for f in (cdf.below, cdf.above, cdf.density))
+            log_ways, failures = arrangements(self.trials, k)
+            return log_ways + k * xp.log(p) + failures * xp.log(q), density * (k / p - failures / q)
+
+        return Counts(mass, self.log_information(eta), self.trials)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Binomial.dist(self.trials, self.trial.distribution(eta).owner.inputs[-1])

@@ -1,6 +1,7 @@
 """What the censored and truncated forms share: their bounds."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array, inputs, xp
 from predcp._backend.graphs import evaluate, freeze, is_fixed
 from predcp._backend.ops import Refusal, freeze_with_shapes
-from predcp._families.base import Family, parameter
+from predcp._families.base import Family, parameter, readings_of
+from predcp._families.condensing import AS_IT_IS, Predictor
 from predcp._families.links import LOG
 from predcp._families.outcomes import is_absent, numbers_in
 from predcp._families.outcomes_by_sums import LARGEST_BOUND
@@ -59,7 +61,8 @@ class Bounded(Wrapper, named=False):
         """Offsets are condensed along with the bounds, since the scale on which they matter is not known."""
         if not np.ndim(offset):
             return super().condensed(weights, offset)
-        if np.isfinite(offset).all() and (shifted := self._less(offset)):
+        fixed = not xp.is_symbolic(self.lower, self.upper)
+        if fixed and np.isfinite(offset).all() and (shifted := self._less(offset)):
             return shifted.condensed(weights, 0.0)
         return Wrapper.condensed(replace(self, lower=self.lower + np.zeros(len(offset))), weights, offset)
 
@@ -72,18 +75,22 @@ class Bounded(Wrapper, named=False):
         return replace(self, base=base, lower=ends[0], upper=ends[1])
 
     def _as_read(self, inner: TensorVariable) -> Self:
-        """Put the bounds on the scale of the base's response, such as a log-normal's log y."""
+        """Put the bounds on the scale of the base's outcomes, such as a log-normal's log y."""
         lower, upper = (freeze_with_shapes(x).astype("float64") for x in (self.lower, self.upper))
-        probe = pt.dscalar()
-        if self.base.response(self.op, probe) is probe:
-            return replace(self, lower=lower, upper=upper)
+        response = partial(self.base.response, self.op)
+        if response(probe := pt.dscalar()) is not probe:
+            if not response(np.float64(0.25)) < response(np.float64(0.75)):
+                raise Refusal(f"the {self.base.name} family is that of a decreasing function of y")
+            lower = pt.where(pt.isnan(response(lower)), -np.inf, response(lower))
+            upper = pt.where(pt.isnan(response(upper)), np.inf, response(upper))
+        if self.centred:
+            mean = readings_of(inner)[0][0]
+            lower, upper = (x if is_absent(x) else x - mean for x in (lower, upper))
+        return replace(self, lower=lower, upper=upper)
 
-        def moved(bound: Array, otherwise: float) -> Array:
-            return pt.where(pt.isnan(image := self.base.response(self.op, bound)), otherwise, image)
-
-        if not self.base.response(self.op, np.float64(0.25)) < self.base.response(self.op, np.float64(0.75)):
-            raise Refusal(f"the {self.base.name} family is that of a decreasing function of y")
-        return replace(self, lower=moved(lower, -np.inf), upper=moved(upper, np.inf))
+    @property
+    def _predictors(self) -> dict[str, Predictor]:
+        return super()._predictors | dict.fromkeys(self.parameter_names() if self.centred else (), AS_IT_IS)
 
     def _with_own_checked(self) -> Self:
         new = super()._with_own_checked()

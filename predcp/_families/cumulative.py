@@ -22,6 +22,8 @@ from predcp._families.binomial import whole
 from predcp._families.cdf_graphs import source_of
 from predcp._families.cdfs import GUMBEL, LOGISTIC, NORMAL, Cdf
 from predcp._families.links import CLOGLOG, LOGIT, PROBIT
+from predcp._families.outcomes import TINY, Outcomes
+from predcp._families.outcomes_by_sums import Counts
 
 _sorted = xp.either(np.sort, pt.sort)
 """PyMC orders cutpoints by a transform, which draws from their prior do not pass through."""
@@ -133,8 +135,23 @@ class CumulativeLogit(Family):
             reach *= 8
         return known + optimize.brentq(excess, -reach, reach)
 
+    def outcomes(self, eta: Array) -> Outcomes:
+        if not self._has_one_trial():
+            return super().outcomes(eta)
+
+        def mass(k: Array) -> tuple[Array, Array]:
+            classes = xp.cumsum(xp.ones_like(padded(self.cutpoints, 0, 0)[1:])) - 1
+            is_k = 1.0 - xp.unequal(xp.trailing(k), classes)
+            p, score = (xp.total(is_k * x[..., None, :], axis=-1) for x in self.by_outcome(eta))
+            return xp.log(p + TINY), score
+
+        return Counts(mass, self.log_information(eta))
+
+    def _has_one_trial(self) -> bool:
+        return is_fixed(trials := pt.as_tensor(self.trials)) and bool((evaluate(trials) == 1).all())
+
     def _check_one_trial(self) -> None:
-        if not is_fixed(trials := pt.as_tensor(self.trials)) or (evaluate(trials) != 1).any():
+        if not self._has_one_trial():
             raise NotImplementedError("a row counts the ordered classes of several trials")
 
 

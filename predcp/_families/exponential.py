@@ -15,6 +15,8 @@ from predcp._backend import Array, xp
 from predcp._families.base import Family
 from predcp._families.gamma import GammaKL
 from predcp._families.links import LOG, log_of
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_in_closed_form import weibull
 from predcp._families.row_kl import ScaledKL
 from predcp._families.series import mass_kl
 
@@ -32,6 +34,9 @@ class Exponential(Family):
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         return mass_kl(np.zeros(()), eta - eta0)
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        return weibull(np.float64(1), eta)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Exponential.dist(scale=xp.exp(eta))

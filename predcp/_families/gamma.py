@@ -11,6 +11,8 @@ from pytensor.tensor.random.basic import GammaRV
 from predcp._backend import Array, xp
 from predcp._families.base import Family, parameter
 from predcp._families.links import LOG, log_of
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import log_gamma
 from predcp._families.row_kl import Exponential, RowKL, ScaledKL
 from predcp._families.series import mass_kl
 
@@ -30,6 +32,9 @@ class Gamma(Family):
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         return self.alpha * mass_kl(np.zeros(()), eta - eta0)
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        return log_gamma(self.alpha, eta, lambda z, rows: rows(self.alpha) * xp.expm1(z))
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Gamma.dist(self.alpha, self.alpha * xp.exp(-eta))

@@ -14,6 +14,8 @@ from predcp._backend.ops import at_centre, shape_of
 from predcp._families.base import Family, parameter
 from predcp._families.gamma import Gamma
 from predcp._families.links import LOG, log_of
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import held_shape, log_gamma
 from predcp._families.second_parameter import under_exp
 from predcp._families.trigamma import shape_score, trigamma_excess
 
@@ -38,6 +40,10 @@ class GammaFixedRate(Family):
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
         """A random rate is taken at its centre."""
         return super().matching_offset(y * evaluate(at_centre(pt.as_tensor(self.beta))), known)
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        alpha, log_mean = held_shape(eta), eta - xp.log(self.beta)
+        return log_gamma(alpha, log_mean, lambda z, rows: shape_score(alpha, z + rows(xp.log(alpha)), rows))
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Gamma.dist(xp.exp(eta), self.beta)

@@ -11,14 +11,17 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array, xp
 from predcp._backend.graphs import parents
 from predcp._families.base import Family, parameter
+from predcp._families.condensing import Condensing
 from predcp._families.gamma import Gamma
 from predcp._families.links import LOG, log_of
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import Rows, held_shape, log_gamma
 from predcp._families.second_parameter import under_exp
 from predcp._families.trigamma import shape_score, trigamma_excess
 
 
 @dataclass(frozen=True, eq=False)
-class GammaFixedSd(Family):
+class GammaFixedSd(Condensing, Family):
     name, link, pymc = "gamma_fixed_sd", LOG, Gamma.pymc
 
     sigma: Array = field(metadata=parameter("the sd of y"))
@@ -32,6 +35,14 @@ class GammaFixedSd(Family):
     def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         alpha, ratio = np.exp(2 * eta) / self.sigma**2, y * np.exp(-eta)
         return 2 * shape_score(alpha, np.log(alpha * ratio)) - alpha * (ratio - 1)
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        alpha = held_shape(2 * (eta - xp.log(self.sigma)))
+
+        def score(z: Array, rows: Rows) -> Array:
+            return 2 * shape_score(alpha, z + rows(xp.log(alpha)), rows) - rows(alpha) * xp.expm1(z)
+
+        return log_gamma(alpha, eta, score)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Gamma.dist(mu=xp.exp(eta), sigma=self.sigma)

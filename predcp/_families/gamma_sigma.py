@@ -9,14 +9,18 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
 from predcp._families.base import Family, parameter
+from predcp._families.condensing import Condensing
 from predcp._families.gamma_alpha import GammaAlpha
 from predcp._families.gamma_fixed_sd import GammaFixedSd
 from predcp._families.links import log_of
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import Rows, held_shape, log_gamma
 from predcp._families.second_parameter import SecondParameter, under_exp
+from predcp._families.trigamma import shape_score
 
 
 @dataclass(frozen=True, eq=False)
-class GammaSigma(SecondParameter, Family):
+class GammaSigma(SecondParameter, Condensing, Family):
     name, pymc, predicts = "gamma_sigma", GammaFixedSd.pymc, "sigma"
 
     mu: Array = field(metadata=parameter("the mean of y"))
@@ -24,6 +28,14 @@ class GammaSigma(SecondParameter, Family):
     def log_information(self, eta: Array) -> Array:
         """The log of the shape is 2·(log μ − η)."""
         return np.log(4) + GammaAlpha().log_information(2 * (xp.log(self.mu) - eta))
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        alpha = held_shape(2 * (xp.log(self.mu) - eta))
+
+        def score(z: Array, rows: Rows) -> Array:
+            return 2 * (rows(alpha) * xp.expm1(z) - shape_score(alpha, z + rows(xp.log(alpha)), rows))
+
+        return log_gamma(alpha, xp.log(self.mu), score)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Gamma.dist(mu=self.mu, sigma=xp.exp(eta))

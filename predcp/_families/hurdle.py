@@ -11,7 +11,7 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
-from predcp._backend.ops import is_zero
+from predcp._backend.ops import Refusal, is_zero
 from predcp._families.base import Family
 from predcp._families.bernoulli import Bernoulli
 from predcp._families.outcomes import is_absent
@@ -26,6 +26,11 @@ class Hurdle(WithZeros):
     @property
     def _nonzero(self) -> Family:
         return Truncated(self.base, np.float64(1)) if self.of_counts else self.base
+
+    def admit(self) -> None:
+        super().admit()
+        if self.of_counts and self.base.outcomes(np.float64(0)).support[1] < 2:
+            raise Refusal("a count that is not zero can only be 1")
 
     def log_information(self, eta: Array) -> Array:
         return xp.log(self.psi) + self._nonzero.log_information(eta)

@@ -11,12 +11,21 @@ from pytensor.tensor.random.basic import LaplaceRV
 from predcp._backend import Array, xp
 from predcp._families.base import Family, parameter
 from predcp._families.links import IDENTITY
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import Continuous, Shape
+
+
+def _sign(z: Array) -> Array:
+    return xp.where(z < 0, -1.0, 1.0)
+
+
+_SHAPE = Shape(lambda z: -z * _sign(z), lambda z: -_sign(z), lambda: 0.0, (-1e5, 1e5))
 
 
 @dataclass(frozen=True, eq=False)
 class Laplace(Family):
     name, link, pymc, bambi = "laplace", IDENTITY, (LaplaceRV,), "Laplace"
-    separable = True
+    separable = flat_score = True
 
     b: Array = field(metadata=parameter("the scale of the residuals"))
 
@@ -26,6 +35,9 @@ class Laplace(Family):
 
     def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return np.sign(y - eta) / self.b
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        return Continuous(_SHAPE, (), lambda y: (y - eta) / self.b, lambda z, rows: _sign(z) / rows(self.b))
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Laplace.dist(eta, self.b)

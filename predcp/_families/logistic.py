@@ -11,6 +11,8 @@ from pytensor.tensor.random.basic import LogisticRV
 from predcp._backend import Array, xp
 from predcp._families.base import Family, parameter
 from predcp._families.links import IDENTITY
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import LOGIT_BETA, Continuous, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,12 @@ class Logistic(Family):
 
     def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return np.tanh((y - eta) / (2 * self.s)) / self.s
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        def score(z: Array, rows: Rows) -> Array:
+            return (2 * xp.sigmoid(z) - 1) / rows(self.s)
+
+        return Continuous(LOGIT_BETA, (np.float64(1),) * 2, lambda y: (y - eta) / self.s, score)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Logistic.dist(eta, self.s)

@@ -20,7 +20,10 @@ from predcp._backend import Array, xp
 from predcp._backend.ops import is_elemwise
 from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli
+from predcp._families.condensing import Condensing
 from predcp._families.links import LOG, log_of, logit_of
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_sums import REACH, Counts
 from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
 from predcp._families.row_kl import SMALL_VARIANCE, Exponential, RowKL, ScaledKL
 from predcp._families.second_parameter import under_exp
@@ -30,7 +33,7 @@ _REACH = 22.0
 
 
 @dataclass(frozen=True, eq=False)
-class NegativeBinomial(Family):
+class NegativeBinomial(Condensing, Family):
     name, link, pymc = "negative_binomial", LOG, (NegBinomialRV,)
     bambi, stan = "NegativeBinomial", "neg_binomial_2_log"
 
@@ -47,6 +50,17 @@ class NegativeBinomial(Family):
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         log_alpha = np.log(self.alpha)
         return (self.alpha + np.exp(eta)) * Bernoulli().kl(eta - log_alpha, eta0 - log_alpha)
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        eta = xp.clip(eta, -REACH, REACH)
+
+        def mass(k: Array) -> tuple[Array, Array]:
+            alpha, log_odds = xp.trailing(self.alpha), xp.trailing(eta - xp.log(self.alpha))
+            ways = xp.gammaln(k + alpha) - xp.gammaln(alpha) - xp.gammaln(k + 1)
+            log_p = ways - k * xp.softplus(-log_odds) - alpha * xp.softplus(log_odds)
+            return log_p, k * xp.sigmoid(-log_odds) - alpha * xp.sigmoid(log_odds)
+
+        return Counts(mass, self.log_information(eta))
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.NegativeBinomial.dist(mu=xp.exp(eta), alpha=self.alpha)

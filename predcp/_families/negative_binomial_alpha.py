@@ -7,7 +7,7 @@ With q = μ/(α + μ), the information about α is Σ q^j·B(j, α)/j over j ≥
 whose integrand is positive, where the usual sum over counts cancels.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
@@ -17,19 +17,25 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs, xp
 from predcp._families.base import Family, parameter
+from predcp._families.condensing import LOGS, Condensing, Predictor
 from predcp._families.links import log_of
 from predcp._families.negative_binomial import NegativeBinomial
+from predcp._families.outcomes import TINY, Outcomes
+from predcp._families.outcomes_by_sums import Counts
 from predcp._families.second_parameter import SecondParameter, under_exp
 from predcp._families.series import SMALL, log_remainder
+from predcp._families.trigamma import rising_score
 
 _NODES = 24
 """They give 2e-5 for α above 0.1 and μ below 10⁴, and 2e-3 for α above 10⁻⁴ and μ below 10⁷."""
 _REACH = 30.0
 """Beyond this |log α| or |log(μ/α)|, the integral is held at its last value."""
+_COUNTED = 8.0
+"""Beyond this log α, rounding would swamp the score of a count, so a wrapper's information is held."""
 
 
 @dataclass(frozen=True, eq=False)
-class NegativeBinomialAlpha(SecondParameter, Family):
+class NegativeBinomialAlpha(SecondParameter, Condensing, Family):
     name, pymc, predicts = "negative_binomial_alpha", NegativeBinomial.pymc, "alpha"
 
     mu: Array = field(metadata=parameter("the mean of y", partial(inputs.vector, sign="non-negative")))
@@ -39,13 +45,22 @@ class NegativeBinomialAlpha(SecondParameter, Family):
         integral = _integral(*(xp.trailing(xp.clip(x, -_REACH, _REACH)) for x in (eta, log_odds)))
         return xp.log(integral) - 2 * xp.softplus(-log_odds)
 
+    def outcomes(self, eta: Array) -> Outcomes:
+        eta, log_mu = xp.clip(eta, -_REACH, _COUNTED), xp.log(xp.maximum(self.mu, TINY))
+        main = NegativeBinomial(xp.exp(eta)).outcomes(log_mu)
+
+        def mass(k: Array) -> tuple[Array, Array]:
+            alpha, (log_p, by_mean) = xp.trailing(xp.exp(eta)), main.mass(k)
+            return log_p, rising_score(alpha, k) - alpha * xp.trailing(xp.softplus(log_mu - eta)) - by_mean
+
+        return Counts(mass, self.log_information(eta))
+
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.NegativeBinomial.dist(mu=self.mu, alpha=xp.exp(eta))
 
-    def condensed(self, weights: Array, fixed: Array) -> tuple[Family, Array, Array]:
-        """A budget's typical row has the mean of a random μ, so that a gradient costs one integral."""
-        by_row = xp.is_symbolic(self.mu) and np.ndim(self.mu)
-        return replace(self, mu=xp.total(weights * self.mu)) if by_row else self, weights, fixed
+    @property
+    def _predictors(self) -> dict[str, Predictor]:
+        return {"mu": LOGS}
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self] | None:

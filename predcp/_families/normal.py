@@ -10,6 +10,9 @@ from pytensor.tensor.random.basic import LogNormalRV, NormalRV
 from predcp._backend import Array, xp
 from predcp._families.base import Family, parameter
 from predcp._families.links import IDENTITY
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import NORMAL
+from predcp._families.outcomes_in_closed_form import Gaussian
 from predcp._families.row_kl import Power, RowKL, ScaledKL
 from predcp._families.series import SMALL, log_remainder
 
@@ -27,6 +30,9 @@ class Normal(Family):
 
     def evidence(self, offset: Array) -> ScaledKL:
         return ScaledKL(GaussianEvidence(), log_stretch=self.log_information(offset))
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        return Gaussian(NORMAL, (), lambda y: (y - eta) / self.sigma, lambda z, rows: z / rows(self.sigma))
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Normal.dist(eta, self.sigma)

@@ -5,11 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from predcp._backend import Array
+from predcp._backend import Array, xp
 from predcp._families.base import Family
 from predcp._families.gamma import GammaKL
 from predcp._families.links import log_of
 from predcp._families.normal import Normal
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import NORMAL, Continuous
 from predcp._families.row_kl import ScaledKL
 from predcp._families.second_parameter import SecondParameter, under_exp
 from predcp._families.series import mass_kl
@@ -20,7 +22,8 @@ class NormalSigma(SecondParameter, Family):
     """The squared residual is a gamma of shape ½, whose log mean is 2η."""
 
     name, pymc, predicts = "normal_sigma", Normal.pymc, "sigma"
-    needs_offset = False
+    centred, needs_offset = True, False
+    response = Normal.response
 
     def log_information(self, eta: Array) -> Array:
         return np.log(2)
@@ -30,6 +33,9 @@ class NormalSigma(SecondParameter, Family):
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         return mass_kl(np.zeros(()), 2 * (eta - eta0)) / 2
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        return Continuous(NORMAL, (), lambda y: y * xp.bounded_exp(-eta), lambda z, rows: z**2 - 1)
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self] | None:

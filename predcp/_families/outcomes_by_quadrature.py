@@ -13,11 +13,20 @@ from scipy import special
 
 from predcp._backend import Array, xp
 from predcp._families.outcomes import TINY, Outcomes, Part, at_least, at_most, is_absent, moments
+from predcp._families.trigamma import digamma_after, shape_score
 
 _DROP = 27.0
 """How far the log density is followed down."""
 _NODES, _WEIGHTS = special.roots_sh_legendre(20)
+_LOG_SHAPES = -8.0, 16.0
 _SIDES = np.array([-1.0, 1.0])
+
+
+POSITIVE, PROPORTION = (0.0, np.inf), (0.0, 1.0)
+"""Supports."""
+
+type Rows = Callable[[Array], Array]
+"""It gives a value for each row the axes of z."""
 
 
 class Shape(NamedTuple):
@@ -51,8 +60,7 @@ class Continuous(Outcomes):
     parameters: tuple[Array, ...]
     position: Callable[[Array], Array]
     """z, from a y inside the support."""
-    score: Callable[[Array, Callable[[Array], Array]], Array]
-    """From z, and a function that gives a value for each row the axes of z."""
+    score: Callable[[Array, Rows], Array]
     support: tuple[float, float] = (-np.inf, np.inf)
 
     def part(self, lower: Array, upper: Array) -> Part:
@@ -97,6 +105,28 @@ class Continuous(Outcomes):
             power = xp.maximum(reach * abs(shape.slope(z, *given)) / drop, 1.0)
             reach = reach * (_DROP / drop) ** (1 / power)
         return reach
+
+
+def log_gamma(alpha: Array, log_mean: Array, score: Callable[[Array, Rows], Array]) -> Continuous:
+    """Those of a gamma variable, with z = log(y / mean)."""
+    return Continuous(LOG_GAMMA, (alpha,), lambda y: xp.log(y) - log_mean, score, POSITIVE)
+
+
+def logit_beta(a: Array, b: Array, by_a: Array, by_b: Array) -> Continuous:
+    """Those of a beta variable, the logs of whose shapes have these slopes in η."""
+    log_odds = xp.log(a) - xp.log(b)
+
+    def score(z: Array, rows: Rows) -> Array:
+        logit, whole = z + rows(log_odds), rows(digamma_after(a + b) - 1 / (a + b))
+        log_a, log_b = whole - xp.softplus(-logit), whole - xp.softplus(logit)
+        return rows(by_a) * shape_score(a, log_a, rows) + rows(by_b) * shape_score(b, log_b, rows)
+
+    return Continuous(LOGIT_BETA, (a, b), lambda y: xp.log(y) - xp.log1p(-y) - log_odds, score, PROPORTION)
+
+
+def held_shape(log_shape: Array) -> Array:
+    """A shape that η sets, within the range that the quadrature can follow."""
+    return xp.exp(xp.clip(log_shape, *_LOG_SHAPES))
 
 
 def _by_node(x: Any) -> Array:

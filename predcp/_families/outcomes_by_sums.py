@@ -9,16 +9,23 @@ from predcp._backend import Array, xp
 from predcp._families.outcomes import NEVER, Outcomes, Part, moments, numbers_in
 
 LARGEST_BOUND = 1000
+REACH = 100.0
+"""A count's η is held within this, so that the fourth power of its mean exists."""
 _RARE = 1e-4
 """A tail less probable than this is summed. Any other is the whole, less what lies below it."""
 
 
 @dataclass(frozen=True)
 class Counts(Outcomes):
-    discrete, support = True, (0, np.inf)
+    discrete = True
 
     mass_of: Callable[[Array], tuple[Array, Array]]
     log_information: Array
+    trials: Array = np.inf
+
+    @property
+    def support(self) -> tuple[float, float]:  # type: ignore[override]
+        return 0, np.inf if (trials := numbers_in(self.trials)) is None else trials.max()
 
     def mass(self, k: Array) -> tuple[Array, Array]:
         return self.mass_of(k)
@@ -49,3 +56,9 @@ class Counts(Outcomes):
         top = xp.stop_gradient(xp.largest(log_p, axis=-1))
         total, mean, variance = moments(xp.exp(log_p - xp.trailing(top)), score)
         return Part(top + xp.log(total), mean, variance)
+
+
+def arrangements(trials: Array, k: Array) -> tuple[Array, Array]:
+    """The log of the binomial coefficient, and the number of failures, for counts along a last axis."""
+    failures = xp.maximum((n := xp.trailing(trials)) - k, 0.0)
+    return xp.where(k <= n, xp.gammaln(n + 1) - xp.gammaln(k + 1) - xp.gammaln(failures + 1), NEVER), failures

@@ -11,6 +11,8 @@ from pytensor.tensor.random.basic import PoissonRV
 from predcp._backend import Array, xp
 from predcp._families.base import Family
 from predcp._families.links import LOG, log_of
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_sums import REACH, Counts
 from predcp._families.row_kl import Exponential, RowKL, ScaledKL
 from predcp._families.series import mass_kl
 
@@ -27,6 +29,15 @@ class Poisson(Family):
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         return mass_kl(eta, eta0)
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        eta = xp.clip(eta, -REACH, REACH)
+
+        def mass(k: Array) -> tuple[Array, Array]:
+            mean = xp.exp(x := xp.trailing(eta))
+            return k * x - mean - xp.gammaln(k + 1), k - mean
+
+        return Counts(mass, self.log_information(eta))
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Poisson.dist(xp.exp(eta))

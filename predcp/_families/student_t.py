@@ -10,6 +10,7 @@ from pytensor.tensor.random.basic import StudentTRV
 from predcp._backend import Array, xp
 from predcp._families.base import Family, parameter
 from predcp._families.links import IDENTITY
+from predcp._families.outcomes_by_quadrature import LOGIT_BETA, Continuous, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,16 @@ class StudentT(Family):
 
     def score(self, y: Array, eta: Array) -> Array:
         return (self.nu + 1) * (y - eta) / (self.nu * self.sigma**2 + (y - eta) ** 2)
+
+    def outcomes(self, eta: Array) -> Continuous:
+        """With y = η + σ·√ν·sinh(z/2), z is the logit of a Beta(ν/2, ν/2) variable."""
+        nu, unit = self.nu, self.sigma * xp.sqrt(self.nu)
+
+        def score(z: Array, rows: Rows) -> Array:
+            tanh, sech = 2 * xp.sigmoid(z) - 1, 2 * xp.exp(z / 2 - xp.softplus(z))
+            return rows((nu + 1) / unit) * tanh * sech
+
+        return Continuous(LOGIT_BETA, (nu / 2, nu / 2), lambda y: 2 * xp.arcsinh((y - eta) / unit), score)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.StudentT.dist(self.nu, eta, sigma=self.sigma)

@@ -1,6 +1,6 @@
 """The Student-t family, with η the log of σ."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from predcp._backend import Array, xp
 from predcp._families.base import Family, parameter
 from predcp._families.links import log_of
+from predcp._families.outcomes import Outcomes
 from predcp._families.second_parameter import SecondParameter, under_exp
 from predcp._families.student_t import StudentT
 
@@ -15,13 +16,17 @@ from predcp._families.student_t import StudentT
 @dataclass(frozen=True, eq=False)
 class StudentTSigma(SecondParameter, Family):
     name, pymc, predicts = "student_t_sigma", StudentT.pymc, "sigma"
-    separable, needs_offset = True, False
+    separable, centred, needs_offset = True, True, False
 
     nu: Array = field(metadata=parameter("the degrees of freedom"))
 
     def log_information(self, eta: Array) -> Array:
         """2ν / (ν + 3)."""
         return np.log(2) - xp.log1p(3 / self.nu)
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        main = StudentT(self.nu, xp.bounded_exp(eta)).outcomes(0.0)
+        return replace(main, score=lambda z, rows: rows(self.nu + 1) * (2 * xp.sigmoid(z) - 1) ** 2 - 1)
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self] | None:

@@ -1,7 +1,8 @@
 """The digamma and trigamma functions, in the forms that the gamma and the beta need: finite at any shape."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy import special
 
 from predcp._backend import Array, xp
 
@@ -23,6 +24,19 @@ def trigamma_excess(log_a: Array) -> Array:
     return sum((a / (a + j)) ** 2 / (a + j + 1) for j in range(_STEPS)) + (a * u) ** 2 * (0.5 + u * series)
 
 
-def shape_score(a: np.ndarray, log_x: np.ndarray) -> np.ndarray:
-    """a·[log x − ψ(a)], which is the slope in log a of a standard gamma's log density. For numbers only."""
-    return 1 + a * (log_x - special.digamma(a + 1))
+def digamma_after(a: Array) -> Array:
+    """ψ(a + 1), to 1e-11, in the same way. Unlike PyTensor's, every backend has its gradient."""
+    u, series = 1 / (a + _STEPS), 0.0
+    for i, number in reversed(list(enumerate(_BERNOULLI_NUMBERS, start=1))):
+        series = np.float64(number / (2 * i)) + u**2 * series
+    return -xp.log(u) - u / 2 - u**2 * series - sum(1 / (a + j) for j in range(1, _STEPS))
+
+
+def shape_score(a: Array, log_x: Array, rows: Callable[[Array], Array] = lambda x: x) -> Array:
+    """a·[log x − ψ(a)], which is the slope in log a of a standard gamma's log density."""
+    return 1 + rows(a) * (log_x - rows(digamma_after(a)))
+
+
+def rising_score(a: Array, count: Array) -> Array:
+    """a·[ψ(a + count) − ψ(a)], which is the slope in log a of the log of a·(a + 1)···(a + count − 1)."""
+    return xp.minimum(count, 1.0) + a * (digamma_after(a + xp.maximum(count - 1, 0.0)) - digamma_after(a))

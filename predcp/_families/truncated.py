@@ -12,6 +12,7 @@ from pymc.distributions.continuous import TruncatedNormalRV
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
+from predcp._backend.ops import Refusal
 from predcp._families.base import Family
 from predcp._families.bounds import Bounded
 from predcp._families.outcomes import NEVER, TINY, Outcomes, Part, at_least, at_most, is_absent
@@ -20,6 +21,11 @@ from predcp._families.outcomes import NEVER, TINY, Outcomes, Part, at_least, at_
 @dataclass(frozen=True, eq=False)
 class Truncated(Bounded):
     prefix = "truncated"
+
+    def admit(self) -> None:
+        super().admit()
+        if self.base.flat_score:
+            raise Refusal(f"a {self.base.name} row has no information wherever η is outside its bounds")
 
     def log_information(self, eta: Array) -> Array:
         return xp.log(self.base.outcomes(eta).part(self.lower, self.upper).variance + TINY)

@@ -12,7 +12,17 @@ from predcp._backend.ops import is_zero
 from predcp._families.base import Family, parameter
 from predcp._families.gamma import GammaKL
 from predcp._families.links import LOG, log_of
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_by_quadrature import POSITIVE, Continuous, Rows, Shape, held_shape
 from predcp._families.row_kl import ScaledKL
+
+_SHAPE = Shape(
+    lambda z, phi, mode: -(z + phi * (xp.expm1(z + mode) + xp.expm1(-z - mode))) / 2,
+    lambda z, phi, mode: -(1 + phi * (xp.exp(z + mode) - xp.exp(-z - mode))) / 2,
+    lambda phi, mode: xp.sqrt(phi**2 + 0.25),
+    (-15, 30),
+)
+"""Of log(y/μ) less its mode, with φ = λ/μ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +40,15 @@ class Wald(Family):
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         return 2 * self.lam * np.exp(-eta0) * np.sinh((eta - eta0) / 2) ** 2
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        phi = held_shape(xp.log(self.lam) - eta)
+        mode = -xp.arcsinh(0.5 / phi)
+
+        def score(z: Array, rows: Rows) -> Array:
+            return rows(phi) * xp.expm1(z + rows(mode))
+
+        return Continuous(_SHAPE, (phi, mode), lambda y: xp.log(y) - eta - mode, score, POSITIVE)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Wald.dist(mu=xp.exp(eta), lam=self.lam)

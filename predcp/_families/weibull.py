@@ -19,6 +19,8 @@ from predcp._backend.ops import at_centre, is_elemwise
 from predcp._families.base import Family, parameter
 from predcp._families.exponential import Exponential
 from predcp._families.links import LOG, log_of
+from predcp._families.outcomes import Outcomes
+from predcp._families.outcomes_in_closed_form import weibull
 from predcp._families.row_kl import ScaledKL
 
 
@@ -37,6 +39,9 @@ class Weibull(Family):
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
         return Exponential().kl(self.alpha * (eta - eta0), np.zeros(()))
+
+    def outcomes(self, eta: Array) -> Outcomes:
+        return weibull(self.alpha, eta)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Weibull.dist(self.alpha, xp.exp(eta))

@@ -1,8 +1,8 @@
 """A family that is made from another, its base, and has the same predictor."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pytensor.tensor import TensorVariable
@@ -11,22 +11,16 @@ from scipy import optimize
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import Refusal, at_centre, describe
-from predcp._backend.row_means import finite_logs, fixed_and_random, weighted_sum
 from predcp._families.base import Family, readings_of
-from predcp._families.few_rows import few_rows
-from predcp._families.links import IDENTITY, LOG, Link
+from predcp._families.condensing import Condensing, Predictor, predictors_of
+from predcp._families.links import IDENTITY, Link
 
 PREFIXES: dict[str, type["Wrapper"]] = {}
 """The wrappers that a user can name, as in "censored_normal"."""
 
 
-class Predictor(NamedTuple):
-    link: Callable[[TensorVariable], TensorVariable]
-    inverse: Callable[[TensorVariable], TensorVariable]
-
-
 @dataclass(frozen=True, eq=False)
-class Wrapper(Family):
+class Wrapper(Condensing, Family):
     """Its `parameters` are its own fields and then its base's."""
 
     prefix: ClassVar[str]
@@ -59,6 +53,13 @@ class Wrapper(Family):
     @property
     def overflows(self) -> bool:
         return self.base.overflows
+
+    @property
+    def centred(self) -> bool:  # type: ignore[override]
+        return self.base.centred
+
+    def at_start(self, y: np.ndarray) -> Self:
+        return replace(super().at_start(y), base=self.base.at_start(y))
 
     def admit(self) -> None:
         """Raise a `Refusal` if the information does not follow from this base."""
@@ -132,30 +133,9 @@ class Wrapper(Family):
         single, trials = self.base.per_trial()
         return (self, 1.0) if single is self.base else (PerTrial(self), trials)
 
-    def condensed(self, weights: np.ndarray, offset: Array) -> tuple[Family, np.ndarray, Array]:
-        """Return a few of the rows, with weights that give nearly the same mean information at any shift.
-
-        As with the offset, what is random in a second predictor first gives way to its mean over the rows.
-        """
-        by_row = {name: x for name, x in self.parameters.items() if np.ndim(x)}
-        random = {name: x for name, x in by_row.items() if xp.is_symbolic(x)}
-        if not by_row or xp.is_symbolic(weights) or not random.keys() <= self._predictors.keys():
-            return self, weights, offset
-        shifts = {}
-        for name, x in random.items():
-            by_row[name], shift = fixed_and_random(self._predictors[name].link(x))
-            shifts[name] = weighted_sum(finite_logs(shift), weights)
-        with np.errstate(divide="ignore"):
-            columns = [np.log(x) if self.link is LOG and (x >= 0).all() else x for x in by_row.values()]
-        rows, weights = few_rows(weights, [*columns, np.broadcast_to(offset, weights.shape)])
-        few = {name: x[rows] for name, x in by_row.items()}
-        few |= {name: self._predictors[name].inverse(few[name] + x) for name, x in shifts.items()}
-        return self.with_parameters(few), weights, offset[rows] if np.ndim(offset) else offset
-
     @property
     def _predictors(self) -> dict[str, Predictor]:
-        """The parameters that may have a linear predictor of their own."""
-        return getattr(self.base, "_predictors", {})
+        return {self._outer_name(name): x for name, x in predictors_of(self.base).items()}
 
     @classmethod
     def parameter_names(cls) -> list[str]:

@@ -18,10 +18,11 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array, inputs, xp
 from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli
+from predcp._families.condensing import AS_IT_IS, Predictor
 from predcp._families.links import LOGIT
 from predcp._families.outcomes import TINY, Outcomes, log_sum
 from predcp._families.outcomes_by_sums import Counts
-from predcp._families.wrapper import Predictor, Wrapper
+from predcp._families.wrapper import Wrapper
 from predcp._families.zeros import WithZeros, log_odds_of, parts_of
 
 _NEARLY_ALL = np.float64(1 - 1e-15)
@@ -106,7 +107,7 @@ class Inflation(Wrapper, named=False):
 
     @property
     def _predictors(self) -> dict[str, Predictor]:
-        return {"predictor": Predictor(pt.as_tensor, pt.as_tensor)}
+        return super()._predictors | {"predictor": AS_IT_IS}
 
     def _first_match(self, y: np.ndarray, known: Array) -> Array:
         return Bernoulli().matching_offset(1.0 * (y != 0), known)

@@ -24,9 +24,10 @@ from predcp._backend.ops import (
 )
 from predcp._backend.private_api import HurdleRV
 from predcp._families.base import parameter
+from predcp._families.condensing import Predictor
 from predcp._families.links import logit_of
 from predcp._families.outcomes import TINY
-from predcp._families.wrapper import Predictor, Wrapper
+from predcp._families.wrapper import Wrapper
 
 
 def _probability(value: Any, name: str) -> Array:
@@ -63,7 +64,8 @@ class WithZeros(Wrapper, named=False):
             try:
                 self._as_read(self.base.distribution(pt.dscalar()))
             except NotImplementedError:
-                self.base.outcomes(np.float64(0))
+                if not self.base.predicts:  # Those without a distribution are continuous.
+                    self.base.outcomes(np.float64(0))
 
     def _as_read(self, inner: TensorVariable) -> Self:
         if has_atoms(inner):

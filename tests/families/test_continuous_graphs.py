@@ -249,6 +249,8 @@ def test_a_budget_of_one_scale_is_its_prior_at_the_mean_variance(spelling):
     v, options = np.mean(SLOPE**2), {"kappa_prior": predcp.R2(0.5, 2), "divergence": "kl"}
     if name == "beta_binomial":  # κ is per trial.
         name, parameters, v = "bernoulli", {}, np.average(SLOPE**2, weights=TRIALS)
+    if name == "beta_kappa":  # The other predictor is at its mean.
+        parameters = {"mu": special.expit(K * SLOPE.mean())}
     model = predcp.auto_prior(build(observe), "s", reparameterize=False, **options)
     prior = predcp.Prior(predcp.GLM.from_variance(v, name, offset=offset, **parameters), on="sd", **options)
     (sds,) = set(model.free_RVs) - {model[x] for x in "kaz"}
@@ -256,11 +258,11 @@ def test_a_budget_of_one_scale_is_its_prior_at_the_mean_variance(spelling):
     assert found == pytest.approx(prior.logpdf(0.6), rel=1e-7)
 
 
-def test_the_budget_of_a_negative_binomials_shape_is_at_the_mean_count():
+def test_the_budget_of_a_negative_binomials_shape_has_each_exposure():
     _, observe, offset, _, parameters = SPELLINGS["exposures, some zero"]
     model = predcp.auto_prior(build(observe), "s", reparameterize=False, kappa_prior=predcp.R2(0.5, 2))
     reference = predcp.GLM.from_variance(
-        np.mean(SLOPE**2), "negative_binomial_alpha", offset=offset, mu=parameters["mu"].mean()
+        np.mean(SLOPE**2), "negative_binomial_alpha", offset=offset, **parameters
     )
     (sds,) = set(model.free_RVs) - {model[x] for x in "kaz"}
     found = logp(model, sds.name, **{sds.name: np.array([0.6]), "a": A, "k": K})

@@ -59,6 +59,16 @@ def test_a_survival_model_with_a_random_shape_and_bounds_in_a_container():
     assert logp(pickle.loads(cloudpickle.dumps(model)), "s", s=0.6, a=0.4, k=1.3) == expected
 
 
+@pytest.mark.parametrize("logs", [False, True])
+def test_an_effect_on_the_sd_of_a_censored_normal_has_bounds_about_the_mean(logs):
+    def make(eta, new):
+        inner = (pm.LogNormal if logs else pm.Normal).dist(pm.Normal("m") * SLOPE, pt.exp(eta))
+        new(pm.Censored, inner, None, np.where(EVENT, np.inf, TIME))
+
+    upper = np.where(EVENT, np.inf, np.log(TIME) if logs else TIME) - 0.3 * SLOPE
+    assert replaced(model_of(make), m=0.3) == by_hand("censored_normal_sigma", upper=upper)
+
+
 def test_a_random_bound():
     model = model_of(lambda eta, new: new(pm.TruncatedNormal, eta, 1.0, lower=pm.Normal("floor")))
     assert replaced(model, floor=0.2) == by_hand("truncated_normal", sigma=1, lower=0.2)
@@ -161,6 +171,38 @@ def test_a_budget_is_per_trial_and_visits_few_rows():
     )
     assert found == pytest.approx(typical(np.exp(family.log_information(0.4)).sum() / trials.sum()))
     assert all(600 not in getattr(x.type, "shape", ()) for x in ancestors([budget]))
+
+
+@pytest.mark.parametrize(
+    ("family", "make", "keywords"),
+    [
+        (
+            "negative_binomial",
+            lambda eta, k: (pm.NegativeBinomial, pt.exp(eta), TIME * pt.exp(k)),
+            lambda k: {"alpha": TIME * np.exp(k)},
+        ),
+        (
+            "censored_normal",
+            lambda eta, k: (pm.Censored, pm.Normal.dist(eta, pt.exp(k)), 0, None),
+            lambda k: {"sigma": np.exp(k), "lower": 0},
+        ),
+        (
+            "censored_normal_sigma",
+            lambda eta, k: (pm.Censored, pm.Normal.dist(k, pt.exp(eta)), np.where(EVENT, -np.inf, 1), 3),
+            lambda k: {"lower": np.where(EVENT, -np.inf, 1) - k, "upper": 3 - k},
+        ),
+        (
+            "zero_inflated_negative_binomial_alpha",
+            lambda eta, k: (pm.ZeroInflatedNegativeBinomial, 0.75, TIME * pt.exp(k), pt.exp(eta)),
+            lambda k: {"psi": 0.75, "mu": TIME * np.exp(k)},
+        ),
+    ],
+)
+def test_a_budget_takes_the_other_predictor_at_its_mean(family, make, keywords):
+    model = model_of(lambda eta, new: new(*make(eta, pm.Normal("b") * SLOPE)))
+    reference = predcp.GLM.from_variance(np.mean(SLOPE**2), family, offset=0.4, **keywords(SLOPE.mean()))
+    expected = predcp.Prior(reference, on="sd", kappa_prior=predcp.R2(0.5, 2)).logpdf(0.6)
+    assert budget_logp(model, a=0.4, b=1.0)[0] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize(
