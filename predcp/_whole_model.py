@@ -28,7 +28,8 @@ def auto_prior(
 
     The scales keep their names and dims. The trace gains `budget_kappa`, `budget_r2` and `budget_shares`, and
     `budget`, the vector of sds that is sampled. A table of what changed is shown, and kept as the new model's
-    `predcp_summary`. A scale that cannot be read keeps its prior, with a warning.
+    `predcp_summary`. Where the graph cannot be read, κ is simulated at a fit to the data. A scale that can be
+    neither read nor simulated keeps its prior, with a warning.
 
     Parameters
     ----------
@@ -40,7 +41,7 @@ def auto_prior(
         As for `PredCP`, but not `"joint"`, and κ is per trial. The defaults depend on the family.
     shares : a number, or a dict of numbers by name
         The concentrations of the Dirichlet prior on the shares, 1 by default.
-    offset : a number, one per row, or a dict of those by observed variable
+    offset : a number, one per row, or a dict of those by predictor, such as "y" or "y_sigma"
         The predictor of the reference. The default is that of a typical row: what is fixed in each row, such
         as an exposure, plus the mean over rows of the terms that are not in the budget.
     reparameterize : bool

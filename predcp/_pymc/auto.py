@@ -221,7 +221,7 @@ def _offsets(offset: Any, predictors: list[Predictor], any_simulated: bool) -> d
         main = [x[0][0].likelihood for predictor in predictors for x in predictor.parts.values()]
         return dict.fromkeys([x.label for x in main if not x.family.predicts] or labels, offset)
     for key in offset.keys() - set(labels):
-        raise ValueError(f"offset has the key {key!r}, but its keys are observed variables. Use {labels}.")
+        raise ValueError(f"offset has the key {key!r}, but its keys are linear predictors. Use {labels}.")
     return dict(offset)
 
 

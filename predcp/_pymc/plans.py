@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.traversal import ancestors
 from scipy.cluster.hierarchy import DisjointSet
 
 from predcp._backend import Array
+from predcp._backend.graphs import parents
 from predcp._backend.ops import Refusal, shape_of
 from predcp._families.links import IDENTITY
 from predcp._priors.budget import DEFAULTS
@@ -74,7 +74,7 @@ def by_simulation(
     """Also return the reason for each scale that is still left."""
     terms = [term for predictor in found.predictors for x in predictor.readings for term in x.terms]
     spoken_for = {
-        x.name for x in ancestors(y for term in terms for y in (*term.factors, *term.block.parameters))
+        x.name for x in parents(y for term in terms for y in (*term.factors, *term.block.parameters))
     }
     names = [
         name

@@ -317,7 +317,7 @@ def signed_loadings():
 
 @case(
     {"s": lambda p: np.mean(p["a"][H] ** 2), "t": lambda p: np.mean(p["a"][H] ** 2)},
-    {"a": "as loadings do", "spread": "shapes the prior of 'a'"},
+    {"spread": "acts mostly through the effects of other scales"},
     lambda p: logistic(-p["m"] * p["a"][H].mean()),
 )
 def item_response():

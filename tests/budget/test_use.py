@@ -267,7 +267,7 @@ def test_taken_names_are_avoided_and_aliases_stay():
         (lambda m: {"shares": {"u": 1}}, "shares has the key 'u'"),
         (lambda m: {"divergence": "joint"}, "needs the design matrix"),
         (lambda m: {"divergence": "evidence"}, "not the poisson"),
-        (lambda m: {"offset": {"s": 0}}, "keys are observed variables"),
+        (lambda m: {"offset": {"s": 0}}, "keys are linear predictors"),
         (lambda m: {"offset": np.zeros(3)}, "offset has length 3"),
         (lambda m: {"offset": np.nan}, "offset has missing"),
         (lambda m: {"offset": m["s"]}, "offset or kappa_prior depends on"),

@@ -12,6 +12,7 @@ import pytensor.scalar as ps
 from pymc.distributions import transforms
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import LogNormalRV
 
 from predcp._backend import ops, private_api
 from predcp._backend.graphs import (
@@ -49,11 +50,19 @@ def scale_names(model: pm.Model) -> list[str]:
     # Bounded variables, such as rates, may be hierarchical too.
     for x in filter(_is_many, free - effects - found):
         found.update(positive_parents(x, model))
+    found.update(*(log_scale_sds(x, model) for x in found & free))
     if has_named_axes(model.basic_RVs):  # The products of pymc.dims cannot be seen.
         found.update(x for x in free if is_positive(x, model))
     found = found & free - _residual(model) - set(filter(is_correlation, free))
     found -= shape_parameters([use for use in uses if use.variable in found])
     return [x.name for x in model.free_RVs if x in found]
+
+
+def log_scale_sds(x: TensorVariable, model: pm.Model) -> list[TensorVariable]:
+    """What sets the spread of x, if that is an array of effects on the log scale, as discriminations are."""
+    if not (isinstance(x.owner.op, LogNormalRV) and _is_many(x)):
+        return []
+    return [y for y in parents(ops.dist_params(x)[1:]) if y in model.free_RVs and is_positive(y, model)]
 
 
 def positive_parents(x: TensorVariable, model: pm.Model) -> list[TensorVariable]:

@@ -14,7 +14,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from predcp._backend.graphs import known_shape, parents
 from predcp._backend.ops import Refusal, shape_of
 from predcp._pymc.editing import Free, redefined
-from predcp._pymc.reader.candidates import is_positive, scale_names, transforms_of
+from predcp._pymc.reader.candidates import is_positive, log_scale_sds, scale_names, transforms_of
 from predcp._pymc.reader.likelihood import NoScale, upstream
 from predcp._pymc.reader.predictor import Part, Predictor, trial_shares
 from predcp._pymc.reader.scale import Reading
@@ -35,26 +35,29 @@ class Survey(NamedTuple):
     """The reason for each name. It continues "…, because"."""
 
     def without_shapes(self) -> "Survey":
-        """Forget what only shapes the effects of a scale that was read: a length scale, a mixing weight."""
+        """Forget what is no scale: a length scale, a mixing weight, or log-normal effects with an sd."""
         terms = [term for x in self.predictors for reading in x.readings for term in reading.terms]
         of_blocks = set(ancestors(x for term in terms for x in term.block.parameters))
         weights = [
             x for x in ancestors(y for term in terms for y in term.factors) if x in self.model.free_RVs
         ]
         shapes = {x.name for x in of_blocks} | {x.name for x in weights if _is_proportion(x, self.model)}
+        shapes |= {name for name in self.unread if log_scale_sds(self.model[name], self.model)}
         return self._replace(unread={k: reason for k, reason in self.unread.items() if k not in shapes})
 
 
 def survey(model: pm.Model, names: Iterable[str]) -> Survey:
     """Read the named scales. Their own priors are ignored, since one may be conditional on another."""
     names = list(names)
-    unread = {name: reason for name in names if (reason := _why_no_scale(model[name], model))}
+    settled = {name: reason for name in names if (reason := _why_no_scale(model[name], model))}
     while True:
+        unread = dict(settled)
         conditional = [x for name in names if parents((x := model[name]).owner.inputs) and name not in unread]
         copy = redefined(model, {x: Free(placeholder(x)) for x in conditional})
         predictors = _read(copy, [name for name in names if name not in unread], unread)
-        if not any(x.name in unread for x in conditional):  # Otherwise that prior stays, and matters.
+        if not (staying := {x.name: unread[x.name] for x in conditional if x.name in unread}):
             return Survey(copy, predictors, {name: unread[name] for name in names if name in unread})
+        settled |= staying  # Those priors matter, so the others are read again.
 
 
 def placeholder(like: TensorVariable) -> TensorVariable:
