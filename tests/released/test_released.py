@@ -38,9 +38,14 @@ def test_a_released_call_gives_the_same_figures(name):
     assert_same(recipes.RECIPES[name](), name)
 
 
+def series(versions):
+    """Without the patch numbers, or the first patch of PyMC would switch these tests off."""
+    return {name: x.split(".")[:2] if isinstance(x, str) else x for name, x in versions.items()}
+
+
 @pytest.mark.parametrize("name", [*recipes.PICKLED, "report"])
 def test_a_released_pickle_gives_the_same_figures(name):
-    if b"pytensor" in pickles()[name] and versions() != STORED["versions"]:
+    if b"pytensor" in pickles()[name] and series(versions()) != series(STORED["versions"]):
         pytest.skip(f"A pickled graph opens only under {STORED['versions']}.")
     assert_same(pickle.loads(pickles()[name]), name)
 
