@@ -1,5 +1,7 @@
 """`ICAR`, `CAR` and BYM2, against the precision that PyMC's own density implies."""
 
+import tracemalloc
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -50,16 +52,61 @@ def test_any_map(areas, density, seed):
     np.testing.assert_allclose(v, np.diag(A @ pseudo_inverse(W) @ A.T), atol=1e-10)
 
 
+def assert_variance_of(draws, v):
+    """The standard error of a normal's mean square is v·√(2/n)."""
+    np.testing.assert_allclose(np.mean(draws**2, axis=0), v, rtol=4 * np.sqrt(2 / len(draws)), atol=1e-12)
+
+
+@pytest.mark.parametrize("W", [W, ISLANDS], ids=["connected", "islands"])
+def test_icars_v_is_the_variance_of_its_draws(W):
+    """PyMC cannot draw them. They are the least-squares fit to a standard normal difference on each edge."""
+    first, second = np.nonzero(np.tril(W))
+    differences = np.random.default_rng(0).normal(size=(len(first), 20000))
+    draws = np.linalg.lstsq(np.eye(12)[first] - np.eye(12)[second], differences)[0]
+    assert_variance_of((A @ draws).T, read_v(build(lambda s: A @ (s * pm.ICAR("e", W)))))
+
+
+def test_cars_v_is_the_variance_of_its_draws():
+    """By Gibbs sampling from its definition. PyMC 6.5's own draws have the square of the covariance."""
+    rng, draws, degrees = np.random.default_rng(0), np.zeros((5000, 12)), W.sum(axis=1)
+    for i in np.tile(np.arange(12), 60):
+        draws[:, i] = rng.normal(0.9 * draws @ W[i] / degrees[i], degrees[i] ** -0.5)
+    v = read_v(build(lambda s: A @ (s * pm.CAR("e", np.zeros(12), W, 0.9, 1))))
+    assert_variance_of(draws @ A.T, v)
+
+
+def test_a_large_map_is_never_dense():
+    """On a ring, the pseudo-inverse has (n² − 1)/(12n) all along its diagonal."""
+    n = 3000
+    ring = sum(np.eye(n, k=k, dtype="int8") for k in (1, -1, n - 1, 1 - n))
+    tracemalloc.start()
+    v = Intrinsic((n,), ring, 0, "").variances(sparse.eye_array(n, format="csr"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(v, (n**2 - 1) / (12 * n), rtol=1e-8)
+    assert peak < n**2
+
+
 def test_a_factor_whose_entries_underflow():
     Q = np.eye(64) * np.arange(1, 65) + 1e-120 * lattice(8, 8)
     np.testing.assert_allclose(Factored(sparse.csr_array(Q)).inverse_diagonal(), 1 / np.arange(1, 65))
 
 
-def test_bym2_and_rieblers_scaling_factor():
-    # As INLA finds it: perturb the diagonal, invert, and condition on a sum of zero.
+def marginal_and_scaling(W):
+    """As INLA finds them: perturb the diagonal, invert, and condition on a sum of zero."""
     S = np.linalg.inv(np.diag(W.sum(axis=1) + 1e-7) - W)
     marginal = np.diag(S) - S.sum(axis=1) ** 2 / S.sum()
-    scaling = np.exp(np.log(marginal).mean())
+    return marginal, np.exp(np.log(marginal).mean())
+
+
+def test_each_island_has_its_own_scaling_factor():
+    v = read_v(build(lambda s: s * pm.ICAR("e", ISLANDS)))
+    for at in (slice(0, 6), slice(7, 11)):
+        assert np.exp(np.log(v[at]).mean()) == pytest.approx(marginal_and_scaling(ISLANDS[at, at])[1])
+
+
+def test_bym2_and_rieblers_scaling_factor():
+    marginal, scaling = marginal_and_scaling(W)
 
     def bym2(s):
         rho = pm.Beta("rho", 0.5, 0.5)
