@@ -104,12 +104,12 @@ def _picked(x: TensorVariable, index: tuple[np.ndarray, ...]) -> TensorVariable:
         return _picked(inputs[0], tuple(at.get(axis, 0 * index[0]) for axis in range(op.input_ndim)))
     if isinstance(op, Sum) and op.axis == (x.ndim,) and (count := shape_of(inputs[0])[-1]) <= 8:
         return folded(pt.add(ZERO, *(_picked(inputs[0], (*index, 0 * index[0] + k)) for k in range(count))))
-    if (left := _times_its_transpose(x)) is not None and (found := gram(left)) is not None:
+    if (left := times_its_transpose(x)) is not None and (found := gram(left)) is not None:
         return _picked(found, index)
     return x[index]
 
 
-def _times_its_transpose(x: TensorVariable) -> TensorVariable | None:
+def times_its_transpose(x: TensorVariable) -> TensorVariable | None:
     """The M of M @ M.T."""
     if x.owner is None or not ops.is_matrix_product(x.owner):
         return None
@@ -131,7 +131,7 @@ def _is_squared_distance(x: TensorVariable) -> bool:
 
     product, squares = inputs(x, ps.Add, 2)
     (factor, dot), (column, row) = inputs(product, ps.Mul, 2), inputs(squares, ps.Add, 2)
-    if x.ndim != 2 or (X := _times_its_transpose(dot)) is None:
+    if x.ndim != 2 or (X := times_its_transpose(dot)) is None:
         return False
     sums = [inputs(y, Reshape, 2)[0] for y in (column, row)]
     return all(

@@ -108,9 +108,12 @@ class ClassPairs(Family, named=False):
         return self.differences(counts.astype("float64"))
 
     def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        raise NotImplementedError("the likelihood has a predictor for each class")
+        """Each pair has its share of the slopes in the logits, times the number of pairs."""
+        expected = self.trials * self.differences(special.softmax(self._logits(eta), axis=-1)).ravel()
+        return (y - expected) * self.pairs / self.classes
 
-    residual = score
+    def residual(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return self.score(y, eta) * xp.bounded_exp(-self.log_information(eta))
 
     def per_trial(self) -> tuple[Family, Array]:
         return replace(self, trials=np.float64(1)), self.trials

@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
+from tests.blocks.tools import lattice
 from tests.helpers import AS_BUILT, function
 
 RNG = np.random.default_rng(3)
@@ -115,6 +116,11 @@ def matrix_of_effects():
 
 
 @shape
+def areas():
+    return intercept() + pm.ICAR("u", lattice(2, 3), pm.HalfNormal("u_sd", 3))[G]
+
+
+@shape
 def precision():
     return intercept() + pm.Normal("u", 0, tau=pm.Gamma("u_sd", 2, 2), shape=6)[G]
 
@@ -154,6 +160,7 @@ def simulated(name):
     model = normal_model(name)
     truth = {x.name: np.full(x.type.shape, 2.0) for x in model.free_RVs if x.name.endswith("_sd")}
     truth |= {x.name: 0.5 for x in model.free_RVs if isinstance(x.owner.op, pm.Flat)} | {"sigma": 1.0}
+    truth |= {"u": [-2.0, 1, 0.5, -1, 2, -0.5]} if name == "areas" else {}  # PyMC cannot draw an ICAR.
     return normal_model(name, pm.draw(pm.do(model, truth)["y"], random_seed=0))
 
 

@@ -229,19 +229,12 @@ def hsgp():
     return intercept() + pm.gp.HSGP(m=[20], c=1.5, cov_func=covariance).prior("f", TIME[:, None])
 
 
-def correlated():
-    chol = pm.LKJCholeskyCov("L", n=2, eta=2, sd_dist=pm.Exponential.dist(1))[0]
-    u = pm.Normal("u", shape=(6, 2)) @ chol.T
-    return intercept() + u[G, 0] + u[G, 1] * TIME
-
-
 @pytest.mark.parametrize(
     ("predictor", "reason"),
     [
         (lambda: intercept() * pt.tanh(non_centred("u", 6)[G]), "passes through `tanh`"),
         (lambda: intercept() + pt.exp(-pm.HalfNormal("rate") * TIME), "passes through `exp`"),
         (potential, "'soft' depends on 'u' too"),
-        (correlated, "random matrix"),
         (lambda: pm.HalfNormal("b") * TIME, "no unconstrained effects"),
         (hsgp, "follow a spectrum"),
         (

@@ -1,46 +1,91 @@
 """Coordinates in which a model's effects are nearly independent standard normals. The posterior stays.
 
-`reading` linearises a predictor, `pilot` fits it, `tables` sums over its rows once, and `assembly` makes
-of those a `transform` for each variable.
+`reading` linearises the predictors, `pilot` fits them, `tables` sums over their rows once, and `assembly`
+makes of those a `transform` for each variable.
 """
 
 from contextlib import suppress
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
+from scipy import sparse
+from scipy.sparse import csgraph
 
-from predcp._backend.graphs import has_named_axes
-from predcp._backend.ops import Refusal
+from predcp._backend.graphs import has_named_axes, parents
+from predcp._backend.ops import Refusal, shape_of
 from predcp._pymc.editing import Free, redefined
 from predcp._pymc.lowering import lowered
+from predcp._pymc.reader.likelihood import Likelihood, upstream
 from predcp._pymc.reparameterized.assembly import definitions
 from predcp._pymc.reparameterized.reading import linearise
 from predcp._pymc.reparameterized.transform import Carrier
 from predcp._reference.component import log
 
+_KEPT = "The effects on %r keep their coordinates, because %s."
+
 
 def reparameterized(model: pm.Model) -> pm.Model:
     """Return a copy, and log what was done and what was left."""
     model, new = readable(model), dict[TensorVariable, Free]()
-    for y in model.observed_RVs:
-        try:
-            with np.errstate(all="ignore"):
-                linearised = linearise(model, y)
-                if not any(effect.moves for effect in linearised.effects):
-                    raise Refusal("its predictor has no unconstrained effects")
-                found = dict(definitions(model, linearised))
-        except (Refusal, ValueError, ArithmeticError, NotImplementedError) as error:
-            reason = error if isinstance(error, Refusal) else f"the pilot fit failed ({error})"
-            log.info("The effects on %r keep their coordinates, because %s.", y.name, reason)
-        else:
-            left = ", ".join(x.variable.name for x in linearised.effects if not x.moves)
-            left = left and f" Not for {left}: constrained, or of a distribution that is not known."
-            log.info("New coordinates for %s.%s", ", ".join(x.name for x in found), left)
-            new |= found
+    for outcomes in _related(model):
+        likelihoods = []
+        for y in outcomes:
+            try:
+                likelihoods += _predictors(y, model)
+            except Refusal as reason:
+                log.info(_KEPT, y.name, reason)
+        if likelihoods:
+            _add(new, model, likelihoods)
     if not model.observed_RVs:
         log.info("The model keeps its coordinates, because it has no observed variable.")
     return redefined(model, new)
+
+
+def _related(model: pm.Model) -> list[list[TensorVariable]]:
+    """The observed variables, in sets that have no free variable in common."""
+    if not model.observed_RVs:
+        return []
+    reads = [upstream(y, model) for y in model.observed_RVs]
+    shared = sparse.csr_array([[float(x in found) for x in model.free_RVs] for found in reads])
+    count, labels = csgraph.connected_components(shared @ shared.T)
+    return [[model.observed_RVs[i] for i in np.flatnonzero(labels == k)] for k in range(count)]
+
+
+def _predictors(y: TensorVariable, model: pm.Model) -> list[Likelihood]:
+    """The main one, and those of second parameters that are more than one number."""
+    main, *others = Likelihood.all_of(y, model)
+    return [main, *(x for x in others if sum(np.prod(shape_of(z)) for z in parents([x.predictor])) > 1)]
+
+
+def _add(new: dict[TensorVariable, Free], model: pm.Model, likelihoods: list[Likelihood]) -> None:
+    """For the predictors together. Failing that, for the main ones, and then for each of those alone."""
+    try:
+        with np.errstate(all="ignore"):
+            linearised = linearise(model, likelihoods)
+            if not any(effect.moves for effect in linearised.effects):
+                raise Refusal("its predictor has no unconstrained effects")
+            found = dict(definitions(model, linearised))
+        if not found.keys().isdisjoint(ancestors([x.variable for x in new.values()])):
+            raise Refusal("the coordinates of another predictor read them")
+    except (Refusal, ValueError, ArithmeticError, NotImplementedError) as error:
+        reason = error if isinstance(error, Refusal) else f"the pilot fit failed ({error})"
+        mains = [x for x in likelihoods if not x.family.predicts]
+        if len(likelihoods) == 1 or not mains:
+            log.info(_KEPT, likelihoods[0].label, reason)
+        elif len(mains) == len(likelihoods):
+            for likelihood in mains:
+                _add(new, model, [likelihood])
+        else:
+            log.info(_KEPT, ", ".join(x.label for x in likelihoods if x.family.predicts), reason)
+            _add(new, model, mains)
+    else:
+        kept = set(model.free_RVs) - found.keys()
+        left = ", ".join(x.variable.name for x in linearised.effects if x.variable in kept)
+        left = left and f" Not for {left}: constrained, or of a distribution that is not known."
+        log.info("New coordinates for %s.%s", ", ".join(x.name for x in found), left)
+        new |= found
 
 
 def is_reparameterized(model: pm.Model) -> bool:

@@ -12,60 +12,98 @@ from scipy import sparse
 
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, is_fixed, parents
-from predcp._backend.ops import Refusal, at_centre, broadcast, shape_of
-from predcp._families import Family
+from predcp._backend.ops import Refusal, at_centre, known, shape_of
 from predcp._pymc.editing import Free
-from predcp._pymc.reader.likelihood import Likelihood
+from predcp._pymc.reparameterized import groups
 from predcp._pymc.reparameterized.matrices import Stacked
 from predcp._pymc.reparameterized.pilot import Pilot, fit
-from predcp._pymc.reparameterized.reading import Effect, Linearised, Part
+from predcp._pymc.reparameterized.reading import Effect, Linearised, Part, ordered
+from predcp._pymc.reparameterized.rows import Rows, rows_of
 from predcp._pymc.reparameterized.tables import Slot, Table, tables
-from predcp._pymc.reparameterized.transform import Carrier, Conditional, Residuals, times
+from predcp._pymc.reparameterized.transform import Carrier, Conditional, GroupResiduals, Residuals, times
 
-_ROWS = 16
-"""How many rows stand for a parameter of the family that differs between them."""
+_CORRELATED = 0.3
+"""If the pilot finds a correlation above this, it is fitted again with it."""
 
 
 def definitions(model: pm.Model, linearised: Linearised) -> Iterator[tuple[TensorVariable, Free]]:
-    likelihood, offset, effects = linearised
-    starts = np.cumsum([0, *(np.prod(effect.form.shape, dtype=int) for effect in effects)])
-    parts = [(effect, part) for effect in effects for part in effect.parts]
-    slots = [
-        Slot(start + part.elements, not xp.is_symbolic(part.spread), np.ndim(part.spread) == 0)
-        for start, effect in zip(starts, effects, strict=False)
-        for part in effect.parts
-    ]
-    pattern = np.zeros(starts[-1])
-    for (effect, part), slot in zip(parts, slots, strict=True):
-        pattern[slot.members] = np.inf if effect.form.sd is None else _pattern(part)
-
-    design = Stacked([effect.design for effect in effects], [effect.basis for effect in effects])
-    family, dispersion = _starting_family(likelihood)
-    y, unknown = np.ravel(evaluate(likelihood.observed)), [slot.members for slot in slots if not slot.fixed]
-    pilot = fit(design, family, y.astype(float), offset, pattern, unknown, dispersion)
+    predictors = rows_of(linearised.likelihoods, linearised.offsets)
+    effects = ordered([*_locations(predictors), *linearised.effects], linearised.likelihoods)
+    design, slots, pilot = _fitted(effects, predictors)
+    if (turned := [*_decorrelated(effects, slots, pilot)]) != effects:
+        design, slots, pilot = _fitted(effects := turned, predictors)
     found = tables(pilot, slots, design.entries)
     if not all(np.isfinite(x).all() for table in found for x in _numbers(table)):
         raise Refusal("the pilot fit failed")
 
-    graphs = _Graphs(parts, slots, pilot, _noise_factor(likelihood, pilot))
+    parts = [(effect, part) for effect in effects for part in effect.parts]
+    factors = [rows.noise_factor() for rows in predictors]
+    graphs = _Graphs(parts, slots, pilot, {x: factors[_chief(x, pilot)] for x in effects})
     for position, effect in enumerate(effects):
         if effect.moves:
             barred = {x.variable for x in effects[position:]}
             own = [k for k, (owner, _) in enumerate(parts) if owner is effect]
             conditionals = tuple(graphs.conditional(k, found[k], own[0], barred) for k in own)
+            sd = pilot.sd[np.sort(np.concatenate([slots[k].members for k in own]))]
             yield (
                 effect.variable,
-                _carried(model, effect, conditionals, pilot.sd[starts[position] : starts[position + 1]]),
+                _carried(model, effect, _residuals(effect, conditionals, found[own[0]], sd)),
             )
+
+
+def _locations(predictors: list[Rows]) -> Iterator[Effect]:
+    """To raise all the cutpoints is to lower η, so their mean is an intercept that keeps its coordinates."""
+    for rows in predictors:
+        if (cutpoints := rows.nuisance.cutpoints) is not None:
+            column = np.concatenate([np.full(len(x.y), -1.0 * (x is rows)) for x in predictors])
+            yield Effect.intercept(pt.sum(rows.nuisance.location * cutpoints), column)
+
+
+def _fitted(effects: list[Effect], predictors: list[Rows]) -> tuple[Stacked, list[Slot], Pilot]:
+    slots, pattern = list[Slot](), np.zeros(0)
+    for effect in effects:
+        own = np.zeros(np.prod(effect.form.shape, dtype=int))
+        for part in effect.parts:
+            own[part.elements] = np.inf if effect.form.sd is None else _pattern(part)
+            together = len(effect.parts) if effect.mixing and part is effect.parts[0] else 1
+            fixed, turns = not xp.is_symbolic(part.spread), np.ndim(part.spread) == 0
+            slots.append(Slot(len(pattern) + part.elements, fixed, turns, together))
+        pattern = np.append(pattern, own)
+    design = Stacked([effect.design for effect in effects], [effect.basis for effect in effects])
+    return design, slots, fit(design, predictors, pattern, [x.members for x in slots if not x.fixed])
+
+
+def _decorrelated(effects: list[Effect], slots: list[Slot], pilot: Pilot) -> Iterator[Effect]:
+    """The pilot and the other effects' tables take a group's effects as independent. Make them nearly so."""
+    remaining = iter(slots)
+    for effect in effects:
+        members = [next(remaining).members for _ in effect.parts]
+        if effect.mixing:
+            covariance = groups.covariance(pilot.information, pilot.mode, np.array(members))
+            root = np.linalg.cholesky(covariance)
+            if np.abs(np.tril(root, -1) / np.sqrt(np.diag(covariance))[:, None]).max() > _CORRELATED:
+                root *= pilot.sd[[x[0] for x in members], None]
+                effect = effect.turned(root / np.diag(root))
+        yield effect
+
+
+def _chief(effect: Effect, pilot: Pilot) -> int:
+    """The number of the predictor that says most about it."""
+    squares = np.split(effect.design.power(2).sum(axis=1), np.cumsum([len(x) for x in pilot.weights])[:-1])
+    return int(np.argmax([w @ x for w, x in zip(pilot.weights, squares, strict=True)]))
 
 
 class _Graphs:
     """The live quantities that the tables multiply, in the pilot's units."""
 
     def __init__(
-        self, parts: list[tuple[Effect, Part]], slots: list[Slot], pilot: Pilot, noise_factor: Array
+        self,
+        parts: list[tuple[Effect, Part]],
+        slots: list[Slot],
+        pilot: Pilot,
+        noise_factors: dict[Effect, Array],
     ) -> None:
-        self.parts, self.slots, self.pilot, self.noise_factor = parts, slots, pilot, noise_factor
+        self.parts, self.slots, self.pilot, self.noise_factors = parts, slots, pilot, noise_factors
         self.values = {effect: effect.values() for effect, _ in parts}
         self.spreads = [self._spread(k) for k in range(len(parts))]
 
@@ -80,9 +118,8 @@ class _Graphs:
             _one_if_alike(table.noise[m]) * (x.mean() if np.ndim(x) and m != k else x)
             for m, x in variances.items()
         ]
-        noise = sum(
-            sorted([_one_if_alike(table.residual) * allowed(self.noise_factor), *terms], key=xp.is_symbolic)
-        )
+        residual = _one_if_alike(table.residual) * allowed(self.noise_factors[self.parts[k][0]])
+        noise = sum(sorted([residual, *terms], key=xp.is_symbolic))
         estimate = table.estimate + sum(
             x @ self.pilot.mode[self.slots[m].members] for m, x in table.slopes.items()
         )
@@ -122,12 +159,28 @@ def _products(slopes: dict[int, sparse.csr_array]) -> list[dict[int, sparse.csr_
     return [dense] * bool(dense) + [{m: x} for m, x in slopes.items() if m not in dense]
 
 
-def _carried(model: pm.Model, effect: Effect, parts: tuple[Conditional, ...], pilot_sd: np.ndarray) -> Free:
-    x, form = effect.variable, effect.form
-    mean, sd = (evaluate(y) if y is not None and is_fixed(y) else y for y in (form.mean, form.sd))
-    residuals = Residuals(
-        mean, pilot_sd.reshape(form.shape) if sd is None else sd, form.shape, form.lift, parts
+def _residuals(
+    effect: Effect, parts: tuple[Conditional, ...], table: Table, pilot_sd: np.ndarray
+) -> Residuals | GroupResiduals:
+    form, mixing, joint = effect.form, effect.mixing, table.joint
+    if mixing is None or joint is None:
+        sd = pilot_sd.reshape(form.shape) if form.sd is None else known(form.sd)
+        return Residuals(known(form.mean), sd, form.shape, form.lift, parts)
+    return GroupResiduals(
+        known(form.mean),
+        known(mixing.root),
+        form.shape,
+        mixing.groups,
+        mixing.loading / pilot_sd.reshape(mixing.groups.shape)[:, :1],
+        tuple(part.estimate for part in parts),
+        joint.root,
+        parts[0].noise,
+        joint.wide,
     )
+
+
+def _carried(model: pm.Model, effect: Effect, residuals: Residuals | GroupResiduals) -> Free:
+    x = effect.variable
     lengths = [
         (y.shape[i], n) for y in (x, *parents(residuals._symbols())) for i, n in enumerate(shape_of(y))
     ]
@@ -151,39 +204,8 @@ def _pattern(part: Part) -> np.ndarray:
     )
 
 
-def _starting_family(likelihood: Likelihood) -> tuple[Family, str | None]:
-    """Its parameters at the centre of their priors, and the name of the last that is random."""
-    parameters = likelihood.family.parameters
-    values = {name: _by_row(evaluate(at_centre(x)), likelihood) for name, x in parameters.items()}
-    values = {name: np.where(np.isfinite(x), x, 1.0) for name, x in values.items()}
-    random = [name for name, x in parameters.items() if not is_fixed(x)]
-    y = np.ravel(evaluate(likelihood.observed))
-    return likelihood.family.with_parameters(values).at_start(y), random[-1] if random else None
-
-
-def _by_row(x: np.ndarray, likelihood: Likelihood) -> Array:
-    return (
-        np.float64(np.ravel(x)[0]) if np.size(x) == 1 else np.broadcast_to(x, likelihood.shape).ravel() * 1.0
-    )
-
-
-def _noise_factor(likelihood: Likelihood, pilot: Pilot) -> Array:
-    """The pilot's information about a typical row, over that at the family's present parameters."""
-    parameters = likelihood.family.parameters
-    if all(map(is_fixed, parameters.values())):
-        return 1.0
-    rows, eta = np.linspace(0, len(pilot.predictor) - 1, _ROWS).astype(int), np.median(pilot.predictor)
-
-    def picked(x: TensorVariable) -> TensorVariable:
-        x = x.reshape(()) if np.prod(shape_of(x)) == 1 else broadcast(x, likelihood.shape).ravel()[rows]
-        return x.astype("float64")
-
-    now = likelihood.family.mapped(picked)
-    then = pilot.family.mapped(lambda x: x[rows] if np.ndim(x) else x)
-    return pt.exp(pt.mean(then.log_information(eta) - now.log_information(eta)))
-
-
 def _numbers(table: Table) -> list[np.ndarray]:
     turn = [] if table.rotation is None else [np.linalg.slogdet(table.rotation)[1]]
+    joint = [] if table.joint is None else [table.joint.root, *table.joint.wide]
     noises = [np.log(table.residual), *(np.sqrt(x) for x in table.noise.values())]
-    return [table.estimate, *noises, *(x.data for x in table.slopes.values()), *turn]
+    return [table.estimate, *noises, *(x.data for x in table.slopes.values()), *turn, *joint]

@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.multivariate import ZeroSumNormalRV
+from pymc.distributions.multivariate import ICARRV, ZeroSumNormalRV
 from pymc.distributions.timeseries import RandomWalkRV
 from pymc.distributions.transforms import ZeroSumTransform
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
+from scipy.sparse import csgraph
 
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import broadcast, dist_params, shape_of
 from predcp._blocks.base import ZERO
+from predcp._pymc.reparameterized.matrices import SMALL
 from predcp._storage import Stored
 
 _LOCATION_AND_SCALE = pm.Normal, pm.StudentT, pm.Cauchy, pm.Laplace, pm.Logistic
@@ -28,6 +30,19 @@ class Steps(Stored, Transform):
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         return pt.cumsum(value, axis=-1)
+
+
+class Eigenvectors(Stored, Transform):
+    """From a map's areas to the weights of these orthonormal columns."""
+
+    def __init__(self, columns: np.ndarray) -> None:
+        self.columns = columns
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.dot(value, self.columns)
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.dot(value, self.columns.T)
 
 
 class Form(NamedTuple):
@@ -77,4 +92,16 @@ def form_of(x: TensorVariable, transform: Transform | None) -> Form | None:
                 for name in ("mean", "sd")
             )
             return Form(pt.cumsum(mean), sd, shape, Steps())
+    if isinstance(op, ICARRV) and x.ndim == 1 and 1 < shape[0] <= SMALL:
+        return _intrinsic(*dist_params(x))
     return None
+
+
+def _intrinsic(W: TensorVariable, sigma: TensorVariable, slack: TensorVariable) -> Form | None:
+    """Along the Laplacian's eigenvectors. The first is the level; islands would add flat directions."""
+    neighbours = evaluate(W).astype(float)
+    if csgraph.connected_components(neighbours, directed=False)[0] > 1:
+        return None
+    values, vectors = np.linalg.eigh(csgraph.laplacian(neighbours))
+    sd = pt.concatenate([slack * np.sqrt([len(values)]), sigma / np.sqrt(values[1:])])
+    return Form(ZERO, sd, values.shape, Eigenvectors(vectors))

@@ -11,6 +11,7 @@ from scipy import linalg, sparse
 
 from predcp._backend.ops import Refusal
 from predcp._backend.sparse_maps import selection
+from predcp._pymc.reparameterized import groups
 from predcp._pymc.reparameterized.matrices import SMALL, Precision, scaled
 from predcp._pymc.reparameterized.pilot import Pilot
 
@@ -33,6 +34,8 @@ class Slot(NamedTuple):
     """Whether its prior sds are known."""
     turns: bool
     """Whether one number scales all its sds, so that any rotation of it has the same prior."""
+    together: int = 1
+    """How many parts, from this one on, hold the correlated effects of the same groups."""
 
 
 class Table(NamedTuple):
@@ -46,6 +49,15 @@ class Table(NamedTuple):
     """By part, this one or a later one, at the pilot's sds."""
     wide: np.ndarray | None = None
     """A direction in which the residuals' sd is not 1, but 1 plus its squared length."""
+    joint: "Joint | None" = None
+
+
+class Joint(NamedTuple):
+    """For correlated effects. Their tables hold each group's score, and its noise over the pilot's."""
+
+    root: np.ndarray
+    """Of each group's information."""
+    wide: tuple[np.ndarray, ...]
 
 
 def tables(pilot: Pilot, slots: list[Slot], entries: int) -> list[Table]:
@@ -53,8 +65,13 @@ def tables(pilot: Pilot, slots: list[Slot], entries: int) -> list[Table]:
     order, ends = np.concatenate([x.members for x in slots]), np.cumsum([0, *(len(x.members) for x in slots)])
     H = pilot.information if (np.diff(order) == 1).all() else pilot.information[order][:, order]
     whole = _Whole(H, Precision(H, often=True), pilot.mode[order], [*map(slice, ends, ends[1:])], slots)
-    found, room = [], SMALL
+    found, room = list[Table](), SMALL
     for k, (slot, at) in enumerate(zip(slots, whole.places, strict=True)):
+        if slot.together > 1:
+            first, *rest = _by_group(whole, k)
+            found += [_with_walls(first, k, pilot.one_sided[slot.members]), *rest]
+        if k < len(found):
+            continue
         size, own = len(slot.members), H[at, at]
         full = own.nnz > size**2 / 2
         if full and not slot.turns:
@@ -64,7 +81,7 @@ def tables(pilot: Pilot, slots: list[Slot], entries: int) -> list[Table]:
         room -= size * dense
         table = (_dense if dense else _elementwise)(whole, k)
         found.append(table if slot.fixed else _with_walls(table, k, pilot.one_sided[slot.members]))
-    return _affordable(found, max(_FREE_ENTRIES, entries))
+    return [x if x.joint is None else _as_score(x) for x in _affordable(found, max(_FREE_ENTRIES, entries))]
 
 
 class _Whole(NamedTuple):
@@ -162,6 +179,44 @@ def _elementwise(whole: _Whole, k: int) -> Table:
         slopes[m] = sparse.csr_array(shift[:size] * (1 + total[:, None]))
     wide = _widest(precision, np.sqrt(total / (1 + total)), everyone - own.stop) if len(i) else None
     return Table(None, mode[own] * (1 + total), slopes, residual, noise, wide)
+
+
+def _by_group(whole: _Whole, first: int) -> list[Table]:
+    """Each effect is estimated as if the others of its group were zero. Exact if no later part meets them."""
+    H, precision, mode, places, slots = whole
+    k = slots[first].together
+    own = slice(places[first].start, places[first + k - 1].stop)
+    members = np.arange(own.start, own.stop).reshape(k, -1)
+    information, passed, shares = groups.grouped(H, members, places[first + k :])
+    posterior = groups.from_blocks(information + np.eye(k))
+    slopes = {m: groups.from_blocks(passed) @ H[own, places[m]] for m in range(first)}
+    for m in (m for m in range(first) if slots[m].fixed and own.stop < H.shape[0]):
+        shift = precision.solve(H[places[m], own.start :].toarray().T)
+        slopes[m] = sparse.csr_array(posterior @ shift[: members.size])
+    joint = Joint(
+        groups.lower_root(information), groups.widest(precision, information, H.shape[0] - own.stop)
+    )
+
+    found, score = [], posterior @ mode[own]
+    for c, rows in enumerate(members - own.start):
+        total = 1 / np.maximum(information[:, c, c], _LEAST)
+        noise = {m: x * total for m, x in enumerate(shares, first + k)}
+        by_part = {m: sparse.csr_array(x[rows] * total[:, None]) for m, x in slopes.items()}
+        found.append(
+            Table(None, score[rows] * total, by_part, total - sum(noise.values()), noise, None, joint)
+        )
+    return found
+
+
+def _as_score(table: Table) -> Table:
+    """Multiply an estimate by the pilot's information."""
+    by = 1 / (table.residual + sum(table.noise.values()))
+    return table._replace(
+        estimate=table.estimate * by,
+        slopes={m: sparse.csr_array(x * by[:, None]) for m, x in table.slopes.items()},
+        residual=table.residual * by,
+        noise={m: x * by for m, x in table.noise.items()},
+    )
 
 
 def _widest(precision: Precision, sd: np.ndarray, later: int) -> np.ndarray | None:

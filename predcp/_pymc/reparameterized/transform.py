@@ -5,7 +5,7 @@ bijection, and `log_jac_det` is its Jacobian.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
@@ -40,7 +40,7 @@ class Conditional(SymbolicTree):
         """Return e, and the log of the Jacobian."""
         constant = 0.0 if self.rotation is None else np.linalg.slogdet(self.rotation)[1]
         if self.wide is not None:
-            z, constant = z + self.wide * pt.sum(self.wide * z), constant + np.log1p(self.wide @ self.wide)
+            z, constant = _stretched(z, self.wide), constant + np.log1p(self.wide @ self.wide)
         e, log_sd = updated(self.spread, self._estimate(earlier), self.noise, z)
         log_jacobian = log_sd.mean() * np.float64(len(self.elements)) + np.float64(constant)
         return e if self.rotation is None else _dot(self.rotation, e), log_jacobian
@@ -48,7 +48,7 @@ class Conditional(SymbolicTree):
     def to_residuals(self, e: TensorVariable, earlier: list[TensorVariable]) -> TensorVariable:
         mean, sd = mean_and_sd(self.spread, self._estimate(earlier), self.noise)
         z = ((e if self.rotation is None else pt.dot(np.linalg.inv(self.rotation), e)) - mean) / sd
-        return z if self.wide is None else z - self.wide * pt.sum(self.wide * z) / (1 + self.wide @ self.wide)
+        return z if self.wide is None else _shrunk(z, self.wide)
 
     def _estimate(self, earlier: list[TensorVariable]) -> Array:
         return sum((times(-slope, earlier[position]) for position, slope in self.slopes), start=self.estimate)
@@ -90,6 +90,96 @@ class Residuals(SymbolicTree):
         return (found[0] if len(found) == 1 else pt.concatenate(found)[order]).reshape(self.shape)
 
 
+@dataclass(frozen=True, eq=False)
+class GroupResiduals(SymbolicTree):
+    """For each group, x = mean + root @ e, and the data give a score and an information about loading @ e.
+
+    Each element of e is taken given those before it. The small matrices are written out, entry by entry, as
+    vectors over the groups: a call to LAPACK for each group would cost far more than the likelihood.
+    """
+
+    lift: ClassVar[None] = None
+
+    mean: Array
+    root: Array
+    shape: tuple[int, ...]
+    groups: np.ndarray
+    loading: TensorVariable
+    scores: tuple[Array, ...]
+    information_root: np.ndarray
+    noise: Array
+    """It divides the scores and the information."""
+    wide: tuple[np.ndarray, ...]
+
+    def from_residuals(self, z: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        z, order = pt.specify_shape(z, self.shape), np.argsort(self.groups.ravel())
+        for direction in self.wide:
+            z = _stretched(z, direction[order].reshape(self.shape))
+        e, total = list[TensorVariable](), np.sum([np.log1p(x @ x) for x in self.wide])
+        for residual, (mean, slopes, precision) in zip(self._columns(z), self._conditionals(), strict=True):
+            e.append(_combined(slopes, e, mean + residual / pt.sqrt(precision)))
+            total -= pt.log(precision).sum() / 2
+        if np.ndim(self.root):
+            x = [pt.add(*(self.root[c, d] * e[d] for d in range(c + 1))) for c in range(len(e))]
+            log_size = pt.add(*(pt.log(abs(self.root[c, c])) for c in range(len(e))))
+        else:
+            x, log_size = [self.root * y for y in e], len(e) * pt.log(self.root)
+        return self.mean + self._joined(x), total + np.float64(self.groups.shape[1]) * log_size
+
+    def to_residuals(self, x: TensorVariable) -> TensorVariable:
+        e = self._columns(pt.specify_shape(x - self.mean, self.shape))
+        for c in range(len(e)):
+            if np.ndim(self.root):
+                e[c] = _combined([-self.root[c, d] for d in range(c)], e, e[c]) / self.root[c, c]
+            else:
+                e[c] = e[c] / self.root
+        z = self._joined(
+            [
+                (value - _combined(slopes, e, mean)) * pt.sqrt(precision)
+                for value, (mean, slopes, precision) in zip(e, self._conditionals(), strict=True)
+            ]
+        )
+        for direction in reversed(self.wide):
+            z = _shrunk(z, direction[np.argsort(self.groups.ravel())].reshape(self.shape))
+        return z
+
+    def _conditionals(self) -> list[tuple[Array, list[Array], Array]]:
+        """By elimination: each e's mean at zero, its slopes on the earlier ones, and its precision."""
+        k, R = len(self.groups), self.information_root
+        M = {(c, d): self.loading[c, d] for c in range(k) for d in range(c + 1)}
+        A = {(c, d): pt.add(*(R[:, c, i] * M[i, d] for i in range(d, c + 1))) for c, d in M}
+        P = {(c, d): pt.add(*(A[i, c] * A[i, d] for i in range(c, k))) / self.noise for c, d in M}
+        b = [pt.add(*(M[i, c] * self.scores[i] for i in range(c, k))) / self.noise for c in range(k)]
+        found = []
+        for c in reversed(range(k)):
+            precision = 1 + abs(P[c, c])  # Only rounding could make that negative.
+            slopes = [-P[c, d] / precision for d in range(c)]
+            for d in range(c):
+                b[d] = b[d] + slopes[d] * b[c]
+                P |= {(d, i): P[d, i] + slopes[d] * P[c, i] for i in range(d + 1)}
+            found.append((b[c] / precision, slopes, precision))
+        return found[::-1]
+
+    def _columns(self, whole: TensorVariable) -> list[TensorVariable]:
+        return [whole.ravel()[elements] for elements in self.groups]
+
+    def _joined(self, columns: list[TensorVariable]) -> TensorVariable:
+        return pt.concatenate(columns)[np.argsort(self.groups.ravel())].reshape(self.shape)
+
+
+def _combined(weights: list[Array], values: list[TensorVariable], start: Array) -> TensorVariable:
+    return sum((w * x for w, x in zip(weights, values, strict=False)), start=start)
+
+
+def _stretched(z: TensorVariable, direction: np.ndarray) -> TensorVariable:
+    """By 1 plus the direction's squared length."""
+    return z + direction * pt.sum(direction * z)
+
+
+def _shrunk(z: TensorVariable, direction: np.ndarray) -> TensorVariable:
+    return z - direction * pt.sum(direction * z) / (1 + np.sum(direction**2))
+
+
 def times(matrix: sparse.csr_array, x: TensorVariable) -> TensorVariable:
     """A product with a fixed matrix, in the form that is cheapest, out of ops that every backend has."""
     (rows, columns), counts = matrix.shape, np.diff(matrix.indptr)
@@ -119,7 +209,7 @@ class Standardised(Stored, Transform):
 
     name = "standardised"
 
-    def __init__(self, template: Residuals, dtype: str) -> None:
+    def __init__(self, template: Residuals | GroupResiduals, dtype: str) -> None:
         self.template, self.dtype, self.ndim_supp = template, dtype, len(template.shape)
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
@@ -142,7 +232,7 @@ class Standardised(Stored, Transform):
             return residuals.from_residuals(pt.as_tensor(value).astype("float64"))[1].astype(self.dtype)
         return pt.zeros((), dtype=self.dtype)
 
-    def bound(self, inputs: Any) -> Residuals | None:
+    def bound(self, inputs: Any) -> Residuals | GroupResiduals | None:
         fits, *symbols = inputs[-1 - len(self.template._symbols()) :]
         return self.template._bind(symbols) if evaluate(freeze(fits)) else None
 
@@ -158,7 +248,7 @@ class Carrier(Stored, SymbolicRandomVariable):
 
     @classmethod
     def of(
-        cls, x: TensorVariable, before: Transform | None, residuals: Residuals, fits: Array
+        cls, x: TensorVariable, before: Transform | None, residuals: Residuals | GroupResiduals, fits: Array
     ) -> TensorVariable:
         node, extra = x.owner, [pt.as_tensor(fits), *residuals._symbols()]
         inputs = [y.type() for y in (*node.inputs, *extra)]

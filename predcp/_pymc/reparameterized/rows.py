@@ -1,0 +1,178 @@
+"""The rows of one predictor, as the pilot sees them: a score and an information at any η."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+from scipy import special
+
+from predcp._backend import Array
+from predcp._backend.graphs import evaluate
+from predcp._backend.ops import Refusal, broadcast, shape_of
+from predcp._families.links import IDENTITY
+from predcp._families.second_parameter import SecondParameter
+from predcp._families.wrapper import Wrapper
+from predcp._pymc.reader.likelihood import Likelihood
+from predcp._pymc.reparameterized.nuisance import NODES, WEIGHTS, Nuisance, some
+from predcp._pymc.reparameterized.probing import are_equal
+
+_ANCHOR = 0.25
+"""The total information of imaginary data at the null model, which keep a separable fit finite."""
+_REACH = 30.0
+_TYPICAL = 16
+"""How many rows stand for a parameter of the family that differs between them."""
+_STEP = 0.02
+"""For a finite difference, in a logit, a log or a row's sd."""
+_INVERSES: list[tuple[Array, Array]] = [
+    (pt.exp, np.exp),
+    (pt.sigmoid, special.expit),
+    (pt.as_tensor, np.array),
+]
+
+
+class Rows:
+    """It holds the state of the fit: `eta`, its sd `doubt`, and the `nuisance` parameters."""
+
+    def __init__(self, likelihood: Likelihood, offset: np.ndarray) -> None:
+        self.likelihood, self.y = likelihood, np.ravel(evaluate(likelihood.observed)).astype(float)
+        self.nuisance = Nuisance(likelihood, self.y)
+        family, self.linear = self.nuisance.family, likelihood.family.link is IDENTITY
+        self.counts = np.isfinite(offset) & (np.broadcast_to(family.per_trial()[1], offset.shape) > 0)
+        self.offset = np.where(self.counts, offset, 0.0)
+        self.anchor = self.counts * (not self.linear) * _ANCHOR / self.counts.sum()
+        self.doubt: Array = 0.0
+        self.given: dict[str, tuple[Rows, Callable[[np.ndarray], np.ndarray]]] = {}
+        """The parameters that another predictor sets."""
+
+        gaps = (self.y - self.offset)[self.counts]
+        self.reach = (np.sqrt(np.mean(gaps**2)) or 1.0) if self.linear else _REACH
+        self.start = (np.std(gaps) or 1.0) if self.linear else 0.5
+        self.stride = np.inf if family.quadratic else 4 * self.start
+        """How far one step may move η."""
+        self.eta = self.null = self._null() * self.counts
+
+    def _null(self) -> np.ndarray:
+        known = np.where(self.counts | self.linear, self.offset, -1e3)
+        null = self.nuisance.family.matching_offset(self.y, known)
+        if self.linear or self.nuisance.cutpoints is not None:
+            self.nuisance.start(null * self.counts, self.counts)
+        return null
+
+    def weights(self) -> np.ndarray:
+        return self._averaged(self._information) + self.anchor
+
+    def score(self) -> np.ndarray:
+        return self._averaged(self._score) - self.anchor * (self.eta - self.null)
+
+    def sides(self) -> np.ndarray:
+        """1 where a row would have η as high as can be, −1 where as low, and otherwise 0."""
+        ends = (self.nuisance.family.residual(self.y, np.full(len(self.y), x)) for x in (-_REACH, _REACH))
+        return np.nan_to_num(sum(map(np.sign, ends))) / 2 * self.counts * (not self.linear)
+
+    def refit(self, used: float) -> float:
+        """Given the degrees of freedom that the effects use. Return the change in the log information."""
+        before, count = self.nuisance.family, self.counts.sum()
+        self.nuisance.set({name: inverse(other.eta) for name, (other, inverse) in self.given.items()})
+        self.nuisance.fit(self.eta, self.doubt, self.counts, max(count - used, count / 20))
+        if self.nuisance.family is before:
+            return 0.0
+        change = self.nuisance.family.log_information(self.eta) - before.log_information(self.eta)
+        return np.nanmean(abs(change) * self.counts)
+
+    def noise_factor(self) -> Array:
+        """The pilot's information over that at the family's present parameters, as a product of powers."""
+        family, rows, logs = self.nuisance.family, some(self.counts, _TYPICAL), []
+        for name in self.nuisance.random:
+            then, now = family.parameters[name], self.likelihood.family.parameters[name]
+            lower = family.with_parameters({name: then * np.exp(-_STEP)})
+            power = np.log(self._total(lower) / self._total(family)) / _STEP
+            then = then[rows] if np.ndim(then) else then
+            if abs(power) > 0.05 and np.all(then > 0):
+                logs.append(power * (pt.mean(_log_size(self._picked(now, rows))) - np.mean(np.log(then))))
+        return pt.exp(pt.add(*logs)) if logs else 1.0
+
+    def _picked(self, x: TensorVariable, rows: np.ndarray) -> TensorVariable:
+        single = np.prod(shape_of(x)) == 1
+        return (x.reshape(()) if single else broadcast(x, self.likelihood.shape).ravel()[rows]).astype(float)
+
+    def _total(self, family: Array) -> float:
+        return np.sum(np.exp(family.log_information(self.eta)) * self.counts)
+
+    def _averaged(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Averaging over the doubt about η finds the posterior's mean, and not its mode."""
+        if self.linear or not np.ndim(self.doubt):
+            found = function(self.eta)
+        else:
+            found = WEIGHTS @ [function(self.eta + x * self.doubt) for x in NODES]
+        # A softmax has a row for each pair of classes, with the information of a whole observation.
+        return np.where(self.counts, found, 0.0) / self.nuisance.family.rows_per_observation
+
+    def _score(self, eta: np.ndarray) -> np.ndarray:
+        return self.nuisance.family.score(self.y, eta)
+
+    def _information(self, eta: np.ndarray) -> np.ndarray:
+        """A row that was censored, or may be a structural zero, says less than one is expected to."""
+        expected = np.exp(self.nuisance.family.log_information(eta))
+        if not isinstance(self.nuisance.family, Wrapper):
+            return expected
+        step = np.minimum(0.5 / np.sqrt(expected), self.start)
+        return np.fmax((self._score(eta - step) - self._score(eta + step)) / (2 * step), expected / 10)
+
+
+class SecondRows(Rows):
+    """Those of a second parameter, such as log σ. Its score is the slope of the main family's density."""
+
+    def __init__(self, likelihood: Likelihood, offset: np.ndarray, main: Rows) -> None:
+        self.main, self.name = main, str(likelihood.family.predicts)
+        super().__init__(likelihood, offset)
+        self.nuisance.random = []
+
+    def _null(self) -> np.ndarray:
+        if (value := self.main.nuisance.family.parameters.get(self.name)) is None:
+            raise Refusal(f"the predictor of its {self.name} cannot be read")
+        return self.offset + np.mean((np.log(value) - self.offset)[self.counts])
+
+    def sides(self) -> np.ndarray:
+        return np.zeros(len(self.y))
+
+    def _score(self, eta: np.ndarray) -> np.ndarray:
+        return (self._density(eta + _STEP) - self._density(eta - _STEP)) / (2 * _STEP)
+
+    def _information(self, eta: np.ndarray) -> np.ndarray:
+        bend = 2 * self._density(eta) - self._density(eta + _STEP) - self._density(eta - _STEP)
+        return np.maximum(bend, 0) / _STEP**2
+
+    def _density(self, eta: np.ndarray) -> np.ndarray:
+        return self.main.nuisance.log_density(self.main.eta, self.main.doubt, {self.name: np.exp(eta)})
+
+
+def rows_of(likelihoods: list[Likelihood], offsets: list[np.ndarray]) -> list[Rows]:
+    """An observed variable's main predictor comes before its others."""
+    found: list[Rows] = []
+    for likelihood, offset in zip(likelihoods, offsets, strict=True):
+        siblings, base = [x for x in found if x.likelihood.name == likelihood.name], likelihood.family
+        while isinstance(base, Wrapper):
+            base = base.base
+        is_second = isinstance(base, SecondParameter)
+        found.append(SecondRows(likelihood, offset, siblings[0]) if is_second else Rows(likelihood, offset))
+        for other in siblings:
+            _connect(other, found[-1])
+            _connect(found[-1], other)
+        if is_second and likelihood.family.predicts not in siblings[0].given:
+            raise Refusal(f"the predictor of its {likelihood.family.predicts} cannot be read")
+    return found
+
+
+def _connect(rows: Rows, other: Rows) -> None:
+    """Find the parameters that are the other's η, or its inverse link."""
+    for name in rows.nuisance.random:
+        for of_graph, of_numbers in _INVERSES:
+            if are_equal(rows.likelihood.family.parameters[name], of_graph(other.likelihood.predictor)):
+                rows.given[name] = other, of_numbers
+                rows.nuisance.set({name: of_numbers(other.eta)})
+
+
+def _log_size(x: TensorVariable) -> TensorVariable:
+    """Finite whatever the value, since the coordinates must be."""
+    return pt.log(pt.sqr(x) + 1e-300) / 2
