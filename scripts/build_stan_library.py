@@ -13,10 +13,23 @@ after `v`. Each is a `vector` or an `array[] int`:
 
 From that come `predcp_NAME_lpdf`, `_lcdf`, `_lccdf`, `_rng` and `_kappa`, each with one signature for every
 mix of single values and rows.
+
+A file in `information/` defines the log information of one row, for any number of families. A `real` may
+differ by row, and a `vector` may not. Each `@param` line ends with one of the `DOMAINS`:
+
+    /**
+     * For a gamma likelihood whose mean has the log link.
+     *
+     * @param alpha The shape: positive and finite
+     */
+    real predcp_internal_NAME_log_w(real alpha) {
+
+From that comes `predcp_NAME_information`, which checks its arguments, with the same mixes.
 """
 
 import itertools
 import re
+from collections.abc import Iterator
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
@@ -52,11 +65,47 @@ real predcp_internal_{family}_rng({declared}, vector prior) {{
 }}
 """
 
+# What an argument of an information must be, and the test of that. NaN fails each.
+DOMAINS = {
+    "a number": "!is_nan({0})",
+    "finite": "abs({0}) < positive_infinity()",
+    "positive": "{0} > 0",
+    "positive and finite": "{0} > 0 && !is_inf({0})",
+    "between 0 and 1": "{0} >= 0 && {0} <= 1",
+    "below ub": "{0} < ub",
+    "finite, in increasing order and not empty": "predcp_internal_is_ordered({0})",
+}
+CHECK = """  if (!({test})) {{
+    reject("predcp_{family}_information: {name} must be {domain}, but is ", {name});
+  }}
+"""
+ONE_ROW = """
+real predcp_internal_{family}_w({declared}) {{
+{checks}  return predcp_internal_w(predcp_internal_{family}_log_w({names}));
+}}
+"""
+EACH_ROW = """
+vector predcp_internal_{family}_rows({declared}) {{
+  int {counts};
+  int n = predcp_internal_common_size({{{sizes}}});
+  vector[n] w = rep_vector(0, n);
+  for (i in 1 : n) {{
+    w[i] = predcp_internal_{family}_w({elements});
+  }}
+  return w;
+}}
+"""
+DOC_COMMENT = r"^/\*\*\n((?: \*(?: .*)?\n)+) \*/\n"
+
 
 class Argument(NamedTuple):
     type: str
     name: str
     meaning: str
+
+    @property
+    def domain(self) -> str:
+        return self.meaning.rpartition(": ")[2]
 
 
 class Family(NamedTuple):
@@ -65,18 +114,23 @@ class Family(NamedTuple):
     arguments: list[Argument]
 
 
+def read_comment(text: str) -> tuple[list[str], dict[str, str]]:
+    """Its opening lines, and what it says of each argument."""
+    purpose, *described = re.sub(r"^ \* ?", "", text, flags=re.M).split("@param ")
+    return purpose.strip().splitlines(), {name: " ".join(words) for name, *words in map(str.split, described)}
+
+
 def read_family(path: Path) -> Family:
     curve = f"predcp_internal_{path.stem}_curve"
-    pattern = rf"^/\*\*\n((?: \*(?: .*)?\n)+) \*/\nvector {curve}\((real sd,\s+vector v\b[^)]*)\)"
+    pattern = rf"{DOC_COMMENT}vector {curve}\((real sd,\s+vector v\b[^)]*)\)"
     found = re.search(pattern, path.read_text(encoding="utf-8"), re.M)
     if not found:
         raise ValueError(
             f"{path.name} must define `vector {curve}(real sd, vector v, ...)`, "
             "under a doc comment whose /** and */ have lines of their own."
         )
-    purpose, *described = re.sub(r"^ \* ?", "", found[1], flags=re.M).split("@param ")
-    meanings = {"v": "The variance of the linear predictor at sd = 1"}
-    meanings |= {name: " ".join(words) for name, *words in map(str.split, described)}
+    purpose, meanings = read_comment(found[1])
+    meanings = {"v": "The variance of the linear predictor at sd = 1"} | meanings
     arguments = []
     for declared in found[2].split(",")[1:]:
         kind, name = declared.strip().rsplit(maxsplit=1)
@@ -85,7 +139,23 @@ def read_family(path: Path) -> Family:
                 f"{path.name}: {name} must be a vector or an array[] int, with a line `@param {name} ...`."
             )
         arguments.append(Argument(kind, name, meanings[name]))
-    return Family(path.stem, purpose.strip().splitlines(), arguments)
+    return Family(path.stem, purpose, arguments)
+
+
+def read_informations(path: Path) -> Iterator[Family]:
+    pattern = rf"(?:{DOC_COMMENT})?^real predcp_internal_(\w+)_log_w\(([^)]*)\)"
+    for comment, family, declared in re.findall(pattern, path.read_text(encoding="utf-8"), re.M):
+        purpose, meanings = read_comment(comment)
+        arguments = [
+            Argument(*x, meanings.get(x[1], "")) for x in re.findall(r"(\S+) (\w+)(?:,|$)", declared)
+        ]
+        for x in arguments:
+            if x.type not in ("real", "vector") or x.domain not in DOMAINS:
+                raise ValueError(
+                    f"{path.name}: {x.name} must be a real or a vector, with a line "
+                    f"`@param {x.name} ...: DOMAIN`. The domains are {list(DOMAINS)}."
+                )
+        yield Family(family, purpose, arguments)
 
 
 def doc_comment(text: str) -> str:
@@ -121,6 +191,38 @@ def public_functions(family: Family) -> str:
     return text
 
 
+def information_functions(family: Family) -> str:
+    name, arguments = family.name, family.arguments
+    by_row = [x.name for x in arguments if x.type == "real"]
+    scalars, names = ", ".join(f"{x.type} {x.name}" for x in arguments), ", ".join(x.name for x in arguments)
+    checks = [  # From the last, since lb is tested against ub.
+        CHECK.format(test=DOMAINS[x.domain].format(x.name), family=name, name=x.name, domain=x.domain)
+        for x in reversed(arguments)
+    ]
+    text = ONE_ROW.format(family=name, declared=scalars, checks="".join(checks), names=names)
+    if by_row:
+        text += EACH_ROW.format(
+            family=name,
+            declared=", ".join(f"vector {x.name}" for x in arguments),
+            counts=", ".join(f"n_{x} = rows({x})" for x in by_row),  # Clang refuses {rows(x)}, as narrowing.
+            sizes=", ".join(f"n_{x}" for x in by_row),
+            elements=", ".join(f"{x}[min(i, n_{x})]" if x in by_row else x for _, x, _ in arguments),
+        )
+    comment = [
+        "The Fisher information, w: a real, or a vector if any argument is one per row.",
+        *family.purpose,
+    ]
+    comment += [""] * bool(arguments) + [f"@param {x.name} {x.meaning}" for x in arguments]
+    text += "\n" + doc_comment("\n".join(comment)) + "\n"
+    text += f"real predcp_{name}_information({scalars}) {{\n  return predcp_internal_{name}_w({names});\n}}\n"
+    choices = [forms(x._replace(type="vector"))[x.name not in by_row :] for x in arguments]
+    for mix in list(itertools.product(*choices))[1:]:
+        declared, values = map(", ".join, zip(*mix, strict=True))
+        text += f"vector predcp_{name}_information({declared}) {{\n"
+        text += f"  return predcp_internal_{name}_rows({values});\n}}\n"
+    return text
+
+
 def in_calling_order(texts: dict[Path, str]) -> list[Path]:
     """Each file after those whose functions it calls, as older versions of stanc require."""
     home = {
@@ -139,6 +241,8 @@ def bundle(sources: Path = SOURCES) -> str:
     texts = {path: path.read_text(encoding="utf-8") for path in sorted(sources.glob("*/*.stanfunctions"))}
     for path in sources.glob("families/*.stanfunctions"):
         texts[path] += public_functions(read_family(path))
+    for path in sources.glob("information/*.stanfunctions"):
+        texts[path] += "".join(map(information_functions, read_informations(path)))
     parts = [NOTICE, (sources / "header.stanfunctions").read_text(encoding="utf-8")]
     for path in in_calling_order(texts):
         parts += [f"// {'-' * 64} {path.parent.name}/{path.stem}\n", texts[path]]

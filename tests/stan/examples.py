@@ -1,5 +1,6 @@
 """Data for each program in stan_models/, and its model in SciPy and in PyMC."""
 
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import arviz as az
@@ -12,6 +13,9 @@ import predcp
 from tests.helpers import ROOT, python_blocks
 
 FOLDER = ROOT / "stan_models"
+# The others are in the executable that the quick tests share. These would make it slower to compile.
+COMPILED_APART = ["bym2", "ordinal_multilevel"]
+SHARED = sorted(path.stem for path in FOLDER.glob("*.stan") if path.stem not in COMPILED_APART)
 
 
 def horseshoe_data():
@@ -51,12 +55,44 @@ def budget_data():
     return data | {"y": rng.binomial(trials, special.expit(eta))}
 
 
+def ordinal_data():
+    rng = np.random.default_rng(0)
+    rater, item = np.divmod(np.arange(180), 12)
+    x = rng.normal(0.5, 1, 180)
+    eta = 0.7 * x + rng.normal(0, 1, 15)[rater] + rng.normal(0, 0.5, 12)[item]
+    y = np.digitize(rng.logistic(eta), [-1, 0.5, 2])
+    data = {"N": 180, "classes": 4, "raters": 15, "items": 12, "x": x}
+    return data | {"rater": rater + 1, "item": item + 1, "y": y + 1}
+
+
+def laplacian(areas, node1, node2):
+    differences = np.eye(areas)[np.array(node1, int) - 1] - np.eye(areas)[np.array(node2, int) - 1]
+    return differences.T @ differences
+
+
+# A lattice of 5 by 6, an area without neighbours, and a chain of 4.
+ISLANDS = [slice(0, 30), slice(30, 31), slice(31, 35)]
+
+
+def bym2_data():
+    rng, grid = np.random.default_rng(0), np.arange(1, 31).reshape(5, 6)
+    node1 = np.r_[grid[1:].ravel(), grid[:, :-1].ravel(), 32, 33, 34]
+    node2 = np.r_[grid[:-1].ravel(), grid[:, 1:].ravel(), 33, 34, 35]
+    covariance = np.linalg.pinv(laplacian(35, node1, node2), 1e-10)
+    effects = rng.multivariate_normal(np.zeros(35), 0.3 * covariance + 0.04 * np.eye(35), method="cholesky")
+    x, exposure = rng.normal(size=35), rng.uniform(3, 20, 35)
+    data = {"N": 35, "pairs": len(node1), "node1": node1, "node2": node2, "x": x, "exposure": exposure}
+    return data | {"y": rng.poisson(exposure * np.exp(0.3 * x + effects)), "true_effects": effects}
+
+
 DATA = {
     "horseshoe_logistic": horseshoe_data(),
     "varying_intercepts": intercepts_data(),
     "poisson_mixed": poisson_data(),
     "residual_network": network_data(),
     "binomial_budget": budget_data(),
+    "ordinal_multilevel": ordinal_data(),
+    "bym2": bym2_data(),
 }
 
 
@@ -145,12 +181,54 @@ def budget_terms(draw, site, year, x, trials, y, **_):
     )
 
 
+def ordinal_terms(draw, rater, item, x, y, **_):
+    sds, cutpoints = draw.sds, draw.cutpoints
+    ref = predcp.GLM.from_variance(1, "cumulative_logit", offset=draw.beta * x.mean(), cutpoints=cutpoints)
+    prior = predcp.Prior(ref, on="sd", kappa_prior=predcp.R2(0.5, 5), divergence="fisher")
+    eta = draw.beta * x + sds[0] * draw.z_rater[rater - 1] + sds[1] * draw.z_item[item - 1]
+    edges = np.r_[-np.inf, cutpoints, np.inf]
+    others = stats.norm(0, 3).logpdf(cutpoints).sum() + stats.norm.logpdf(draw.beta)
+    return Terms(
+        prior.kappa(np.hypot(*sds)),
+        budget_logpdf(sds, np.ones(2), prior) + others,
+        np.log(special.expit(edges[y] - eta) - special.expit(edges[y - 1] - eta)),
+        stats.norm.logpdf(np.r_[draw.z_rater, draw.z_item]).sum(),
+        np.log([*sds, *np.diff(cutpoints)]).sum(),
+    )
+
+
+def bym2_terms(draw, N, node1, node2, x, exposure, y, **_):
+    sd, rho, precision = draw.sd_area, draw.rho, laplacian(N, node1, node2)
+    spatial, spatial_v = draw.phi.copy(), np.ones(N)
+    for island in ISLANDS:
+        if (size := len(phi := draw.phi[island])) > 1:
+            variances = np.diag(np.linalg.pinv(precision[island, island], 1e-10))
+            spatial[island] = (phi - phi.mean()) / np.sqrt(stats.gmean(variances))
+            spatial_v[island] = variances / stats.gmean(variances)
+        precision[island, island] += 1 / size
+    eta0 = np.log(exposure) + draw.intercept + draw.beta * x
+    prior = predcp.Prior(predcp.GLM.from_variance(1 - rho + rho * spatial_v, "poisson", offset=eta0), on="sd")
+    others = (
+        stats.beta(0.5, 0.5).logpdf(rho) + stats.norm(0, [5, 1]).logpdf([draw.intercept, draw.beta]).sum()
+    )
+    eta = eta0 + sd * (np.sqrt(1 - rho) * draw.theta + np.sqrt(rho) * spatial)
+    return Terms(
+        prior.kappa(sd),
+        prior.logpdf(sd) + others,
+        stats.poisson(np.exp(eta)).logpmf(y),
+        stats.norm.logpdf(draw.theta).sum() - draw.phi @ precision @ draw.phi / 2,
+        np.log(sd * rho * (1 - rho)),
+    )
+
+
 BY_DEFINITION = {
     "horseshoe_logistic": horseshoe_terms,
     "varying_intercepts": intercepts_terms,
     "poisson_mixed": poisson_terms,
     "residual_network": network_terms,
     "binomial_budget": budget_terms,
+    "ordinal_multilevel": ordinal_terms,
+    "bym2": bym2_terms,
 }
 
 
@@ -206,6 +284,34 @@ def read(fit, data):
     assert (idata.posterior["kappa"] > 0).all()
     assert np.isfinite(az.loo(idata).elpd)
     return idata.posterior
+
+
+def assert_equal(found, expected):
+    assert (np.abs(found - expected) <= 1e-8 * np.maximum(1, np.abs(expected))).all(), (found, expected)
+
+
+def assert_equal_but_for_a_constant(pairs):
+    found, expected = np.transpose(pairs)
+    assert_equal(found - found[0], expected - expected[0])
+
+
+def some_draws(fit):
+    variables = fit.stan_variables() | {"lp__": fit.method_variables()["lp__"].T.ravel()}
+    ends = np.array([0, 1, 1, 2]) * fit.num_draws_sampling - [0, 1, 0, 1]
+    draws = [SimpleNamespace(**{name: x[i] for name, x in variables.items()}) for i in ends]
+    assert len({draw.lp__ for draw in draws}) == 4
+    return draws
+
+
+def check_the_density(name, fit):
+    targets = []
+    for draw in some_draws(fit):
+        expected = BY_DEFINITION[name](draw, **DATA[name])
+        for quantity in ("lprior", "log_lik", "kappa"):
+            assert_equal(getattr(draw, quantity), getattr(expected, quantity))
+        joint = expected.lprior + expected.log_lik.sum() + expected.other_priors
+        targets.append([draw.lp__, joint + expected.log_jacobian])
+    assert_equal_but_for_a_constant(targets)
 
 
 def check_the_manual():

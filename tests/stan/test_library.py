@@ -19,15 +19,17 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.compile.mode import Mode
-from scipy import stats
+from scipy import special, stats
 
 import predcp
 from tests.helpers import function
-from tests.stan import examples, parity, shared_executable
+from tests.stan import examples, informations, parity, shared_executable
+from tests.stan.examples import assert_equal, assert_equal_but_for_a_constant, some_draws
 
 V, ETA0 = np.array([0.7, 0.0, 2.1, 0.05]), np.array([0.0, 1.0, -3.5, 1.2])
 NUISANCE, TRIALS = np.array([1.0, 2.5, 0.6, 4.0]), np.array([3, 1, 7, 0])
 BUDGET = {"sds": [0.4, 0.05, 1.3], "mean_v": [1.0, 6.5, 0.2], "concentration": [0.5, 1.0, 3.2]}
+ARGUMENTS = [f"given_x{i}" for i in range(1, 5)]
 PRIORS = [
     ((0.5, 2.0), predcp.R2(0.5, 2)),
     ((0.3, 0.05), predcp.Tail(0.3, 0.05)),
@@ -46,14 +48,15 @@ CASES = [
 def program(tmp_path_factory):
     path = tmp_path_factory.mktemp("a folder with spaces") / "parity.stan"
     path.write_text(parity.PROGRAM)
-    return shared_executable.build(path, sorted(examples.FOLDER.glob("*.stan")))
+    return shared_executable.build(path, [examples.FOLDER / f"{name}.stan" for name in examples.SHARED])
 
 
 def inputs(family, kind=0, what=0, **changes):
     point = {"sd": 0.6, "v": V, "eta0": ETA0, "nuisance": NUISANCE, "layers": []}
-    point |= dict.fromkeys(BUDGET, ()) | changes
+    point |= dict.fromkeys([*BUDGET, *ARGUMENTS], ()) | changes
     data = {"kind": kind, "what": what, "width": 50, "trials": TRIALS[: len(point["v"])]}
     data |= {"budget": int("sds" in changes), "sizes": [len(point[name]) for name in BUDGET]}
+    data |= {"call": -1, "lengths": [0] * 5}
     data |= dict(zip("ab", PRIORS[kind][0], strict=True))
     data |= {"N": len(point["v"]), "M": len(point["eta0"]), "depth": len(point["layers"])}
     data |= {
@@ -93,10 +96,6 @@ def value_and_gradient(variables, output):
     """Each graph is run only a few times, so rewriting it would cost more than it saves."""
     gradient = pytensor.grad(output, variables, disconnected_inputs="ignore")
     return function(variables, [output, *gradient], Mode(linker="py", optimizer="merge"))
-
-
-def assert_equal(found, expected):
-    assert (np.abs(found - expected) <= 1e-8 * np.maximum(1, np.abs(expected))).all(), (found, expected)
 
 
 @pytest.mark.parametrize(("family", "kind"), CASES)
@@ -349,39 +348,145 @@ def test_bad_arguments_are_rejected_by_name(program, family, changes, message, c
     assert re.search(message, caplog.text)
 
 
+def call(program, name, arguments, rows, what=1, **changes):
+    """The value that `parity` makes of one of its calls, and the gradient by each argument."""
+    lengths = [*map(len, arguments), 0, 0, 0, 0][:4]
+    changes |= {"call": list(parity.CALLS).index(name), "lengths": [*lengths, rows]}
+    found = log_prob(program, None, what=what, **changes | dict(zip(ARGUMENTS, arguments, strict=False)))
+    return np.r_[found[0], found[len(found) - sum(lengths) :]]
+
+
+@pytest.mark.parametrize("name", parity.INFORMATIONS)
+def test_an_information_gives_the_density_and_gradient_that_it_does_in_python(program, name):
+    arguments = informations.ordinary(name)
+    variables = [pt.dvector(shape=x.shape) for x in arguments]
+    ref = predcp.GLM.from_variance(V, **informations.keywords(name, variables))
+    dist = predcp.PredCP.dist(ref, on="sd", kappa_prior=PRIORS[0][1], divergence="fisher")
+    in_python = value_and_gradient(variables, pm.logp(dist, 0.6))
+    for point in [arguments, *informations.far_out(name)]:
+        assert_equal(call(program, name, point, 4 if point else 1, what=0), np.hstack(in_python(*point)))
+
+
+@pytest.mark.parametrize(("name", "rows"), informations.HARD, ids=[name for name, _ in informations.HARD])
+def test_an_information_is_the_variance_of_the_score_where_formulas_cancel(program, name, rows):
+    for row in rows:
+        found = call(program, name, list(map(np.atleast_1d, row)), 1)
+        assert_equal(found[:2], informations.log_and_slope(name, *row))
+
+
+@pytest.mark.parametrize("name", [name for name, (_, names) in parity.INFORMATIONS.items() if names])
+def test_an_information_and_its_gradient_are_finite_at_extremes(program, name):
+    arguments, rows = informations.extreme(name)
+    assert np.isfinite(call(program, name, arguments, rows)).all()
+
+
+@given(
+    st.lists(st.floats(-12, 12), min_size=1, max_size=6).map(sorted), st.floats(-30, 30), st.floats(-50, 50)
+)
+def test_an_ordinal_information_is_the_variance_of_the_score_wherever_the_origin_is(
+    program, cutpoints, eta0, origin
+):
+    expected, slope = informations.log_and_slope("ordered_logistic", eta0, cutpoints)
+    found = call(program, "ordered_logistic", [[eta0 + origin], np.add(cutpoints, origin)], 1)
+    assert_equal(np.r_[found[:2], found[2:].sum()], np.array([expected, slope, -slope]))
+
+
+def test_a_single_value_stands_for_every_row(program):
+    def expected(nu, sigma):
+        return np.sum(np.log((nu + 1) / (nu + 3) / sigma**2))
+
+    for name, i, j in [("real, vector", 0, ...), ("vector, real", ..., 0), ("real, real", 0, 0)]:
+        found = call(program, name, [V + 1, NUISANCE], 4 if "vector" in name else 1)
+        assert_equal(found[0], expected(V[i] + 1, NUISANCE[j]))
+    arguments = [[0.3], [-1.0, 0.5, 2.0]]
+    found = call(program, "real, cutpoints", arguments, 1)
+    assert_equal(found[:2], informations.log_and_slope("ordered_logistic", 0.3, arguments[1]))
+
+
+@pytest.mark.parametrize(("name", "w"), [("weighted", NUISANCE), ("real, weights", NUISANCE[:1])])
+def test_a_weighted_information_gives_the_density_and_gradient_of_weights_in_python(program, name, w):
+    arguments = [w, np.array([2.0, 0.3, 0.0, 11.0])]
+    variables = [pt.dvector(shape=x.shape) for x in arguments]
+    ref = predcp.GLM.from_variance(V, "gamma", alpha=variables[0].squeeze(), weights=variables[1])
+    dist = predcp.PredCP.dist(ref, on="sd", kappa_prior=PRIORS[0][1], divergence="fisher")
+    expected = np.hstack(value_and_gradient(variables, pm.logp(dist, 0.6))(*arguments))
+    assert_equal(call(program, name, arguments, 4, what=0), expected)
+
+
+@pytest.mark.parametrize("class_v", [[0, 1, 0], [0, 1, 1], [0.25, 4, 1]])
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_categorical_information_gives_the_density_and_gradient_that_it_does_in_python(
+    program, rows, class_v
+):
+    logits, variable = np.random.default_rng(0).normal(0, 2, (rows, 3)), pt.dmatrix(shape=(rows, 3))
+    ref = predcp.GLM.from_variance(np.outer(V, class_v), "categorical", classes=3, offset=variable)
+    dist = predcp.PredCP.dist(ref, on="sd", kappa_prior=PRIORS[0][1], divergence="fisher")
+    value, gradient = value_and_gradient([variable], pm.logp(dist, 0.6))(logits)
+    found = call(
+        program, "categorical_logit" + " by row" * (rows > 1), [logits.ravel(), class_v], rows, what=0
+    )
+    assert_equal(found[:-3], np.r_[value, gradient.ravel()])
+
+
+def test_a_categorical_information_is_precise_and_finite_when_one_class_is_certain(program):
+    found = call(program, "categorical_logit", [[900.0, 1000.0, 0.0], [0, 1, 0]], 1)
+    assert_equal(found[:4], np.array([special.log_expit(100) + special.log_expit(-100), 1, -1, 0]))
+    assert np.isfinite(call(program, "categorical_logit", [[-1e300, 1e300, 0.0], [0, 1, 0]], 1)).all()
+
+
+@pytest.mark.parametrize(
+    ("family", "parameters", "stretch", "alpha"),
+    [
+        ("exponential", {}, 1, 1),
+        ("weibull", {"alpha": NUISANCE}, NUISANCE**2, 1),
+        ("normal_sigma", {}, 4, 0.5),
+    ],
+)
+def test_the_gammas_density_serves_the_families_that_the_manual_says(
+    program, family, parameters, stretch, alpha
+):
+    prior = predcp.Prior(predcp.GLM.from_variance(V, family, **parameters), on="sd", kappa_prior=PRIORS[0][1])
+    for sd in (0.01, 0.6, 3.0):
+        found = log_prob(program, "gamma", sd=sd, v=stretch * V, eta0=[0.0], nuisance=np.full(4, alpha))
+        assert_equal(found[0], prior.logpdf(sd))
+
+
+@pytest.mark.parametrize("name", ["zero_inflated_poisson_log", "censored_weibull_log"])
+def test_the_gammas_density_gives_a_budgets_tempered_default_as_the_manual_says(program, name, interpreted):
+    arguments = informations.ordinary(name)
+    ref = predcp.GLM.from_variance(np.ones(4), **informations.keywords(name, arguments))
+    with pm.Model() as model:
+        predcp.budget("sds", {"a": ref, "b": ref}, on="sd")
+    w = np.mean([np.exp(call(program, name, row[:, None], 1)[0]) for row in np.transpose(arguments)])
+    for sds in ([0.02, 0.01], [0.4, 1.3], [3.0, 2.0]):
+        budget = {"sds": sds, "mean_v": [1, 1], "concentration": [1, 1], "a": 0.5, "b": 0.25}
+        found = log_prob(program, "gamma", v=[1.0], eta0=[0.0], nuisance=[w], **budget)
+        assert_equal(found[0], pm.logp(model["sds"], sds).eval())
+
+
+@pytest.mark.parametrize(("name", "arguments", "message"), informations.BAD)
+def test_bad_arguments_of_an_information_are_rejected_by_name(program, name, arguments, message, caplog):
+    caplog.set_level(logging.ERROR, "cmdstanpy")
+    with pytest.raises(RuntimeError):
+        call(program, name, arguments, 1)
+    assert re.search(message, caplog.text)
+
+
 @pytest.fixture(scope="module")
 def short_fits(program):
     """Far too short to converge: the draws are only points at which to compare."""
     options = {"chains": 2, "iter_warmup": 20, "iter_sampling": 25, "max_treedepth": 2, "sig_figs": 18}
     options |= {"inits": 0.5, "seed": 1, "show_progress": False}
     return {
-        name: shared_executable.sample(program, name, data, **options) for name, data in examples.DATA.items()
+        name: shared_executable.sample(program, name, examples.DATA[name], **options)
+        for name in examples.SHARED
     }
 
 
-def some_draws(fit):
-    variables = fit.stan_variables() | {"lp__": fit.method_variables()["lp__"].T.ravel()}
-    draws = [SimpleNamespace(**{name: x[i] for name, x in variables.items()}) for i in (0, 24, 25, 49)]
-    assert len({draw.lp__ for draw in draws}) == 4
-    return draws
-
-
-def assert_equal_but_for_a_constant(pairs):
-    found, expected = np.transpose(pairs)
-    assert_equal(found - found[0], expected - expected[0])
-
-
-@pytest.mark.parametrize("name", [path.stem for path in sorted(examples.FOLDER.glob("*.stan"))])
+@pytest.mark.parametrize("name", examples.SHARED)
 def test_an_example_has_the_density_that_it_describes_and_arviz_reads_it(short_fits, name):
     examples.read(short_fits[name], examples.DATA[name])
-    targets = []
-    for draw in some_draws(short_fits[name]):
-        expected = examples.BY_DEFINITION[name](draw, **examples.DATA[name])
-        for quantity in ("lprior", "log_lik", "kappa"):
-            assert_equal(getattr(draw, quantity), getattr(expected, quantity))
-        joint = expected.lprior + expected.log_lik.sum() + expected.other_priors
-        targets.append([draw.lp__, joint + expected.log_jacobian])
-    assert_equal_but_for_a_constant(targets)
+    examples.check_the_density(name, short_fits[name])
 
 
 def test_the_budget_example_gives_its_r2_and_shares(short_fits):

@@ -10,6 +10,7 @@ from scripts import build_stan_library as build
 from tests.stan import examples, parity
 from tests.stan.shared_executable import stanc
 
+MANUAL = (build.ROOT / "docs/stan.md").read_text(encoding="utf-8")
 NEW_FAMILY = """/**
  * For a Student-t likelihood.
  *
@@ -20,6 +21,15 @@ NEW_FAMILY = """/**
 vector predcp_internal_a_student_curve(real sd, vector v, vector sigma,
                                        vector nu) {
   return predcp_internal_normal_curve(sd, v, sigma .* sqrt((nu + 3) ./ (nu + 1)));
+}
+"""
+NEW_INFORMATION = """/**
+ * For a Laplace likelihood.
+ *
+ * @param b The scale: positive and finite
+ */
+real predcp_internal_laplace_log_w(real b) {
+  return -2 * log(b);
 }
 """
 
@@ -48,6 +58,26 @@ def test_every_name_is_prefixed_and_defined_before_it_is_called():
 def test_every_family_is_compared_with_python():
     files = {path.stem for path in build.SOURCES.glob("families/*")}
     assert files == {name for name, _, _ in parity.FAMILIES.values()}
+
+
+def test_every_information_is_compared_with_python():
+    found = set(re.findall(r"^\w+ predcp_(?!internal)(\w+)_information\(", predcp.stan.source(), re.M))
+    assert found == {*parity.INFORMATIONS, "categorical_logit", "weighted"}
+
+
+def test_a_new_information_is_one_new_file(sources, tmp_path):
+    (sources / "information/laplace.stanfunctions").write_text(NEW_INFORMATION)
+    model = "model { sd ~ predcp_fisher(1, predcp_laplace_information([1, 2]'), predcp_kappa_r2(1, 1)); }"
+    program = f"functions {{ {build.bundle(sources)} }} parameters {{ real<lower=0> sd; }} {model}"
+    (tmp_path / "new.stan").write_text(program)
+    assert stanc(tmp_path / "new.stan") == ""
+
+
+@pytest.mark.parametrize(("old", "new"), [(": positive and finite", ""), ("real b", "int b"), ("/**", "/*")])
+def test_a_malformed_information_is_refused(sources, old, new):
+    (sources / "information/laplace.stanfunctions").write_text(NEW_INFORMATION.replace(old, new))
+    with pytest.raises(ValueError, match="b must be a real or a vector, with a line `@param b"):
+        build.bundle(sources)
 
 
 def test_a_new_family_is_one_new_file(sources, tmp_path):
@@ -84,10 +114,17 @@ def test_pedantic_mode_has_nothing_to_say_about_the_library(tmp_path):
     assert stanc(*options, "--standalone-functions", examples.FOLDER / "predcp.stanfunctions") == ""
 
 
-def test_the_manuals_budget_is_valid_stan(tmp_path):
-    manual = (build.ROOT / "docs/stan.md").read_text(encoding="utf-8")
-    lines = re.search(r"^```stan\n(real total_sd.*?)^```", manual, re.S | re.M)[1]
-    parameters = "vector<lower=0>[3] sds, mean_v, concentration; real eta0;"
+def test_the_manual_lists_each_information_with_its_arguments():
+    listed = re.findall(r"^\| `(\w+)` \|(?: `([\w, ]+)`)? \| `([\w=]+)` \|.*\|$", MANUAL, re.M)
+    found = re.findall(r"^\w+ predcp_(?!internal)(\w+)_information\((.*)\)", predcp.stan.source(), re.M)
+    assert {x[:2] for x in listed} == {(name, re.sub(r"\w+ (?=\w)", "", x)) for name, x in found}
+    assert {(name, x[0]) for name, x in parity.INFORMATIONS.items()} <= {x[::2] for x in listed}
+
+
+@pytest.mark.parametrize("start", ["real total_sd", "sd_group ~"])
+def test_the_manuals_statements_are_valid_stan(tmp_path, start):
+    lines = re.search(rf"^```stan\n({start}.*?)^```", MANUAL, re.S | re.M)[1]
+    parameters = "vector<lower=0>[3] sds, mean_v, concentration; real eta0, sd_group; ordered[2] cutpoints;"
     program = (
         f"functions {{\n#include predcp.stanfunctions\n}} parameters {{ {parameters} }} model {{ {lines} }}"
     )
