@@ -265,12 +265,37 @@ def missing_outcomes():
     return COUNTS[BITS == 0].mean() / 2
 
 
+def far_apart(truth):
+    """Classes that leave no doubt, so that the noise is what is left within each."""
+    count = int(truth.max()) + 1
+    classes = pm.Categorical("class", pm.Dirichlet("w", np.ones(count)), shape=N)
+    mean = pm.Normal("means", 0, 100, shape=count)[classes] + s() * z()[G]
+    pm.Normal("y", mean, pm.HalfFlat("sigma"), observed=10.0 * truth + NOISE)
+    return 1 / (2 * np.mean([(x - NOISE[k == truth].mean()) ** 2 for x, k in zip(NOISE, truth, strict=True)]))
+
+
 @accepted()
 def latent_classes():
-    y, means = 10.0 * CLASS + NOISE, pm.Normal("means", 0, 100, shape=2)
-    classes = pm.Categorical("class", pm.Dirichlet("w", [1, 1]), shape=N)
-    pm.Normal("y", means[classes] + s() * z()[G], pm.HalfFlat("sigma"), observed=y)
-    return 1 / (2 * np.mean([(x - NOISE[k == CLASS].mean()) ** 2 for x, k in zip(NOISE, CLASS, strict=True)]))
+    return far_apart(CLASS)
+
+
+@accepted()
+def three_latent_classes():
+    return far_apart(CLASS + BITS)
+
+
+@accepted()
+def four_latent_classes():
+    return far_apart(2 * CLASS + BITS)
+
+
+@accepted()
+def many_rows_and_a_vector_of_sds():
+    """Many rows take fewer draws."""
+    x = np.random.default_rng(1).normal(size=(8000, 2)) * [1, 3]
+    slopes = (s(shape=2) * z(size=(200, 2)))[np.arange(8000) % 200]
+    pm.Logistic("y", (slopes * x).sum(axis=1), 1.0, observed=np.tile(NOISE, 20))
+    return np.mean(x**2, axis=0) / 6
 
 
 @accepted()

@@ -15,6 +15,7 @@ from tests.simulated.models import ACCEPTED, REFUSED, G, built, s, z
 
 QUICK = {"counts", "a_precision", "probit", "log_sigma", "trials", "a_mixture", "log_normal_effects"}
 QUICK |= {"custom_with_random", "custom_with_dist", "latent_classes", "truncated", "categorical"}
+QUICK |= {"three_latent_classes", "many_rows_and_a_vector_of_sds"}
 
 
 @pytest.mark.parametrize(

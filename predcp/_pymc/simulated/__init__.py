@@ -17,7 +17,7 @@ from predcp._backend.ops import Refusal
 from predcp._backend.progress import track
 from predcp._pymc.simulated import rows, structure
 from predcp._pymc.simulated.conditionals import Conditionals, Point
-from predcp._pymc.simulated.information import MOST_DRAWS, Experiment
+from predcp._pymc.simulated.information import Experiment
 from predcp._pymc.simulated.reference import fitted
 from predcp._pymc.simulated.scale import Scale
 from predcp._pymc.simulated.start import jittered, start
@@ -25,8 +25,6 @@ from predcp._pymc.simulated.start import jittered, start
 __all__ = ["Simulated", "reference_point", "simulate"]
 
 _MOST_ELEMENTS, _MOST_GAIN = 100, 5.0
-_MOST_VALUES = 4e6
-"""Of y, over all the draws for one scale."""
 
 
 class Simulated(NamedTuple):
@@ -95,19 +93,14 @@ def _simulate(
 
 
 def _measure(whole: Experiment) -> Simulated:
-    scale, point, shape, size = whole.scale, whole.point, whole.sds.shape, whole.sds.size
+    scale, shape, size = whole.scale, whole.sds.shape, whole.sds.size
     if size > _MOST_ELEMENTS:
         raise Refusal(f"it has {size} elements, and at most {_MOST_ELEMENTS} are simulated")
-    values = sum(scale.model.data[y].size for y in scale.observed)
-    most = min(int(_MOST_VALUES / values / size), MOST_DRAWS)
-
-    def estimate(sds: np.ndarray, i: int) -> tuple[float, float]:
-        return (whole if size == 1 else Experiment(scale, point, sds, (*whole.seed, i))).estimate(most)
-
     each = track(np.eye(size).reshape(size, *shape), f"Simulating the effects of {scale.name!r}")
-    totals, errors = np.transpose([estimate(sds, i) for i, sds in enumerate(each)])
+    parts = (whole if size == 1 else whole.with_sds(sds, i) for i, sds in enumerate(each))
+    totals, errors = np.transpose([x.estimate() for x in parts])
     if size > 1:
-        together, error = estimate(totals.reshape(shape) ** -0.5, size)
+        together, error = whole.with_sds(totals.reshape(shape) ** -0.5, size).estimate()
         if abs(together - size) > 0.1 * size + 4 * np.linalg.norm([error, *(errors / totals)]):
             raise Refusal("its elements scale the same effects, so their κ do not add up")
     return Simulated(scale.on, totals / _rows(whole), errors / _rows(whole), tuple(scale.observed))

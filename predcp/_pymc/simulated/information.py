@@ -17,10 +17,14 @@ from predcp._pymc.simulated.scale import Scale
 from predcp._pymc.simulated.start import is_continuous
 from predcp._pymc.simulated.structure import quoted
 
+_FIRST_SIZE = 1e-2
 _STEP = 0.03
 """ε moves no row's log density by much more than this."""
 _PILOT, _CHECKS, _FEWEST, _MOST_BLOCKS = 6, 24, 50, 3200
-MOST_DRAWS = 1000
+_MOST_DRAWS, _MOST_VALUES = 1000, 2_500_000
+"""The values are those of y, over all the draws for one scale."""
+_MANY_ROWS, _LEAST_EFFORT = 2500, 1 / 3
+"""Effects that move more rows than this need fewer draws, down to a share of the usual numbers."""
 _AIM, _WORST = 0.015, 0.25
 """Relative standard errors."""
 _HEAVY = 0.87
@@ -33,6 +37,7 @@ class Parts(NamedTuple):
     odd_squared: float
     even_squared: float
     even: float
+    moved: float
     largest: float
 
 
@@ -42,16 +47,25 @@ class Experiment:
     def __init__(self, scale: Scale, point: Point, sds: np.ndarray, seed: Sequence[int]) -> None:
         self.scale, self.point, self.sds, self.seed = scale, point, sds, seed
         self._outside = False
+        self._parts: dict[tuple[int, float], Parts] = {}
         self._effects = lru_cache(2 * _CHECKS)(self._draw_effects)
-        self._outcomes = lru_cache(_CHECKS)(self._draw_outcomes)
+        values = sum(scale.model.data[y].size for y in scale.observed)
+        self._outcomes = lru_cache(max(_MOST_VALUES // values, _CHECKS))(self._draw_outcomes)
+        self._most = min(_MOST_VALUES // values // sds.size, _MOST_DRAWS)
 
-    def estimate(self, most: int) -> tuple[float, float]:
+    def with_sds(self, sds: np.ndarray, number: int) -> "Experiment":
+        """Other effects, on the same draws of y."""
+        other = Experiment(self.scale, self.point, sds, (*self.seed, number))
+        other._outcomes = self._outcomes
+        return other
+
+    def estimate(self) -> tuple[float, float]:
         """The sum of κ over the rows for these sds, as if it stayed linear, and its standard error."""
         norms, size = self._norms, self.size
         self._check_support(size)
         parts: list[Parts] = []
-        while len(parts) < max(most, _FEWEST):
-            parts += [self.parts(i, size) for i in range(len(parts), len(parts) + _FEWEST)]
+        while len(parts) < max(self._most, batch := self._draws(_FEWEST)):
+            parts += [self.parts(i, size) for i in range(len(parts), len(parts) + batch)]
             kappas = np.array([x.odd_squared for x in parts]) / (2 * size**2)
             if not _relative_error(kappas) > _AIM:
                 break
@@ -67,6 +81,11 @@ class Experiment:
 
     def parts(self, i: int, size: float) -> Parts:
         """For one draw. Its random numbers are the same at any size."""
+        if (i, size) not in self._parts:
+            self._parts[i, size] = self._measure(i, size)
+        return self._parts[i, size]
+
+    def _measure(self, i: int, size: float) -> Parts:
         (effects, size), (ys, base) = self._block(i, size), self._outcomes(i)
         up, down = (self._logp(self.scale.moved(self.point, self.sds, effects, x), ys) for x in (size, -size))
         if (lost := ~np.isfinite(base)).mean() > 0.01:
@@ -74,10 +93,10 @@ class Experiment:
         up, down = (up - base)[~lost], (down - base)[~lost]  # A draw may underflow, as a gamma's does.
         self._outside |= bool(np.isneginf(up).any() or np.isneginf(down).any())
         odd, even = (up - down) / 2, (up + down) / 2
-        return Parts(odd @ odd, even @ even, even.sum(), np.max(abs(odd) + abs(even)))
+        return Parts(odd @ odd, even @ even, even.sum(), np.sum(abs(odd) > 0), np.max(abs(odd) + abs(even)))
 
     def mean_parts(self, count: int, size: float) -> Parts:
-        parts = np.array([self.parts(i, size) for i in range(count)])
+        parts = np.array([self.parts(i, size) for i in range(self._draws(count))])
         return Parts._make(parts.mean(axis=0))._replace(largest=parts[:, -1].max())
 
     @cached_property
@@ -109,13 +128,21 @@ class Experiment:
     def gain_at(self, point: Point) -> float:
         """The information at another point, over that at this one."""
         other = copy(self)
-        other.point, other._outcomes = point, other._draw_outcomes  # type: ignore[assignment]
+        other.point, other._parts = point, {}
+        other._outcomes = other._draw_outcomes  # type: ignore[assignment]
         return (
             other.mean_parts(_CHECKS, self.size).odd_squared / self.mean_parts(_CHECKS, self.size).odd_squared
         )
 
+    def _draws(self, usual: int) -> int:
+        return round(usual * self._effort)
+
+    @cached_property
+    def _effort(self) -> float:
+        return max(_MANY_ROWS / max(self.parts(0, _FIRST_SIZE).moved, _MANY_ROWS), _LEAST_EFFORT)
+
     def _first_size(self) -> float:
-        size, low, high = 1e-2, 0.0, np.inf
+        size, low, high = _FIRST_SIZE, 0.0, np.inf
         most, best = 0.0, size
         for _ in range(16):
             largest = self.mean_parts(_PILOT, size).largest
@@ -191,7 +218,7 @@ class Experiment:
     def _picks(self) -> np.ndarray:
         """Blocks are chosen in proportion to their squared length, and then given the mean of those."""
         weights = self._norms / self._norms.sum()
-        return np.random.default_rng(self.seed).choice(len(weights), MOST_DRAWS + _FEWEST, p=weights)
+        return np.random.default_rng(self.seed).choice(len(weights), _MOST_DRAWS + _FEWEST, p=weights)
 
 
 def _relative_error(draws: np.ndarray) -> float:

@@ -15,6 +15,7 @@ type Loss = Callable[..., tuple[float, np.ndarray]]
 _ROUNDS, _STEPS, _RESTARTS, _MOST_PROBES = 12, 60, 3, 8
 _GAIN = 0.05
 """In nats. A round that gains less is the last."""
+_FEW_ROWS, _MOST_SLACK = 500, 20
 
 
 class Mode(NamedTuple):
@@ -26,29 +27,36 @@ class Mode(NamedTuple):
 def best_mode(
     loss: Loss, start: np.ndarray, sizes: Sequence[int], rows: int, rng: np.random.Generator
 ) -> Mode:
-    """Start again from as far away as one row could tell apart, which leaves a mixture's saddle."""
-    best = mode(loss, start, sizes)
+    """Start again from as far away as one row could tell apart, which leaves a mixture's saddle.
+
+    With many rows, a rough search shows whether a start leads anywhere better.
+    """
+    best, widths = mode(loss, start, sizes), None
+    slack = float(np.clip(rows / _FEW_ROWS, 1, _MOST_SLACK))
     for _ in track(range(_RESTARTS), "Fitting the reference model"):
-        widths = _widths(partial(loss, power=1 / rows), best.at, sizes)
-        other = mode(loss, best.at + widths * rng.normal(size=len(start)), sizes)
+        widths = _widths(partial(loss, power=1 / rows), best.at, sizes) if widths is None else widths
+        other = mode(loss, best.at + widths * rng.normal(size=len(start)), sizes, slack)
+        if best.converged and other.loss > best.loss - _GAIN:
+            continue
+        other = mode(loss, other.at, sizes) if slack > 1 else other
         if other.converged and (not best.converged or other.loss < best.loss - _GAIN):
-            best = other
+            best, widths = other, None
     return best
 
 
-def mode(loss: Loss, at: np.ndarray, sizes: Sequence[int]) -> Mode:
-    """`sizes` are those of the variables that make up the vector."""
+def mode(loss: Loss, at: np.ndarray, sizes: Sequence[int], slack: float = 1.0) -> Mode:
+    """`sizes` are those of the variables that make up the vector. `slack` loosens the tolerances."""
     value, gradient = loss(at)
     if not np.isfinite([value, *gradient]).all():
         return Mode(at, np.inf, False)
     for _ in range(_ROUNDS):
         widths, before = _widths(loss, at, sizes), value
-        options = {"maxiter": _STEPS, "maxcor": 30, "maxls": 40, "gtol": 1e-3, "ftol": 1e-11}
+        options = {"maxiter": _STEPS, "maxcor": 30, "maxls": 40, "gtol": 1e-3 * slack**2, "ftol": 1e-11}
         arguments = loss, at, widths, value
         found = optimize.minimize(_scaled, 0 * at, arguments, "L-BFGS-B", jac=True, options=options)
         if found.fun < 0:
             at, value = at + widths * found.x, value + found.fun
-        if before - value < _GAIN:
+        if before - value < _GAIN * slack:
             return Mode(at, value, True)
     return Mode(at, value, False)
 

@@ -25,15 +25,21 @@ from scipy import special
 
 from predcp._backend.private_api import GLOBAL_RANDOM_STATE
 
+
+def _along_rows(function: np.ufunc, *inputs: Any) -> np.ndarray:
+    """NumPy is slow along a short last axis, such as a mixture's. Later steps inherit this layout."""
+    return function(*inputs, order="F")
+
+
 _BY_ARRAY: dict[type, Callable[..., Any]] = {
-    ps.Add: lambda *x: reduce(np.add, x),
-    ps.Mul: lambda *x: reduce(np.multiply, x),
+    ps.Add: lambda *x: reduce(partial(_along_rows, np.add), x),
+    ps.Mul: lambda *x: reduce(partial(_along_rows, np.multiply), x),
     ps.Cast: lambda x: x,
     ps.Identity: lambda x: x,
-    ps.Second: lambda x, y: np.full(np.broadcast_shapes(x.shape, y.shape), y),
+    ps.Second: lambda x, y: np.full(np.broadcast_shapes(x.shape, y.shape), y, order="F"),
     ps.Clip: np.clip,
     ps.Reciprocal: np.reciprocal,
-    ps.Softplus: lambda x: np.logaddexp(0, x),
+    ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
     ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
 
@@ -147,4 +153,5 @@ def _by_array(op: Any, count: int) -> Callable[..., Any] | None:
     name, inputs, outputs = getattr(op, "nfunc_spec", None) or ("", 0, 0)
     if (inputs, outputs) != (count, 1):
         return None
-    return getattr(special if name.startswith("scipy.special.") else np, name.rpartition(".")[2], None)
+    found = getattr(special if name.startswith("scipy.special.") else np, name.rpartition(".")[2], None)
+    return partial(_along_rows, found) if isinstance(found, np.ufunc) else found

@@ -7,6 +7,8 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
+from scipy import stats
+from scipy.cluster import vq
 
 from predcp._backend.graphs import substitute
 from predcp._backend.ops import Refusal
@@ -161,10 +163,24 @@ class _Posterior:
             return False
         points = [point | {name: np.full_like(point[name], value)} for value in classes]
         by_class = [sum(model.logp(x, each, each[x]) for x in terms) for each in points]
-        self.held[name] = np.asarray(classes[np.argmax(np.nan_to_num(by_class, nan=-np.inf), axis=0)])
+        scores = np.nan_to_num(by_class, nan=-np.inf)
+        self.held[name] = np.asarray(classes[scores.argmax(axis=0) if with_prior else _by_margin(scores)])
         if not np.isfinite(self.evaluate(self.values)[0]):
             self.held[name] = point[name]
         return not np.array_equal(self.held[name], point[name])
+
+
+def _by_margin(scores: np.ndarray) -> np.ndarray:
+    """While the classes are nearly alike, the outermost two win most rows. So cluster the margin of those."""
+    best, scores = scores.argmax(axis=0), scores.reshape(len(scores), -1)
+    first, last = np.argsort(-np.bincount(best.ravel(), minlength=len(scores)))[:2]
+    margin = stats.zscore(scores[last] - scores[first])
+    if len(scores) == 2 or not np.isfinite(slopes := scores @ margin).all():
+        return best
+    levels = (np.arange(len(scores)) + 0.5) / len(scores)
+    starts = np.quantile(margin, levels), margin.min() + levels * np.ptp(margin)
+    centres, _ = min((vq.kmeans(margin, x) for x in starts), key=lambda found: found[1])
+    return np.argsort(slopes)[vq.vq(margin, np.sort(centres))[0]].reshape(best.shape)
 
 
 def _what_is_left(model: Conditionals, name: str, point: Point, seed: Sequence[int]) -> np.ndarray | None:
