@@ -5,14 +5,12 @@ score. Here that comes from SciPy's densities, by differences.
 """
 
 import copy
-import inspect
 from functools import partial
 
 import bambi as bmb
 import cloudpickle
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -185,19 +183,6 @@ def hsgp_variance(x, ell, m=5, c=1.5):
     frequencies = np.pi * np.arange(1, m + 1) / (2 * (L := c * x.max()))
     density = np.sqrt(2 * np.pi) * ell * np.exp(-((ell * frequencies) ** 2) / 2)
     return np.sin(np.outer(x + L, frequencies)) ** 2 @ density / L
-
-
-@pytest.fixture
-def buildable_hsgp(monkeypatch):
-    """Bambi 0.21.0 cannot build any `hsgp()` under PyMC 6.5.1, which refuses its `drop_first=False`."""
-    original = pm.gp.HSGP
-
-    def without_drop_first(drop_first, **arguments):
-        assert not drop_first
-        return original(**arguments)
-
-    if "drop_first" not in inspect.signature(original).parameters:
-        monkeypatch.setattr(pm.gp, "HSGP", without_drop_first)
 
 
 def smooth(term):

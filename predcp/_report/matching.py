@@ -109,24 +109,25 @@ def _in_log_density(
     model: pm.Model, posterior: xr.Dataset, at: np.ndarray, recorded: np.ndarray
 ) -> Mismatch | None:
     values = {model.rvs_to_values[x]: _as_sampled(model, x) for x in model.free_RVs}
-    outputs = [substitute(model.logp(jacobian=jacobian), values.get) for jacobian in (True, False)]
-    function = interpreted(model.free_RVs, outputs)
     draws = [flat(posterior, x.name)[at] for x in model.free_RVs]
 
     # Allow for what rounding, in the sampler or in storage, can do to the density and to the draws.
     floats = [x.dtype for x in (recorded, *draws, *posterior.values()) if x.dtype.kind == "f"]
     rounding = max(np.finfo(dtype).eps for dtype in (*floats, pytensor.config.floatX))
     nudged = [x * (1 + rounding) if x.dtype.kind == "f" else x for x in draws]
-    exact, moved = (np.array([function(*x) for x in zip(*points, strict=True)]) for points in (draws, nudged))
-    tolerance = 1e-5 + 20 * np.median(np.nan_to_num(abs(moved - exact) + rounding * abs(exact), posinf=0))
-
-    gaps = np.hstack([exact - recorded[:, None], exact + recorded[:, None]])  # NumPyro's has the other sign.
-    constant = 0 if posterior.attrs.get("inference_library") in _KEEP_CONSTANTS else np.median(gaps, axis=0)
-    # Not every draw has to agree: `HamiltonianMC` records the density of a proposal that it rejects.
-    if (np.sum(abs(gaps - constant) <= tolerance, axis=0) > _DRAWS / 4).any():
-        return None
+    keeps_constants, slight = posterior.attrs.get("inference_library") in _KEEP_CONSTANTS, False
+    for jacobian in (True, False):
+        function = interpreted(model.free_RVs, [substitute(model.logp(jacobian=jacobian), values.get)])
+        exact, moved = (np.array([*map(function, *points)]) for points in (draws, nudged))
+        tolerance = 1e-5 + 20 * np.median(np.nan_to_num(abs(moved - exact) + rounding * abs(exact), posinf=0))
+        gaps = exact + np.outer(recorded, [-1, 1])  # NumPyro's has the other sign.
+        constant = 0 if keeps_constants else np.median(gaps, axis=0)
+        # Not every draw has to agree: `HamiltonianMC` records the density of a proposal that it rejects.
+        if (np.sum(abs(gaps - constant) <= tolerance, axis=0) > _DRAWS / 4).any():
+            return None
+        slight |= (np.median(abs(gaps), axis=0) < _SLIGHT).any()
     reason = "the sampler recorded another log density at these draws, so the data or a prior differ"
-    return Mismatch(reason, certain=not (np.median(abs(gaps), axis=0) < _SLIGHT).any())
+    return Mismatch(reason, certain=not slight)
 
 
 def _as_sampled(model: pm.Model, x: TensorVariable) -> TensorVariable:

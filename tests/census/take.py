@@ -24,6 +24,7 @@ from pymc.backends.arviz import coords_and_dims_for_inferencedata
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.traversal import ancestors
+from scipy import optimize
 
 import predcp
 from predcp._pymc.reparameterized import plain
@@ -135,19 +136,34 @@ def reparameterize(entry):
 @attempt
 def report(entry):
     """On the model that `auto_prior` returns. The reason names what the report leaves out."""
-    with listening():
-        model = predcp.auto_prior(entry.build())
-        result = predcp.report(fit := points_as_fit(graph(model)), model, seed=0)
-    for name, kappa in result.kappa.items():
-        if not np.allclose(kappa, fit["posterior"][f"{name}_kappa"], rtol=1e-6):
+    return judge_report(predcp.auto_prior(entry.build()))
+
+
+@attempt
+def report_replaced(entry):
+    """The same after `replace_prior` or `set_bambi_priors`."""
+    if isinstance(model := entry.build(), pm.Model):
+        return judge_report(predcp.replace_prior(model, entry.scales))
+    predcp.set_bambi_priors(model)
+    return judge_report(model)
+
+
+FUNCTIONS = {x.__name__: x for x in (auto_prior, audit, replace_prior, reparameterize, report)}
+CALLS = FUNCTIONS | {"report_replaced": report_replaced}
+
+
+def judge_report(model):
+    result = predcp.report(fit := points_as_fit(graph(model)), model, seed=0)
+    for name in result.shares.index.unique("budget"):
+        if not np.allclose(result.kappa[name], fit["posterior"][f"{name}_kappa"], rtol=1e-6):
             raise Wrong(f"the κ of {name} is not the model's")
     if alarms := [x for x in result.warnings if re.search("its prior assumes|that was fitted", x)]:
         raise Wrong(alarms[0])
     blanks = [x for x in result.warnings if re.search("could not|no LOO|not checked", x)]
+    missing = result.summary.drop(columns="divergences").isna().any()
+    if missing.any() and not blanks:
+        raise Wrong(f"{missing.idxmax()} is blank, with no reason")
     return Outcome("yes", one_line(" ".join(blanks)))
-
-
-FUNCTIONS = {x.__name__: x for x in (auto_prior, audit, replace_prior, reparameterize, report)}
 
 
 def points_as_fit(model, draws=15):
@@ -156,6 +172,13 @@ def points_as_fit(model, draws=15):
     stored = [*model.free_RVs, *(x for x in model.deterministics if "__obs__" not in dims.get(x.name, ()))]
     evaluate = function(model.value_vars, [model.logp(), *model.replace_rvs_by_values(stored)])
     start, rng = model.initial_point(0), np.random.default_rng(0)
+
+    def loss(intercept):
+        start["Intercept"] = intercept.reshape(start["Intercept"].shape)
+        return -evaluate(*(start[x.name] for x in model.value_vars))[0]
+
+    if "Intercept" in start:  # `set_bambi_priors` assumes one that fits the data.
+        loss(optimize.minimize(loss, np.ravel(start["Intercept"]), method="Powell", tol=0.01).x)
 
     def point():
         for x in model.value_vars:
@@ -289,19 +312,19 @@ def one_line(text):
 
 def main():
     parser = argparse.ArgumentParser(description="Try the whole-model calls on the census.")
-    parser.add_argument("functions", nargs="*", metavar="function", help=f"any of {', '.join(FUNCTIONS)}")
+    parser.add_argument("functions", nargs="*", metavar="function", help=f"any of {', '.join(CALLS)}")
     parser.add_argument("-k", default="", metavar="substring", help="only the models with this in their name")
     arguments = parser.parse_args()
-    if unknown := [x for x in arguments.functions if x not in FUNCTIONS]:
-        parser.error(f"{unknown[0]!r} is not one of {', '.join(FUNCTIONS)}")
+    if unknown := [x for x in arguments.functions if x not in CALLS]:
+        parser.error(f"{unknown[0]!r} is not one of {', '.join(CALLS)}")
     if not (entries := {name: x for name, x in CENSUS.items() if arguments.k in name}):
         parser.error(f"no model has {arguments.k!r} in its name; the models are {', '.join(CENSUS)}")
     for call in arguments.functions or FUNCTIONS:
         counts, taken = Counter(), 0
         for name, entry in entries.items():
             start = time.process_time()
-            outcome = FUNCTIONS[call](entry)
-            print(f"{call:<15}{name:<23}{time.process_time() - start:5.1f} s  {outcome}", flush=True)
+            outcome = CALLS[call](entry)
+            print(f"{call:<16}{name:<23}{time.process_time() - start:5.1f} s  {outcome}", flush=True)
             counts[outcome.verdict] += 1
             taken += outcome.taken
         detail = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())

@@ -13,6 +13,8 @@ from predcp._backend.graphs import has_named_axes, substitute
 from predcp._backend.ops import Refusal, describe, freeze_with_shapes, shape_of, with_inputs
 from predcp._families import Family
 from predcp._families.base import readings_of
+from predcp._pymc.budget import BudgetRV
+from predcp._pymc.distribution import PredCPRV
 
 
 class NoScale(Refusal):
@@ -39,7 +41,9 @@ class Likelihood:
                     "to read and cannot be drawn from"
                 )
             raise NoScale("no observed variable depends on it")
-        return [next((x for x in found if scale in ancestors([x.predictor])), found[0]) for found in reached]
+        # One predictor's prior may be conditional on another's effects, which does not put them in it.
+        priors = [x for x in model.free_RVs if isinstance(x.owner.op, PredCPRV | BudgetRV)]
+        return [max(found, key=lambda x: scale in ancestors([x.predictor], priors)) for found in reached]
 
     @classmethod
     def of(cls, y: TensorVariable, model: pm.Model) -> "Likelihood":
