@@ -9,8 +9,10 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
+from scipy import stats
 
 import predcp
+from predcp._pymc.reparameterized import plain
 from tests.helpers import AS_BUILT, function
 from tests.reparameterize.shapes import CROSSED, TIME, G, N, Y, curvature, intercept, non_centred, point
 from tests.reparameterize.test_map import assert_same_posterior, moved
@@ -57,10 +59,9 @@ def slopes(spelling, k=2, crossed=False):
 
 def conditioning(model, root):
     """Of the effects' posterior given this factor and a σ of 1, with how far its mode is from zero."""
-    packed = root.copy()
-    np.fill_diagonal(packed, np.log(np.diag(root)))
+    packed = model.rvs_to_transforms[model["chol"]].forward(root[np.tril_indices(len(root))])
     at = {name: np.zeros_like(x) for name, x in model.initial_point().items()}
-    at["chol_cholesky-cov-packed__"] = packed[np.tril_indices(len(root))]
+    at["chol_unfunnelled__"] = packed.eval()
     mode, precision = curvature(model)(at)
     return np.linalg.cond(precision), np.linalg.norm(mode)
 
@@ -80,11 +81,35 @@ def test_three_effects_beside_a_crossed_factor():
     assert conditioning(new, ROOT)[0] < 10
 
 
-@pytest.mark.parametrize("spelling", ["MvNormal by its factor", "factor on the left"])
-def test_a_budget_and_a_pickle(spelling):
-    new = cloudpickle.loads(cloudpickle.dumps(predcp.auto_prior(slopes(spelling))))
-    assert moved(new) == {"b", "u"}
-    assert_same_posterior(predcp.auto_prior(slopes(spelling), reparameterize=False), new)
+@pytest.mark.parametrize("k", [2, 4])
+def test_the_factors_coordinates_are_independent_under_its_prior(k):
+    """Lewandowski, Kurowicka and Joe 2009: a C-vine's partial correlations are betas on (−1, 1)."""
+    with pm.Model() as old:
+        pm.Normal("y", (z(6, k) @ factor(k).T)[G, CROSSED % k], observed=Y - 50)
+    new = predcp.reparameterize(old)
+    density = function([new.rvs_to_values[new["chol"]]], new.logp(new["chol"]), AS_BUILT)
+    row, column = np.tril_indices(k)
+    gaps, shape = [], 2 + (k - 2 - column) / 2
+    for x in np.random.default_rng(0).normal(size=(3, len(row))):
+        partial = stats.beta.logpdf(np.tanh(x), shape, shape, -1, 2) - 2 * np.log(np.cosh(x))
+        gaps.append(density(x) - np.where(row == column, x - np.exp(x), partial).sum())
+    np.testing.assert_allclose(gaps, gaps[0], atol=1e-9)
+    assert {x.name for x in plain(new).value_vars} == {x.name for x in old.value_vars}
+
+
+def test_priors_can_be_set_afterwards():
+    old = slopes("factor on the left")
+    after = predcp.auto_prior(predcp.reparameterize(old))
+    assert_same_posterior(predcp.auto_prior(old, reparameterize=False), after)
+
+
+def test_a_pickle_and_initial_values():
+    old = slopes("MvNormal by its factor")
+    old.set_initval(old["chol"], np.array([2.0, -1, 0.5]))
+    new = cloudpickle.loads(cloudpickle.dumps(predcp.reparameterize(old)))
+    assert_same_posterior(old, new)
+    start = pm.initial_point.make_initial_point_fn(model=new, return_transformed=False)(0)
+    np.testing.assert_allclose(start["chol"], [2, -1, 0.5])
 
 
 @pytest.mark.parametrize("centred", [True, False])

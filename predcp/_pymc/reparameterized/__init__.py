@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.transforms import CholeskyCovPacked
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from scipy import sparse
@@ -19,8 +20,9 @@ from predcp._pymc.editing import Free, redefined
 from predcp._pymc.lowering import lowered
 from predcp._pymc.reader.likelihood import Likelihood, upstream
 from predcp._pymc.reparameterized.assembly import definitions
+from predcp._pymc.reparameterized.factor import SdsAndCorrelations
 from predcp._pymc.reparameterized.reading import linearise
-from predcp._pymc.reparameterized.transform import Carrier
+from predcp._pymc.reparameterized.transform import Carrier, GroupResiduals
 from predcp._reference.component import log
 
 _KEPT = "The effects on %r keep their coordinates, because %s."
@@ -40,7 +42,19 @@ def reparameterized(model: pm.Model) -> pm.Model:
             _add(new, model, likelihoods)
     if not model.observed_RVs:
         log.info("The model keeps its coordinates, because it has no observed variable.")
-    return redefined(model, new)
+    return _with_factors(redefined(model, new))
+
+
+def _with_factors(model: pm.Model) -> pm.Model:
+    """The covariance of correlated effects that have new coordinates gets them too."""
+    carriers = [x.owner for x in model.free_RVs if isinstance(x.owner.op, Carrier)]
+    grouped = [x for x in carriers if isinstance(x.op.transform.template, GroupResiduals)]
+    new = {
+        x: Free(x, SdsAndCorrelations(shape_of(x)[0]))
+        for x in parents(y for node in grouped for y in node.inputs)
+        if isinstance(model.rvs_to_transforms.get(x), CholeskyCovPacked) and x.ndim == 1
+    }
+    return redefined(model, new) if new else model
 
 
 def _related(model: pm.Model) -> list[list[TensorVariable]]:
@@ -102,8 +116,10 @@ def readable(model: pm.Model) -> pm.Model:
 
 def plain(model: pm.Model) -> pm.Model:
     """The model in its author's coordinates, where ancestry in the graph is that of the priors."""
-    carriers = [x for x in model.free_RVs if isinstance(x.owner.op, Carrier)]
-    bases = {
-        x: Free(x.owner.op.base_node(x.owner.inputs).outputs[x.index], x.owner.op.before) for x in carriers
-    }
+    bases = {}
+    for x in model.free_RVs:
+        if isinstance(op := x.owner.op, Carrier):
+            bases[x] = Free(op.base_node(x.owner.inputs).outputs[x.index], op.before)
+        elif isinstance(transform := model.rvs_to_transforms[x], SdsAndCorrelations):
+            bases[x] = Free(x, CholeskyCovPacked(transform.order))
     return redefined(model, bases) if bases else model
