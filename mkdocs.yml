@@ -13,6 +13,8 @@ nav:
       - audit.md
       - budgets.md
       - reparameterize.md
+      - coverage.md
+      - families.md
       - choosing-a-prior.md
       - pymc.md
       - stan.md
@@ -25,6 +27,7 @@ nav:
       - results-defaults.md
       - results-horseshoe.md
       - results.md
+      - results-real-models.md
       - results-networks.md
   - Reference:
       - mathematics.md

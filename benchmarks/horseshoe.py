@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pymc as pm
 
 from benchmarks.timing import gradient, side_by_side
@@ -47,9 +48,15 @@ def with_intercept(prior: str, data: Split) -> pm.Model:
     return model
 
 
-def gradients(folder: Path) -> None:
-    for name in SETS:
-        data = load(name, 0, folder)
+def tall() -> Split:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 15))
+    y = X[:, 0] > rng.logistic(size=len(X))
+    return Split(X, y, X[:0], y[:0])
+
+
+def gradients(sets: dict[str, Split]) -> None:
+    for name, data in sets.items():
         models = {prior: build(prior, data.X, data.y) for prior in ("regularised", "PredCP")}
         models |= {f"{prior}, intercept": with_intercept(prior, data) for prior in ("regularised", "PredCP")}
         times = dict(zip(models, side_by_side(*map(gradient, models.values()), number=5), strict=True))
@@ -77,5 +84,6 @@ def first_draw() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
-    gradients(parser.parse_args().data)
+    folder = parser.parse_args().data
+    gradients({name: load(name, 0, folder) for name in SETS} | {"20,000 × 15, simulated": tall()})
     first_draw()

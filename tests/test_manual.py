@@ -61,6 +61,21 @@ def test_faster_sampling(run, caplog):
     assert scope["idata"].posterior["sigma"].mean() == pytest.approx(0.5, rel=0.2)
 
 
+@pytest.mark.usefixtures("interpreted")
+def test_coverage(run):
+    scope = run("docs/coverage.md")
+    assert list(scope["correlated"].predcp_summary.index) == ["chol_stds[0]", "chol_stds[1]"]
+    assert {"chol", "chol_corr", "chol_stds", "chol_vine"} <= scope["correlated"].named_vars.keys()
+    assert list(scope["simulated"].predcp_summary["method"]) == ["simulated"]
+
+
+def test_families(run):
+    """The ordinal's information is (1 − Σp³)/3, and the default prior's median is at κ = ½."""
+    p = np.diff(stats.logistic.cdf([-np.inf, -1, 0, 1.5, np.inf]))
+    median = predcp.Prior(run("docs/families.md")["ordinal"], on="sd").median()
+    assert median == pytest.approx(np.sqrt(3 / (1 - np.sum(p**3))))
+
+
 def test_choosing_a_prior(run):
     assert run("docs/choosing-a-prior.md")["prior"].kappa_max == pytest.approx(np.log(2))
 

@@ -1,0 +1,27 @@
+"""The five real models fit after `auto_prior`, and agree with what is published or with the usual priors."""
+
+import pandas as pd
+import pytest
+
+from case_studies import real_models
+
+pytestmark = pytest.mark.slow
+
+
+def fit(model, prior):
+    return real_models.fit({"model": model, "prior": prior, "draws": 500, "seed": 1})
+
+
+@pytest.mark.parametrize("model", real_models.STUDIES)
+def test_the_posterior_is_that_of_the_data(model):
+    if model == "spatial":
+        pytest.importorskip("libpysal")
+    usual, ours = fit(model, "usual"), fit(model, "auto_prior")
+    assert len(ours["replaced"]) == len(ours["sds"])
+    assert ours["r_hat"] < 1.1
+    for name, (_, low, high) in usual["sds"].items():
+        assert low < ours["sds"][name][0] < high
+    if model == "correlated_slopes":  # The REML estimates of Bates et al. (2015).
+        assert [x[0] for x in ours["sds"].values()] == pytest.approx([24.74, 5.92], rel=0.15)
+    fits = pd.DataFrame([usual, ours]).assign(model=model, prior=real_models.PRIORS)
+    assert "auto_prior" in real_models.tables(fits.assign(prior_medians=None))
