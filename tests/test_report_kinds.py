@@ -52,10 +52,7 @@ def test_each_sd_of_an_lkj_has_the_figures_of_the_definition(tmp_path):
 @pytest.mark.parametrize("alpha", [None, 0.8, -0.5])
 def test_the_stand_in_for_a_map_has_its_covariance(alpha):
     Q = np.diag(W.sum(axis=1)) - (alpha or 1) * W
-    if alpha is None:
-        effects = pm.ICAR.dist(W=W, sigma=2.0)
-    else:
-        effects = pm.CAR.dist(np.zeros(7), W, alpha, tau=0.25)
+    effects = pm.ICAR.dist(W=W, sigma=2.0) if alpha is None else pm.CAR.dist(np.zeros(7), W, alpha, tau=0.25)
     draw = interpreted([], [drawable(effects, ())])
     draws, expected = np.array([draw()[0] for _ in range(3000)]), 4 * np.linalg.pinv(Q, hermitian=True)
     error = np.sqrt((np.outer(*[np.diag(expected)] * 2) + expected**2) / len(draws))
