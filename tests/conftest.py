@@ -1,7 +1,6 @@
 """Settings for the whole process, most of them for speed. Libraries read them as they are imported."""
 
 import gc
-import inspect
 import os
 from pathlib import Path
 
@@ -51,18 +50,11 @@ def interpreted():
 
 
 @pytest.fixture
-def buildable_hsgp(monkeypatch):
-    """Bambi 0.21.0 cannot build any `hsgp()` under PyMC 6.5.1, which refuses its `drop_first=False`."""
-    import pymc as pm
+def buildable_hsgp():
+    from tests.helpers import mended_hsgp
 
-    original = pm.gp.HSGP
-
-    def without_drop_first(drop_first, **arguments):
-        assert not drop_first
-        return original(**arguments)
-
-    if "drop_first" not in inspect.signature(original).parameters:
-        monkeypatch.setattr(pm.gp, "HSGP", without_drop_first)
+    with mended_hsgp():
+        yield
 
 
 def pytest_collection_modifyitems(items):

@@ -1,6 +1,9 @@
+import inspect
 import re
+from contextlib import nullcontext
 from html.parser import HTMLParser
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pymc as pm
@@ -60,6 +63,19 @@ def mass(logpdf, low=-140.0, high=140.0):
     """The integral of a density of x between two values of log x."""
     t = np.linspace(low, high, 14001)
     return integrate.simpson(np.exp(logpdf(np.exp(t)) + t), x=t)
+
+
+def mended_hsgp():
+    """Bambi 0.21.0 cannot build any `hsgp()` under PyMC 6.5.1, which refuses its `drop_first=False`."""
+    original = pm.gp.HSGP
+    if "drop_first" in inspect.signature(original).parameters:
+        return nullcontext()
+
+    def without_drop_first(drop_first=False, **arguments):
+        assert not drop_first
+        return original(**arguments)
+
+    return mock.patch.object(pm.gp, "HSGP", without_drop_first)
 
 
 def python_blocks(page):

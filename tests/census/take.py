@@ -29,7 +29,7 @@ from scipy import optimize
 import predcp
 from predcp._pymc.reparameterized import plain
 from tests.census.models import CENSUS
-from tests.helpers import INTERPRETED, function
+from tests.helpers import INTERPRETED, function, mended_hsgp
 
 
 class Outcome(NamedTuple):
@@ -54,7 +54,7 @@ def attempt(judge):
 
     @wraps(judge)
     def tried(entry):
-        with pytensor.config.change_flags(mode=INTERPRETED, cxx=""), listening():
+        with pytensor.config.change_flags(mode=INTERPRETED, cxx=""), listening(), mended_hsgp():
             try:
                 return judge(entry)
             except Wrong as error:
