@@ -125,7 +125,7 @@ def _in_log_density(
         # Not every draw has to agree: `HamiltonianMC` records the density of a proposal that it rejects.
         if (np.sum(abs(gaps - constant) <= tolerance, axis=0) > _DRAWS / 4).any():
             return None
-        slight |= (np.median(abs(gaps), axis=0) < _SLIGHT).any()
+        slight |= bool((np.median(abs(gaps), axis=0) < _SLIGHT).any())
     reason = "the sampler recorded another log density at these draws, so the data or a prior differ"
     return Mismatch(reason, certain=not slight)
 
