@@ -17,7 +17,8 @@ from predcp._families.outcomes_by_quadrature import LOGIT_BETA, Continuous, Rows
 
 @dataclass(frozen=True, eq=False)
 class Logistic(Family):
-    name, link, pymc = "logistic", IDENTITY, (LogisticRV,)
+    # Whoever asks for "logistic" means logistic regression, and must not be led here.
+    name, link, pymc = "logistic_residuals", IDENTITY, (LogisticRV,)
     separable = True
 
     s: Array = field(metadata=parameter("the scale of the residuals"))

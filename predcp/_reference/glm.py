@@ -39,7 +39,7 @@ class GLM(Stored):
     -----
     Each family is shown with its keywords, of which those in square brackets may be left out.
 
-    - Identity link: `normal(sigma)`, `student_t(nu, sigma)`, `laplace(b)`, `logistic(s)`.
+    - Identity link: `normal(sigma)`, `student_t(nu, sigma)`, `laplace(b)`, `logistic_residuals(s)`.
     - Log link, for counts: `poisson`, `negative_binomial(alpha)`.
     - Log link, for positive values: `gamma(alpha)`, `gamma_fixed_rate(beta)`, `gamma_fixed_sd(sigma)`,
       `exponential`, `weibull(alpha)`, `wald(lam)`.

@@ -29,7 +29,7 @@ MAIN = {name: (row.parameters, row.scipy) for name, row in oracle.ROWS.items() i
         lambda eta: stats.betabinom(11, 4 * special.expit(eta), 4 * special.expit(-eta)),
     ),
     "laplace": ({"b": 0.7}, lambda eta: stats.laplace(eta, 0.7)),
-    "logistic": ({"s": 0.7}, lambda eta: stats.logistic(eta, 0.7)),
+    "logistic_residuals": ({"s": 0.7}, lambda eta: stats.logistic(eta, 0.7)),
     "wald": ({"lam": 3.0}, lambda eta: stats.invgauss(np.exp(eta) / 3, scale=3)),
 }
 SECOND = {

@@ -110,7 +110,7 @@ SPELLINGS = {
         "student_t", lambda eta, k: (pm.StudentT, {"nu": 4, "mu": eta, "lam": k}), nu=4, sigma=K**-0.5
     ),
     "b": case("laplace", lambda eta, k: (pm.Laplace, {"mu": eta, "b": k}), b=K),
-    "s": case("logistic", lambda eta, k: (pm.Logistic, {"mu": eta, "s": k}), s=K),
+    "s": case("logistic_residuals", lambda eta, k: (pm.Logistic, {"mu": eta, "s": k}), s=K),
     "mu and lam": case("wald", lambda eta, k: (pm.Wald, {"mu": exp(eta), "lam": k}), lam=K),
     "sigma": case("normal_sigma", lambda eta, k: (pm.Normal, {"mu": k, "sigma": exp(eta) * EXPOSURE})),
     "tau": case("normal_sigma", lambda eta, k: (pm.Normal, {"mu": k, "tau": exp(eta)}), times=0.5),
