@@ -25,7 +25,7 @@ def frame(rng, rows=100):
     return data, eta + rng.normal(0, 0.3, 6)[item] + 0.3 * treated
 
 
-@entry(GROUP, "`(x | site)`: varying intercepts and slopes", "1|site_sigma", "x|site_sigma")
+@entry(GROUP, "varying intercepts and slopes", "1|site_sigma", "x|site_sigma")
 def bambi_slopes(rng):
     data, eta = frame(rng)
     return bmb.Model("y ~ x + (x | site)", data.assign(y=rng.normal(250 + 30 * eta, 25)))

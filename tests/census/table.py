@@ -26,7 +26,7 @@ def table(verdicts):
     names = sorted(CENSUS, key=lambda name: groups.index(CENSUS[name].group))
     for group, members in groupby(names, lambda name: CENSUS[name].group):
         rows.append([f"**{group}**", *[""] * len(CALLS)])
-        rows.extend([_about(name), *(verdicts[name][call] for call in CALLS)] for name in members)
+        rows.extend([CENSUS[name].about, *(verdicts[name][call] for call in CALLS)] for name in members)
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
@@ -38,11 +38,7 @@ def claimed():
     """The verdicts that the page gives."""
     rows = (line[2:-2].split(" | ") for line in printed().splitlines())
     cells = {about: dict(zip(CALLS, rest, strict=True)) for about, *rest in rows}
-    return {name: cells[_about(name)] for name in CENSUS}
-
-
-def _about(name):
-    return CENSUS[name].about.replace("|", "&#124;")
+    return {name: cells[CENSUS[name].about] for name in CENSUS}
 
 
 def main():
