@@ -77,13 +77,17 @@ def measure(job: store.Record) -> store.Record:
     return result
 
 
+def rounded(x: float) -> str:
+    return f"{float(f'{x:.2g}'):,g}"
+
+
 def summarise(fit: pd.Series) -> dict[str, str]:
     ours, theirs = (pd.DataFrame(fit[form]["runs"]).sum() for form in ("ours", "theirs"))
     gain = ours / theirs
     return {
-        "model": fit["model"],
-        "per gradient": f"{gain['ess'] / gain['gradients']:.2g}",
-        "per second": f"{gain['ess'] / gain['seconds']:.2g}",
+        "model": f"`{fit['model']}`",
+        "per gradient": rounded(gain["ess"] / gain["gradients"]),
+        "per second": rounded(gain["ess"] / gain["seconds"]),
         "least ESS": f"{ours['ess'] / fit['seeds']:.0f}, {theirs['ess'] / fit['seeds']:.0f}",
         "divergences": f"{ours['divergences']:.0f}, {theirs['divergences']:.0f}",
         "set-up and compiling": f"{fit['ours']['compile']:.0f}, {fit['theirs']['compile']:.0f}",
