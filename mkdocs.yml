@@ -2,6 +2,7 @@ site_name: predcp
 site_description: Predictive complexity priors for PyMC and Stan
 use_directory_urls: false  # So that site/index.html opens from disk.
 
+extra_css: [tables.css]
 theme:
   name: material
   font: false
