@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 from pymc.distributions.continuous import HalfCauchyRV
+from pytensor.gradient import grad
 
-from predcp._backend import xp
+from predcp._backend import Array, xp
 from predcp._bambi.builder import SdBuilder
 from predcp._curves import Rescaled, RowSum
-from predcp._families import FAMILIES, Family, even_odds
-from predcp._families.bernoulli import EvenOddsKL, LogisticEvidence
+from predcp._families import FAMILIES, Family
+from predcp._families.bernoulli import LogisticEvidence, LogisticKL
 from predcp._families.normal import GaussianEvidence
 from predcp._priors.kappa import as_kappa_prior
 from predcp._pymc.coordinates import LogTotalSd
@@ -64,7 +65,14 @@ class _Rows(RowSum):
 class _FairCoin(RowSum):
     def __setstate__(self, state: dict[str, Any]) -> None:
         del state["family"]
-        _become(self, state | {"shape": EvenOddsKL()})
+        _become(self, state | {"shape": LogisticKL()})
+
+
+def _fair_coin_derivatives(s: Array) -> list[Array]:
+    """G and two derivatives, for the gradient of a stored graph."""
+    log_g, elasticity = LogisticKL().evaluate(0.0, xp.log(s))
+    slope = xp.exp(log_g) * elasticity / s
+    return [xp.exp(log_g), slope, grad(slope.sum(), s)]
 
 
 class _GLM(GLM):
@@ -99,7 +107,7 @@ class _Builder(SdBuilder):
 
 _RENAMED: dict[str, dict[str, Any]] = {
     "_bambi": {"_Builder": _Builder, "_Source": SimpleNamespace},
-    "_curves.fair_coin": {"FairCoin": _FairCoin, "_interpolated": even_odds.interpolated},
+    "_curves.fair_coin": {"FairCoin": _FairCoin, "_interpolated": _fair_coin_derivatives},
     "_curves.fixed": {"_FewRows": _Rows},
     "_curves.marginal": {"Marginal": Rescaled},
     "_curves.rows": {"Rows": _Rows},

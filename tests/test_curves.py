@@ -10,7 +10,7 @@ from scipy import stats
 
 import predcp
 from tests import oracle
-from tests.helpers import function, reference, value_and_gradient
+from tests.helpers import function, reference
 
 
 def kappa_and_slope(ref, tau, divergence="kl"):
@@ -156,16 +156,3 @@ def test_kappa_increases_and_inverts(problem):
     x = prior.ppf(np.linspace(0.001, 0.999, 40))
     assert (np.diff(prior.kappa(x)) > 0).all()
     np.testing.assert_allclose(prior.from_kappa(prior.kappa(x)), x, rtol=1e-8)
-
-
-def test_the_shortcut_at_offset_zero_matches_the_general_curve():
-    """An offset that is random, and happens to be zero, takes the general route."""
-    inputs = log_sd, v = pt.dvector(), pt.dvector()
-    arguments = {"family": "binomial", "weights": [1, 2, 0, 1], "trials": [6, 1, 3, 2]}
-    results = []
-    for offset in (0.0, v[0] - v[0]):
-        dist = predcp.PredCP.dist(predcp.GLM.from_variance(v, offset=offset, **arguments), on="sd")
-        logp = value_and_gradient(list(inputs), pm.logp(dist, pt.exp(log_sd)))
-        results.append(logp(np.array([-300.0, -20, -3, 0, 4, 40, 300]), np.array([0.3, 1e4, 2, 1e-3])))
-    for found, expected in zip(*results, strict=True):
-        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)

@@ -20,12 +20,14 @@ def joined(outputs, mode="NUMBA"):
     graph = FunctionGraph(outputs=outputs)
     get_mode(mode).excluding("inplace", "fusion").optimizer.rewrite(graph)
     assert not any(isinstance(node.op, Squares) for node in graph.apply_nodes)
-    return sum(isinstance(node.op, BothProducts) for node in graph.apply_nodes)
+    ours = [node for node in graph.apply_nodes if isinstance(node.op, BothProducts)]
+    return sum(node.inputs[1] is not node.inputs[2] for node in ours)
 
 
-def test_every_shape_and_layout_gives_numpy_s_products():
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_every_shape_and_layout_gives_numpy_s_products(by_columns):
     A, a, b = pt.dmatrix(), pt.dvector(), pt.dvector()
-    products = pytensor.function([A, a, b], BothProducts()(A, a, b), mode="NUMBA")
+    products = pytensor.function([A, a, b], BothProducts(by_columns)(A, a, b), mode="NUMBA")
     for rows, columns in [(0, 3), (3, 0), (1, 1), *RNG.integers(1, 40, size=(30, 2))]:
         values, (first, second) = RNG.normal(size=(rows, 2 * columns)), RNG.normal(size=(columns, 2)).T
         for matrix in (values[:, ::2], values[:, ::2].copy(), np.asfortranarray(values[:, ::2])):

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from pytensor.tensor.random.basic import NormalRV
+from pytensor.tensor.random.op import RandomVariable
 from scipy import stats
 
 MEND = "Mend predcp/_backend/private_api.py."
@@ -32,6 +33,11 @@ def test_pymc_keeps_the_prior_on_the_sds_as_the_last_input_of_a_packed_covarianc
     assert isinstance(node.op, op), MEND
     assert node.inputs[2].eval() == 2.5, MEND
     assert isinstance(node.inputs[3].owner.op, pm.Exponential), MEND
+
+
+def test_pytensor_vectorises_by_dispatch_on_the_op():
+    dispatcher = getattr(import_module("pytensor.graph.replace"), "_vectorize_node", None)
+    assert RandomVariable in getattr(dispatcher, "registry", ()), MEND
 
 
 def test_pymc_prints_an_op_by_its_print_name():

@@ -109,12 +109,13 @@ ENDINGS = [
 
 
 @pytest.mark.parametrize(("ending", "formula"), ENDINGS, ids=lambda x: "" if callable(x) else str(x))
-def test_a_table_follows_a_curve_however_it_ends(ending, formula):
-    attributes = {"evaluate": lambda _, x, log_s: formula(np.exp(log_s)), "ceiling": lambda _, x: 1.0}
+@pytest.mark.parametrize("location", [0.0, np.linspace(-1, 1, 100)], ids=["one location", "many"])
+def test_a_table_follows_a_curve_however_it_ends(ending, formula, location):
+    attributes = {"evaluate": lambda _, x, log_s: formula(np.exp(log_s)), "ceiling": lambda _, x: 1 + 0 * x}
     shape = type("Shape", (RowKL,), {"ending": ending, "__module__": __name__, **attributes})()
     v, log_tau = np.random.default_rng(0).uniform(0.5, 2, 100), np.linspace(-150, 150, 61)
     with np.errstate(all="ignore"):
-        rows = RowSum(shape, np.full(100, 0.01), 0.0, 0.0, v)
+        rows = RowSum(shape, np.full(100, 0.01), 0.0, location, v)
         table = rows.cheapest()
         assert table is not rows
         np.testing.assert_allclose(table.evaluate(log_tau), rows.evaluate(log_tau), rtol=1e-7, atol=1e-7)

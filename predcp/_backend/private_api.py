@@ -11,6 +11,7 @@ from pymc.logprob.abstract import _icdf as icdf_of
 from pymc.logprob.abstract import _logccdf as logccdf_of
 from pymc.logprob.abstract import _logcdf as logcdf_of
 from pymc.logprob.abstract import _logprob as logp_of
+from pytensor.graph.replace import _vectorize_node as vectorize_node
 
 __all__ = [
     "HurdleRV",
@@ -21,6 +22,7 @@ __all__ = [
     "logp_of",
     "support_point_of",
     "transform_of",
+    "vectorize_node",
 ]
 
 GLOBAL_RANDOM_STATE = np.random.mtrand._rand

@@ -1,13 +1,17 @@
 """The mean over rows of a graph, in a form whose cost does not depend on the number of rows."""
 
 from functools import cache
+from itertools import repeat
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
 from pytensor.gradient import grad
 from pytensor.graph.traversal import walk
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.shape import SpecifyShape
 
 from predcp._backend import Array, ops, xp
 from predcp._backend.graphs import evaluate, interpreted, is_fixed, substitute
@@ -31,6 +35,25 @@ def fixed_and_random(x: TensorVariable) -> tuple[np.ndarray, TensorVariable]:
         )
 
     return evaluate(part(x, True)), part(x, False)
+
+
+def fixed_and_shared(x: Array) -> tuple[Array, Array] | None:
+    """Write a vector as numbers plus a scalar, such as an exposure and an intercept, if it is such a sum."""
+    if not xp.is_symbolic(x) or is_fixed(x):
+        return (evaluate(x) if xp.is_symbolic(x) else x), 0.0
+    if all(x.broadcastable):
+        return 0.0, x.squeeze()
+    if x.owner and isinstance(x.owner.op, Alloc | SpecifyShape | ViewOp):
+        return fixed_and_shared(x.owner.inputs[0])
+    for kind, signs in [(ps.Add, repeat(1)), (ps.Sub, [1, -1]), (ps.Neg, [-1])]:
+        if ops.is_elemwise(x, kind):
+            fixed = shared = 0.0
+            for sign, term in zip(signs, x.owner.inputs, strict=False):
+                if (parts := fixed_and_shared(term)) is None:
+                    return None
+                fixed, shared = fixed + sign * parts[0], shared + sign * parts[1]
+            return fixed, shared
+    return None
 
 
 def weighted_sum(x: TensorVariable, weights: Array, columns: int = 1, wanted: int = 1) -> TensorVariable:

@@ -23,6 +23,10 @@ class Curve(SymbolicTree, ABC):
         """Return log κ(∞), or None if that is infinite."""
         return None
 
+    def with_ceiling(self, log_tau: Array) -> tuple[Array, Array, Array | None]:
+        """Return what `evaluate` and `log_ceiling` do, which one pass over the rows may give together."""
+        return *self.evaluate(log_tau), self.log_ceiling()
+
     def log_unit(self) -> Array:
         """Return the log of a cheap factor that makes τ comparable across values of the random inputs."""
         return 0.0

@@ -1,19 +1,25 @@
 """The curve of a generalised linear model, summed over its rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 
-from predcp._backend import Array, xp
+from predcp._backend import Array, inputs, xp
+from predcp._backend.row_means import fixed_and_shared
 from predcp._curves.base import Curve
+from predcp._curves.compiled.ops import summed
+from predcp._curves.compiled.rows import SIZES_APART
 from predcp._curves.condense import condense
+from predcp._curves.formula import BLOCK, ceiling_over_rows, sum_over_rows
+from predcp._curves.grid import Grid
 from predcp._curves.table import Table
-from predcp._families.row_kl import Ceiling, Exponential, RowKL
+from predcp._families.row_kl import NOWHERE, Ceiling, Exponential, RowKL
 
-_BLOCK, _VALUES, _LARGEST_BLOCK = 2048, 14, 1 << 20
-"""Rows times values of τ that fit a cache; values that share a row's constants; and a bound on memory."""
+_VALUES, _LARGEST_BLOCK = 14, 1 << 20
+"""Values of τ that share a row's constants, and a bound on rows times values."""
 _FEW_ROWS, _FEW_VALUES = 32, 256
 """With no more rows, or no more values to invert, a table does not repay its cost."""
 
@@ -34,25 +40,29 @@ class RowSum(Curve):
 
     def cheapest(self) -> Curve:
         """The same curve in the form that is cheapest to evaluate many times."""
-        if self._symbols():
-            return RowSum(self.shape.for_graphs(self.location), *self._rows, self.unit, self.moves)
-        return self if np.broadcast(*self._rows).size <= _FEW_ROWS else self._table
+        return self if self._symbols() or np.broadcast(*self._rows).size <= _FEW_ROWS else self._table
 
     def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
-        if xp.is_symbolic(log_tau) or self._symbols() or np.size(log_tau) <= 1:
+        if xp.is_symbolic(log_tau) or self._symbols():
+            return self.with_ceiling(log_tau)[:2]
+        if np.size(log_tau) <= 1:
             return self._sum(log_tau)
         rows = np.broadcast(*self._rows).size
-        at_once = max(_BLOCK // rows, min(_VALUES, _LARGEST_BLOCK // rows), 1)
+        at_once = max(BLOCK // rows, min(_VALUES, _LARGEST_BLOCK // rows), 1)
         blocks = np.split(np.ravel(log_tau), range(at_once, log_tau.size, at_once))
         log_kappa, log_elasticity = np.hstack([self._rows_that_matter(x.min())._sum(x) for x in blocks])
         return log_kappa.reshape(log_tau.shape), log_elasticity.reshape(log_tau.shape)
 
+    def with_ceiling(self, log_tau: Array) -> tuple[Array, Array, Array | None]:
+        if not xp.is_symbolic(log_tau) and not self._symbols():
+            return super().with_ceiling(log_tau)
+        (log_kappa, log_elasticity, *found), log_ceiling = self._in_graph(log_tau), self.log_ceiling()
+        return log_kappa, log_elasticity, found[0] if found and xp.is_symbolic(log_ceiling) else log_ceiling
+
     def log_ceiling(self) -> Array | None:
         if not isinstance(self.shape.ending, Ceiling):
             return None
-        terms = self.weight * xp.exp(self.log_size) * self.shape.ceiling(self.location)
-        moves = xp.unequal(self.v, 0) if self.moves is None else self.moves
-        return xp.log(xp.total(xp.where(moves, terms, 0.0)))
+        return ceiling_over_rows(self.shape, self._rows, self.moves)
 
     def log_unit(self) -> Array:
         return xp.log(xp.total(self.weight * self.v) if self.unit is None else self.unit)
@@ -69,8 +79,10 @@ class RowSum(Curve):
 
     @cached_property
     def _table(self) -> Table:
-        rows = RowSum(self.shape, *condense(self.shape, *self._rows))
-        return Table.of(rows, self.shape, *rows._rows[1:])
+        weight, log_size, location, v = rows = condense(self.shape, *self._rows)
+        if len(location) > 1:
+            return Table.of(Grid(self.shape, rows), self.shape, log_size, location, v)
+        return Table.of(RowSum(self.shape, weight[:, 0], log_size, location[0], v), self.shape, *rows[1:])
 
     def _rows_that_matter(self, log_tau: float) -> "RowSum":
         """Without the rows that exponential growth has left behind for good by this τ."""
@@ -81,39 +93,30 @@ class RowSum(Curve):
         kept = ~(log_term < log_term.max() - 100) | (v >= v[np.argmax(log_term)])
         return RowSum(self.shape, *(x[kept] if np.ndim(x) else x for x in self._rows))
 
-    def _each_row(self, log_s: Array) -> Array:
-        if xp.is_symbolic(log_s, self.location) or np.size(log_s) <= _BLOCK:
-            return self.shape.evaluate(self.location, log_s)
-        count = min(log_s.size // _BLOCK, log_s.shape[-1])
-        places = np.array_split(self.location, count) if np.ndim(self.location) else [self.location] * count
-        return np.concatenate([*map(self.shape.evaluate, places, np.array_split(log_s, count, -1))], -1)
-
     def _sum(self, log_tau: Array) -> tuple[Array, Array]:
-        if self.shape.without_logs is not None:
-            return self._without_logs(log_tau)
-        counts = xp.unequal(self.v, 0) & xp.unequal(self.weight, 0)
-        log_s = xp.trailing(log_tau) + xp.log(xp.where(counts, self.v, 1.0))
-        log_g, elasticity = self._each_row(log_s)
-        log_terms = xp.where(counts, self.log_size + log_g, -np.inf)
-        top = xp.stop_gradient(xp.largest(log_terms, axis=-1))
-        terms = self.weight * xp.exp(log_terms - xp.trailing(top))
-        total = xp.total(terms, axis=-1)
-        # Under exponential growth one row takes over. Measuring from its elasticity keeps rounding error
-        # out of the gradient, where the huge slope of log_g would magnify it.
-        pivot = 0.0
-        if isinstance(self.shape.ending, Exponential):
-            pivot = xp.stop_gradient(xp.largest(xp.where(log_terms > -np.inf, elasticity, 0.0), axis=-1))
-        mean_elasticity = pivot + xp.total(terms * (elasticity - xp.trailing(pivot)), axis=-1) / total
-        return top + xp.log(total), xp.log(mean_elasticity)
+        return sum_over_rows(self.shape, self._rows, log_tau)
 
-    def _without_logs(self, log_tau: Array) -> tuple[Array, Array]:
-        shape: Any = self.shape
-        log_mean = log_tau + (log_unit := self.log_unit())
-        s = xp.trailing(xp.exp(xp.clip(log_mean, -xp.LOG_HUGE, xp.LOG_HUGE) - log_unit)) * self.v
-        g, slope = shape.without_logs(s)
-        weight = self.weight * xp.exp(self.log_size)
-        log_kappa = xp.log(xp.total(weight * g, axis=-1))
-        log_elasticity = xp.log(xp.total(weight * s * slope, axis=-1)) - log_kappa
-        # Beyond the bounds κ is proportional to τ, or is flat with an elasticity that falls as a power.
-        below, above = xp.excess(-log_mean, xp.LOG_HUGE), xp.excess(log_mean, xp.LOG_HUGE)
-        return log_kappa - below, log_elasticity - above * shape.ending.power
+    def _in_graph(self, log_tau: Array) -> Sequence[Array]:
+        """log κ and the log elasticity; and the log ceiling, if the same pass over the rows gives it."""
+        rows, shape = _simplified(*self._rows), self.shape
+        few = all(np.ndim(x) == 0 or (inputs.length(x) or np.inf) <= _FEW_ROWS for x in rows)
+        single = set(pt.as_tensor(log_tau).type.shape) <= {1}
+        if shape.locations is None or not single or (few and shape.locations is NOWHERE):
+            return sum_over_rows(shape, rows, log_tau)
+        log_kappa, log_elasticity, log_ceiling = summed(shape, pt.as_tensor(log_tau).squeeze(), *rows)
+        return *(pt.atleast_Nd(x, n=np.ndim(log_tau)) for x in (log_kappa, log_elasticity)), log_ceiling
+
+
+def _simplified(weight: Array, log_size: Array, location: Array, v: Array) -> tuple[Array, ...]:
+    """The same sum, with what is fixed worked out now, and with one value for what the rows share."""
+    if not xp.is_symbolic(v) and np.ndim(v) and np.ptp(v[v != 0]) <= 1e-14 * v.max():
+        weight, v = weight * (v != 0), v.max()
+    if not xp.is_symbolic(location) and np.ptp(location) == 0:
+        location = np.ravel(location)[0]
+    if np.ndim(log_size) and (parts := fixed_and_shared(log_size)):
+        below = parts[0] - (top := np.max(parts[0]))
+        if np.all((below > -SIZES_APART) | (below == -np.inf)):
+            weight, log_size = weight * np.exp(below), top + parts[1]
+    if not any(map(np.ndim, (log_size, location, v))):
+        weight = xp.trailing(xp.total(weight))
+    return weight, log_size, location, v

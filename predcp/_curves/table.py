@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -13,11 +14,17 @@ from predcp._families.row_kl import Ceiling, Exponential, Power, RowKL
 _DEGREE = 13
 _TOLERANCE = 1e-9
 _WIDEST = 8.0
-_POINTS = chebyshev.chebpts1(_DEGREE + 1)
-_TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_POINTS, _DEGREE)).T
-_TO_POWERS = np.array(
-    [np.pad(chebyshev.cheb2poly([0] * k + [1]), (0, _DEGREE - k)) for k in range(_DEGREE + 1)]
-)
+
+
+@cache
+def chebyshev_rule(terms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Nodes on [−1, 1], and the matrices from values there to Chebyshev terms, and from those to powers."""
+    nodes = chebyshev.chebpts1(terms)
+    by_degree = [np.pad(chebyshev.cheb2poly([0] * k + [1]), (0, terms - 1 - k)) for k in range(terms)]
+    return nodes, np.linalg.inv(chebyshev.chebvander(nodes, terms - 1)), np.transpose(by_degree)
+
+
+_POINTS, _TO_CHEBYSHEV, _TO_POWERS = (x.T for x in chebyshev_rule(_DEGREE + 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ from scipy import special
 
 from predcp._backend import Array, xp
 from predcp._backend.inverse_root import inverse_root
-from predcp._families import even_odds
 from predcp._families.base import Family, NoCurve
 from predcp._families.links import LOGIT, logit_of
 from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
@@ -68,7 +67,7 @@ class LogisticKL(RowKL):
     dG/ds = Σ p·φ(x/b)/(2b³) · [a² + s·x²/b²]
     """
 
-    ending = Ceiling(0.5)
+    ending, locations, accuracy = Ceiling(0.5), (-64.0, 0.0), 1e-10
 
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
@@ -88,13 +87,6 @@ class LogisticKL(RowKL):
 
     def ceiling(self, location: Array) -> Array:
         return softplus(xp.trailing(location), SCALES) - location / 2
-
-    def for_graphs(self, location: Array) -> RowKL:
-        return self if xp.is_symbolic(location) or np.any(location) else EvenOddsKL()
-
-
-class EvenOddsKL(LogisticKL):
-    without_logs = staticmethod(even_odds.value_and_slope)
 
 
 class LogisticEvidence(RowKL):

@@ -21,7 +21,7 @@ class BernoulliCloglog(BernoulliProbit):
 
 
 class CloglogKL(BinaryKL):
-    cdf, points = GUMBEL, 32
+    cdf, points, locations, accuracy = GUMBEL, 32, (-104.0, 104.0), 1e-7
 
     def offset(self, location: Array) -> Array:
         return xp.log(xp.softplus(location))

@@ -83,7 +83,7 @@ def _exp_of(x: TensorVariable) -> TensorVariable:
 
 
 class NegativeBinomialKL(RowKL):
-    ending = Exponential(0.5)
+    ending, locations = Exponential(0.5), (-_REACH, _REACH)
 
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)

@@ -13,7 +13,7 @@ from predcp._families.base import Family
 from predcp._families.links import LOG, log_of
 from predcp._families.outcomes import Outcomes
 from predcp._families.outcomes_by_sums import REACH, Counts
-from predcp._families.row_kl import Exponential, RowKL, ScaledKL
+from predcp._families.row_kl import NOWHERE, Exponential, RowKL, ScaledKL
 from predcp._families.series import mass_kl
 
 
@@ -48,7 +48,7 @@ class Poisson(Family):
 
 
 class PoissonKL(RowKL):
-    ending = Exponential(0.5)
+    ending, locations, accuracy = Exponential(0.5), NOWHERE, 1e-12
 
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)

@@ -45,7 +45,7 @@ class BernoulliProbit(Family):
 
 
 class ProbitKL(BinaryKL):
-    cdf, points = NORMAL, 24
+    cdf, points, locations, accuracy = NORMAL, 24, (-128.0, 0.0), 1e-8
 
     def offset(self, location: Array) -> Array:
         return 2 - xp.sqrt(4 - 2 * location)

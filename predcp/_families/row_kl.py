@@ -1,7 +1,6 @@
 """One row's divergence from its reference, as a function of the variance s of its predictor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -10,6 +9,9 @@ from predcp._storage import Stored
 
 SMALL_VARIANCE = 1e-3
 """Below this variance a closed form that cancels gives way to an expansion about zero."""
+
+NOWHERE = -1.0, 1.0
+"""The `locations` of a G that ignores its location."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,13 @@ class RowKL(Stored, ABC):
     order: ClassVar[int] = 1
     """The power of s that G starts with."""
     ending: ClassVar[Ceiling | Power | Exponential]
-    without_logs: ClassVar[Callable[..., tuple[Array, Array]] | None] = None
-    """A cheaper way from s to G and dG/ds, for a bounded G of order 1 that ignores the location."""
+    locations: ClassVar[tuple[float, float] | None] = None
+    """The range over which Numba reads G from a table, if it ends in a `Ceiling` or an `Exponential`.
+
+    No location may lie above it. For those below it, `evaluate` must take complex numbers.
+    """
+    accuracy: ClassVar[float] = 1e-9
+    """Of that table, in log G. It cannot be finer than the formula is smooth."""
 
     @abstractmethod
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
@@ -49,10 +56,6 @@ class RowKL(Stored, ABC):
     def ceiling(self, location: Array) -> Array:
         """Return the limit of G as s grows, if it ends in a `Ceiling`."""
         raise NotImplementedError
-
-    def for_graphs(self, location: Array) -> "RowKL":
-        """Return an equal G that is cheaper to differentiate at this location."""
-        return self
 
 
 class ScaledKL(NamedTuple):

@@ -49,8 +49,7 @@ class Density(SymbolicTree):
 
     def log_mass(self) -> Array:
         """The log of the share of π that truncation keeps."""
-        log_ceiling = self.curve.log_ceiling()
-        return 0.0 if log_ceiling is None else self.prior._log_cdf(log_ceiling)
+        return self._log_mass(self.curve.log_ceiling())
 
     def log_kappa(self, x: Array) -> Array:
         return self.curve.evaluate(POWERS[self.on] * xp.log(x))[0]
@@ -61,9 +60,9 @@ class Density(SymbolicTree):
         return xp.where(inside, self.logpdf_of_log(log_x) - log_x, -np.inf)
 
     def logpdf_of_log(self, log_x: Array) -> Array:
-        log_kappa, log_elasticity = self.curve.evaluate(POWERS[self.on] * log_x)
+        log_kappa, log_elasticity, log_ceiling = self.curve.with_ceiling(POWERS[self.on] * log_x)
         log_jacobian = log_elasticity + np.log(abs(POWERS[self.on]))
-        value = self.prior._log_density(log_kappa) + log_jacobian - self.log_mass()
+        value = self.prior._log_density(log_kappa) + log_jacobian - self._log_mass(log_ceiling)
         return xp.where(log_kappa > _LARGEST_LOG_KAPPA, -np.inf, value)
 
     def logcdf(self, x: Array) -> Array:
@@ -106,6 +105,9 @@ class Density(SymbolicTree):
         except ValueError:
             return ""
         return f"median {median:.3g}, 90% from {low:.3g} to {high:.3g}" if median > 0 else ""
+
+    def _log_mass(self, log_ceiling: Array | None) -> Array:
+        return 0.0 if log_ceiling is None else self.prior._log_cdf(log_ceiling)
 
     def _log_tail(self, x: Array, lower: bool) -> Array:
         inside = (x > 0) & (x < np.inf)

@@ -11,6 +11,7 @@ import numpy as np
 from predcp._backend import Array, inputs, xp
 from predcp._backend.ops import may_be_zero
 from predcp._backend.row_mask import masked
+from predcp._backend.row_means import fixed_and_shared
 from predcp._backend.tree import SymbolicTree
 from predcp._curves import Curve, Linear, Rescaled, RowSum
 from predcp._families import Family
@@ -182,6 +183,9 @@ def say_if_information_is_used(family: Family) -> None:
 
 def _largest_and_relative(logs: Array) -> tuple[Array, Array]:
     """Write values, given as logs, as the log of the largest and as shares of that."""
+    if np.ndim(logs) and (parts := fixed_and_shared(logs)) and xp.is_symbolic(logs):
+        top, relative = _largest_and_relative(parts[0])
+        return top + parts[1], relative
     top = xp.largest(logs)
     return top, xp.exp(logs - top) if np.ndim(logs) else 1.0
 

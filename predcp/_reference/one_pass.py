@@ -20,7 +20,8 @@ from pytensor.tensor.math import Dot
 
 from predcp._storage import Stored
 
-_KERNEL_VERSION = 1
+_MISMATCH = "A matrix and a vector have shapes that cannot be multiplied."
+_KERNEL_VERSION = 2
 """Part of the key under which PyTensor caches the compiled kernel. Raise it whenever the kernel changes."""
 
 
@@ -42,7 +43,12 @@ class Squares(Stored, Op):
 class BothProducts(Stored, Op):
     """A·a and A²·b, where A is squared elementwise. It enters a graph after its gradient has been taken."""
 
-    __props__ = ()
+    __props__ = ("by_columns",)
+    by_columns = False
+
+    def __init__(self, by_columns: bool) -> None:
+        """It is fastest by columns if those are contiguous."""
+        self.by_columns = by_columns
 
     def make_node(self, A: Variable, a: Variable, b: Variable) -> Apply:
         return Apply(self, [A, a, b], [pt.dvector(shape=A.type.shape[:1]) for _ in range(2)])
@@ -56,6 +62,8 @@ class BothProducts(Stored, Op):
 
 
 def _by_rows(A: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if not A.shape[1] == len(a) == len(b):
+        raise ValueError(_MISMATCH)
     first, second = np.empty(len(A)), np.empty(len(A))
     for i in range(len(A)):
         plain = squared = 0.0
@@ -66,55 +74,55 @@ def _by_rows(A: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, n
     return first, second
 
 
-def _by_columns(At: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _by_columns(A: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Four columns at a time, which spares writes."""
-    first, second, whole = np.zeros(At.shape[1]), np.zeros(At.shape[1]), len(a) - len(a) % 4
+    if not A.shape[1] == len(a) == len(b):
+        raise ValueError(_MISMATCH)
+    first, second, whole = np.zeros(len(A)), np.zeros(len(A)), len(a) - len(a) % 4
     for start in range(0, whole, 4):
-        for i in range(len(first)):
+        for i in range(len(A)):
             plain = squared = 0.0
             for k in range(4):
-                plain += At[start + k, i] * a[start + k]
-                squared += At[start + k, i] ** 2 * b[start + k]
+                plain += A[i, start + k] * a[start + k]
+                squared += A[i, start + k] ** 2 * b[start + k]
             first[i] += plain
             second[i] += squared
     for j in range(whole, len(a)):
-        for i in range(len(first)):
-            first[i] += At[j, i] * a[j]
-            second[i] += At[j, i] ** 2 * b[j]
+        for i in range(len(A)):
+            first[i] += A[i, j] * a[j]
+            second[i] += A[i, j] ** 2 * b[j]
     return first, second
 
 
 @register_funcify_default_op_cache_key(BothProducts)
 def _kernel(op: BothProducts, **kwargs: Any) -> tuple[Any, int]:
-    by_rows, by_columns = numba_njit(_by_rows), numba_njit(_by_columns)
-
-    @numba_njit
-    def both_products(A: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if not A.shape[1] == len(a) == len(b):
-            raise ValueError("A matrix and a vector have shapes that cannot be multiplied.")
-        left, right = np.ascontiguousarray(a), np.ascontiguousarray(b)
-        if A.flags.f_contiguous:
-            return by_columns(np.ascontiguousarray(A.T), left, right)
-        return by_rows(np.ascontiguousarray(A), left, right)
-
-    return both_products, _KERNEL_VERSION
+    return numba_njit(_by_columns if op.by_columns else _by_rows), _KERNEL_VERSION
 
 
 @node_rewriter([Squares])
 def _join_products(graph: FunctionGraph, node: Apply) -> dict[Variable, Variable]:
     X, squares, new = node.inputs[0].data, node.outputs[0], dict[Variable, Variable]()
     products = list(filter(_is_matrix_times_vector, graph.toposort()))
+    tall = X.shape[0] > X.shape[1]
+    X = np.asarray(X, order="F" if tall else "C")  # The inner loops then run along the longer side.
     for ours in products:
         matrix, b = ours.inputs
         transposed = isinstance(matrix.owner and matrix.owner.op, DimShuffle) and matrix.owner.op.is_transpose
         if (matrix.owner.inputs[0] if transposed else matrix) is not squares:
             continue
-        for theirs in products:
-            (A, a), old = theirs.inputs, theirs.outputs + ours.outputs
-            same = isinstance(A, Constant) and np.array_equal(A.data, X.T if transposed else X)
-            if same and set(old).isdisjoint([*new, *ancestors([a, b])]):
-                both = BothProducts()(A, a.squeeze(1), b.squeeze(1), return_list=True)
-                new |= {x: product[:, None] for x, product in zip(old, both, strict=True)}
+        A, taken = X.T if transposed else X, {*new, *ancestors([b])}
+        partners = (
+            x
+            for x in products
+            if isinstance(x.inputs[0], Constant)
+            and np.array_equal(x.inputs[0].data, A)
+            and x.outputs[0] not in taken
+            and ours.outputs[0] not in ancestors(x.inputs[1:])
+        )
+        # Alone it still spares a copy of X, and the time to compile a second kind of product.
+        theirs = next(partners, ours)
+        both = BothProducts(tall != transposed)(pt.constant(A), theirs.inputs[1].squeeze(1), b.squeeze(1))
+        new |= {x.outputs[0]: product[:, None] for x, product in zip((theirs, ours), both, strict=True)}
     return new
 
 

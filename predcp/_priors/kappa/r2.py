@@ -67,6 +67,8 @@ def r2_form(log_kappa: Array) -> Array:
 def _log_lower_tail(a: float, b: float, logit: Array) -> Array:
     small = logit < _LOG_SMALL
     leading = a * logit - np.log(a) - special.betaln(a, b)
+    if a == b == 0.5:  # The default, whose closed form is far quicker to compile and to run.
+        return xp.where(small, leading, xp.log(xp.arctan2(xp.bounded_exp(logit / 2), 1.0) * (2 / np.pi)))
     x = xp.sigmoid(xp.where(small, np.log(a / b), logit))
     return xp.where(small, leading, xp.log(xp.betainc(np.float64(a), np.float64(b), x)))
 

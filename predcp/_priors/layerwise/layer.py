@@ -20,7 +20,7 @@ class Layer(Density):
 class PlainLayer(Layer):
     """π is truncated at the floor of the curve."""
 
-    def log_mass(self) -> Array:
+    def _log_mass(self, log_ceiling: Array | None) -> Array:
         return self.prior._log_sf(self.curve.log_floor)
 
     def logpdf(self, x: Array) -> Array:

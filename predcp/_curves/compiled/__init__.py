@@ -1,0 +1,5 @@
+"""A sum over rows with random parts, as one op that Numba runs from a table.
+
+`surface` fits the table, `points` sums it over some points, `rows` condenses many rows to a few points, and
+`ops` puts that into a graph. The formulas stay with the families: nothing here knows any of them.
+"""
