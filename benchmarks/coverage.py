@@ -17,8 +17,7 @@ import pytensor.tensor as pt
 from pymc.math import exp, invlogit
 
 import predcp
-from benchmarks.budget import cpu_seconds
-from benchmarks.timing import gradient
+from benchmarks.timing import cpu_seconds, gradient
 
 GROUPS = 50
 SIDE = 10

@@ -1,5 +1,6 @@
 """Time rivals side by side."""
 
+import time
 import timeit
 from collections.abc import Callable
 
@@ -14,6 +15,12 @@ def side_by_side(*calls: Callable[[], object], number: int, rounds: int = 41) ->
     return (
         np.median([[timeit.timeit(call, number=number) for call in calls] for _ in range(rounds)], 0) / number
     )
+
+
+def cpu_seconds(*calls: Callable[[], object], number: int = 1, rounds: int = 3) -> np.ndarray:
+    """The same in processor time, and without a first call to warm up."""
+    times = [[timeit.timeit(x, number=number, timer=time.process_time) for x in calls] for _ in range(rounds)]
+    return np.median(times, axis=0) / number
 
 
 def gradient(model: pm.Model) -> Callable[[], object]:

@@ -6,7 +6,8 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from pytensor.graph.traversal import ancestors
+from scipy import sparse, stats
 
 import predcp
 from tests import oracle
@@ -156,3 +157,24 @@ def test_kappa_increases_and_inverts(problem):
     x = prior.ppf(np.linspace(0.001, 0.999, 40))
     assert (np.diff(prior.kappa(x)) > 0).all()
     np.testing.assert_allclose(prior.from_kappa(prior.kappa(x)), x, rtol=1e-8)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial", "bernoulli_cloglog"])
+def test_an_exposure_beside_an_intercept_gives_the_fisher_limit_of_the_whole_offset(family, form):
+    """Where it can, the first route visits no row. The second is told nothing of how the offset is made."""
+    rng, rows = np.random.default_rng(3), 300
+    X, exposure = rng.normal(size=(rows, 3)) * (rng.random((rows, 3)) < 0.7), rng.normal(0, 2, rows)
+    inputs = intercept, scales, whole = pt.dscalar(), pt.dvector(shape=(3,)), pt.dvector(shape=(rows,))
+    own = {"binomial": {"trials": rng.integers(0, 9, rows)}, "negative_binomial": {"alpha": scales[0]}}
+    arguments = {"scales": scales, "weights": rng.exponential(size=rows), **own.get(family, {})}
+    references = [predcp.GLM(form(X), family, offset=x, **arguments) for x in (exposure + intercept, whole)]
+    logps = [pm.logp(predcp.PredCP.dist(x, on="sd", divergence="fisher"), 0.7) for x in references]
+    by_row = [x for x in ancestors(logps[:1]) if x.owner and x.type.shape == (rows,)]
+    assert not by_row or family == "bernoulli_cloglog"
+    means = [x._reference.mean_information() for x in references]
+    both = function(list(inputs), [*logps, *means])
+    for at in (-30.0, -1.0, 2.0, 30.0):
+        found, expected, mean, true_mean = both(at, np.array([1.5, 0.2, 3.0]), exposure + at)
+        assert found == pytest.approx(expected, abs=1e-10)
+        assert mean == pytest.approx(true_mean, rel=1e-6)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy import special
+from scipy import sparse, special
 
 from predcp._backend import Array
 from predcp._curves.table import chebyshev_rule
@@ -52,6 +52,17 @@ def condense(shape: RowKL, *rows: Array) -> Condensed:
             grid[i, j] += (by_v.T * weight[block]) @ by_location
     nodes = top * special.expit(along.nodes) if exponential else np.exp(along.nodes)
     return Condensed(grid, np.repeat(shifts, along.sizes), across.nodes, nodes)
+
+
+def few_offsets(offset: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+    """Return nodes, and the share that each takes of each row.
+
+    Whatever is added to the offsets, a function of them that is as smooth as the logistic is kept to 1e-12.
+    """
+    axis = _Axis(offset, _LOCATION_WIDTH, terms=16, kept=16)
+    cells = _cells(axis.cell)
+    shares = sparse.block_diag([sparse.coo_array(axis.shares(x)[1].T) for x in cells], format="csc")
+    return axis.nodes, sparse.csr_array(shares[:, np.argsort(np.concatenate(cells))])
 
 
 def few_points(weight: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from predcp._backend.row_mask import masked
 from predcp._backend.row_means import fixed_and_shared
 from predcp._backend.tree import SymbolicTree
 from predcp._curves import Curve, Linear, Rescaled, RowSum
+from predcp._curves.condense import few_offsets, few_points
 from predcp._families import Family
 from predcp._families.base import NoCurve
 from predcp._families.links import LOG
@@ -23,6 +24,7 @@ from predcp._reference.design import Design
 from predcp._reference.spectrum import spectrum
 
 DIVERGENCES = ("kl", "fisher", "evidence", "joint")
+_FEW_ROWS = 64
 
 log = logging.getLogger("pymc.predcp")  # Under PyMC's logger, so it is shown, and silenced, with PyMC's.
 
@@ -76,9 +78,16 @@ class Component(SymbolicTree):
             log_ceiling = self._row_sum(row_kl(self.offset), self.design.fixed_pattern()).log_ceiling()
         return np.inf if log_ceiling is None or xp.is_symbolic(log_ceiling) else float(xp.exp(log_ceiling))
 
+    @np.errstate(divide="ignore")
     def mean_information(self) -> Array:
-        top, relative = _largest_and_relative(self.family.log_information(self.offset))
-        return xp.exp(top) * (xp.total(self._share * relative) if np.ndim(relative) else 1)
+        """To 1e-7."""
+        family, weights, offset = self.family, self._share, self.offset
+        if parts := self._exposure():
+            family, weights, fixed, shared = parts
+            weights, few = few_points(weights, fixed * family.link.sharpness)
+            offset = few / family.link.sharpness + shared
+        top, relative = _largest_and_relative(family.log_information(offset))
+        return xp.exp(top) * (xp.total(weights * relative) if np.ndim(relative) else 1)
 
     @cached_property
     def _curves(self) -> dict[str, Curve]:
@@ -88,9 +97,38 @@ class Component(SymbolicTree):
     def _share(self) -> Array:
         return self.weights / xp.total(self.weights)
 
+    def _exposure(self) -> tuple[Family, np.ndarray, np.ndarray, Array] | None:
+        """If many rows differ only by something fixed in the offset, and that changes their information
+        by more than a factor: the family of a trial, the rows' shares times their trials, that fixed part,
+        and the rest.
+        """
+        if not np.ndim(self.offset) or not xp.is_symbolic(self.offset) or xp.is_symbolic(self._share):
+            return None
+        family, trials = self.family.per_trial() if self.family.separable else (self.family, 1.0)
+        if (
+            xp.is_symbolic(trials)
+            or any(map(np.ndim, family.parameters.values()))
+            or family.rows_per_observation > 1
+        ):
+            return None
+        parts = fixed_and_shared(self.offset)
+        if not parts or np.size(parts[0]) <= _FEW_ROWS or not np.isfinite(parts[0]).all():
+            return None
+        return (
+            None
+            if fixed_and_shared(family.log_information(self.offset))
+            else (family, self._share * trials, *parts)
+        )
+
     def _fisher(self) -> Linear:
-        top, relative = _largest_and_relative(self.family.log_information(self.offset))
-        return Linear(top + xp.log(self.design.total(self._share * relative) / 2))
+        family, design, weights, offset = self.family, self.design, self._share, self.offset
+        smooth = family.link.sharpness == 1 and not family.uses_information
+        if smooth and not xp.is_symbolic(design.squares) and (parts := self._exposure()):
+            family, weights, fixed, shared = parts
+            nodes, shares = few_offsets(fixed)
+            design, weights, offset = design.mixed(shares * weights), 1.0, nodes + shared
+        top, relative = _largest_and_relative(family.log_information(offset))
+        return Linear(top + xp.log(design.total(weights * relative) / 2))
 
     def _kl(self) -> Curve:
         if (row_kl := self.family.expected_kl(self.offset)) is None:

@@ -78,6 +78,13 @@ class Design(SymbolicTree):
             return xp.total(weights * self.v())
         return xp.total((self.squares.T @ np.broadcast_to(weights, self.squares.shape[0])) * self.variances)
 
+    def mixed(self, shares: sparse.sparray) -> "Design":
+        """The design whose v is `shares @ v`, for fixed squares."""
+        if self.variances is None:
+            return Design(shares @ np.broadcast_to(self.squares, shares.shape[1]))
+        squares = shares @ self.squares
+        return Design(squares.toarray() if sparse.issparse(squares) else squares, self.variances)
+
     def fixed_pattern(self) -> Array:
         """Return numbers that are zero only where v is sure to be, and finite only where it can be."""
         if xp.is_symbolic(self.squares):

@@ -21,7 +21,6 @@ from tests.reparameterize.shapes import (
     TIME,
     G,
     N,
-    X,
     Y,
     at_scales,
     centred,
@@ -241,10 +240,6 @@ def hsgp():
             lambda: TIME[:, None] ** [0.99, 1, 1.01] @ pm.Normal("b", 0, pm.HalfNormal("s", shape=3)),
             "collinear",
         ),
-        (
-            lambda: X[:, 1:] @ predcp.horseshoe("b", X[:, 1:] - X[:, 1:].mean(0), "normal", sigma=1),
-            "of its own",
-        ),
         (lambda: pm.ZeroSumNormal("u", shape=500)[G], "more than 400 elements"),
     ],
 )
@@ -257,6 +252,30 @@ def test_what_it_cannot_improve_it_leaves_and_says_why(predictor, reason, caplog
     assert moved(new) == {"c"}
     assert "The effects on 'y' keep their coordinates" in caplog.text
     assert reason in caplog.text
+
+
+def with_horseshoe(columns, link=lambda eta: eta):
+    with pm.Model(coords={"column": range(columns.shape[1])}) as model:
+        a, design = intercept(), columns - columns.mean(axis=0)
+        beta = predcp.horseshoe("b", design, "bernoulli", offset=a, slab_scale=2, dims="column")
+        pm.Bernoulli("y", logit_p=link(a + design @ beta), observed=np.median(Y) < Y)
+    return model
+
+
+def test_a_horseshoe_is_shifted_to_where_the_data_are():
+    new = predcp.reparameterize(old := with_horseshoe(np.random.default_rng(0).normal(size=(N, 3))))
+    assert moved(new) == {"a", "b_z"}
+    assert new.named_vars_to_dims == old.named_vars_to_dims
+    assert_same_posterior(old, new)
+
+
+def test_a_horseshoe_that_is_left_keeps_its_own_coordinates():
+    old = with_horseshoe(np.random.default_rng(0).normal(size=(N, 3)), pt.tanh)
+    new = predcp.reparameterize(old)
+    assert [x.name for x in new.value_vars] == [x.name for x in old.value_vars]
+    at = list(point(old, 0).values())
+    found, expected = (function(x.value_vars, x.logp(), AS_BUILT)(*at) for x in (new, old))
+    assert found == pytest.approx(expected, rel=1e-12)
 
 
 def test_it_names_the_variables_that_it_leaves(caplog):

@@ -14,7 +14,7 @@ from numba import types
 from predcp._curves.compiled.points import POINT, SCRATCH, SUMS, add_up, look_up, point_at, pull_back
 from predcp._curves.compiled.series import PACK, differentiate, evaluate, moments
 from predcp._curves.compiled.surface import LOCATION, LOG_S, SURFACE
-from predcp._curves.compiled.vectors import LANES, inner, view
+from predcp._curves.compiled.vectors import LANES, exp, inner, view
 
 SIZES_APART = 600.0
 """Beyond this difference in log size, the smaller would underflow."""
@@ -135,10 +135,12 @@ def forward(
         shares[n] = weight[n] if v[n * v_step] != 0 else 0.0
     if size_step:
         top_size = _ends(log_size, rows)[1]
+        too_small = 0
         for n in range(rows):
             below = log_size[n] - top_size
-            shares[n] *= math.exp(below) if below != 0 else 1.0
-            terms = np.nan if -np.inf < below < -SIZES_APART else terms
+            shares[n] *= 0.0 if below == -np.inf else exp(below)
+            too_small += (below < -SIZES_APART) & (below > -np.inf)
+        terms = np.nan if too_small else terms
     for n in range(rows, rows + PACK):
         x[n] = y[n] = shares[n] = 0.0
     x = x if outer > 1 else y

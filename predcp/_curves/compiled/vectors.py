@@ -1,5 +1,6 @@
 """The few steps that Numba would not do several numbers at a time, or cannot spell, in LLVM's own terms."""
 
+import math
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -16,6 +17,20 @@ OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 
 inner = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 """For a function that only compiled code calls."""
+
+_ROUNDER, _LOG_2 = 1.5 * 2**52, math.log(2)
+_TAYLOR = tuple(1 / math.factorial(k) for k in reversed(range(12)))
+
+
+@inner
+def exp(x: float) -> float:
+    """To 1e-13 for x from −700 to 700. Unlike the library's, a loop can take several at once."""
+    rounded = np.float64(x * (1 / _LOG_2) + _ROUNDER)  # Its last bits are the nearest power of 2.
+    rest, value = x - (rounded - _ROUNDER) * _LOG_2, 0.0
+    for term in _TAYLOR:
+        value = value * rest + term
+    return value * np.int64((rounded.view(np.int64) + 1023) << 52).view(np.float64)
+
 
 LANES = 4
 """`accumulate` adds to so many numbers."""

@@ -16,7 +16,8 @@ from scipy.sparse import csgraph
 
 from predcp._backend.graphs import has_named_axes, parents
 from predcp._backend.ops import Refusal, shape_of
-from predcp._pymc.editing import Free, redefined
+from predcp._pymc.coordinates import StandardNormal, StandardNormalRV, Stretch
+from predcp._pymc.editing import Free, moved, redefined
 from predcp._pymc.lowering import lowered
 from predcp._pymc.reader.likelihood import Likelihood, upstream
 from predcp._pymc.reparameterized.assembly import definitions
@@ -30,7 +31,7 @@ _KEPT = "The effects on %r keep their coordinates, because %s."
 
 def reparameterized(model: pm.Model) -> pm.Model:
     """Return a copy, and log what was done and what was left."""
-    model, new = readable(model), dict[TensorVariable, Free]()
+    (model, stretched), new = _unstretched(readable(model)), dict[TensorVariable, Free]()
     for outcomes in _related(model):
         likelihoods = []
         for y in outcomes:
@@ -42,7 +43,17 @@ def reparameterized(model: pm.Model) -> pm.Model:
             _add(new, model, likelihoods)
     if not model.observed_RVs:
         log.info("The model keeps its coordinates, because it has no observed variable.")
-    return _with_factors(redefined(model, new))
+    return _with_factors(redefined(model, {x: own for x, own in stretched.items() if x not in new} | new))
+
+
+def _unstretched(model: pm.Model) -> tuple[pm.Model, dict[TensorVariable, Free]]:
+    """The model with each horseshoe's z a plain normal; and what gives a z its own coordinates back."""
+    found = [x for x in model.free_RVs if isinstance(x.owner.op, StandardNormalRV)]
+    if not found:
+        return model, {}
+    copy = redefined(model, {x: Free(pm.Normal.dist(shape=shape_of(x)), None) for x in found})
+    own = (StandardNormal.dist(moved(x.owner.inputs[-1], model, copy), shape=shape_of(x)) for x in found)
+    return copy, {copy[x.name]: Free(z, Stretch()) for x, z in zip(found, own, strict=True)}
 
 
 def _with_factors(model: pm.Model) -> pm.Model:

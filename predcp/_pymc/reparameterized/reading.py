@@ -20,7 +20,6 @@ from predcp._backend.graphs import is_random_variable, parents, substitute
 from predcp._backend.ops import Refusal, broadcast, describe, shape_of
 from predcp._backend.sparse_maps import selection
 from predcp._blocks.base import ONE, ZERO, Block, definition_of
-from predcp._pymc.coordinates import StandardNormalRV
 from predcp._pymc.reader.likelihood import Likelihood, upstream
 from predcp._pymc.reader.linear import affine_terms
 from predcp._pymc.reader.terms import Term
@@ -102,8 +101,6 @@ def linearise(model: pm.Model, likelihoods: list[Likelihood]) -> Linearised:
     predictor = pt.concatenate(by_row) if len(by_row) > 1 else by_row[0]
     reached = set(ancestors([predictor]))
     free = [x for x in model.free_RVs if x in reached and x.dtype.startswith("float")]
-    if any(isinstance(x.owner.op, StandardNormalRV) for x in free):
-        raise Refusal("its horseshoe has coordinates of its own")
     forms = {x: form_of(x, model.rvs_to_transforms[x]) for x in free}
     mixings: dict[TensorVariable, Mixing | None] = {}
     for x in free:
