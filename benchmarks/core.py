@@ -33,16 +33,18 @@ def fixed_reference() -> None:
 
 
 def spread_offsets() -> None:
+    """One column spreads v most widely. The peer is the same reference with one offset."""
     rng = np.random.default_rng(0)
-    for rows, columns in [(2_000, 5), (20_000, 5), (20_000, 1)]:
-        X, offsets, seconds = rng.normal(size=(rows, columns)), rng.normal(0, 3, rows), []
-        for family, parameters in [("negative_binomial", {"alpha": 2}), ("bernoulli", {})]:
+    X, offsets = rng.normal(size=(10**6, 1)), rng.normal(0, 3, 10**6)
+    for family in ("poisson", "bernoulli", "negative_binomial", "bernoulli_probit", "bernoulli_cloglog"):
+        parameters, seconds = {"alpha": 2} if family == "negative_binomial" else {}, []
+        for offset in (offsets, -1.0):
             start = time.perf_counter()
-            predcp.Prior(predcp.GLM(X, family, offset=offsets, **parameters), on="sd").median()
+            predcp.Prior(predcp.GLM(X, family, offset=offset, **parameters), on="sd").median()
             seconds.append(time.perf_counter() - start)
         print(
-            f"{rows:,} × {columns}, negative binomial, offsets of sd 3: first use in {seconds[0]:.2f} s, "
-            f"{seconds[0] / seconds[1]:.1f}× the Bernoulli's"
+            f"10⁶ × 1, {family}, offsets of sd 3: first use in {seconds[0]:.2f} s, "
+            f"{seconds[0] / seconds[1]:.1f}× that with one offset"
         )
 
 

@@ -1,23 +1,36 @@
 """What the horseshoe costs beside the regularised horseshoe: `python -m benchmarks.horseshoe`.
 
-Effective samples per second come from `case_studies.logistic`.
+It gives effective samples per second, and the time to the first draw. `benchmarks.grid` times gradients.
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
+import time
+from functools import partial
+from pathlib import Path
 
+import arviz as az
 import numpy as np
+import nutpie
+import pandas as pd
 import pymc as pm
+from scipy import stats
 
-from benchmarks.timing import gradient, side_by_side
+import predcp
+from case_studies import store
 from case_studies.datasets import add_data_argument
-from case_studies.logistic.models import PRIORS, build
-from case_studies.logistic.plan import SETS
+from case_studies.logistic.models import PRIORS
 from case_studies.logistic.splits import Split, load
+from case_studies.store import Record
 
+_TALL = {"tall": 0.0, "tall, correlated": 0.4}
+_FITS = {"breast": 10, "colon": 8, "tall": 4, "tall, correlated": 4}
+_OURS = "horseshoe", "reparameterized"
+_SETTINGS = {"chains": 2, "cores": 1, "tune": 400, "draws": 1000, "target_accept": 0.95}
 _FIRST_DRAW = """
 import time
 start = time.process_time()
@@ -47,42 +60,66 @@ def with_intercept(prior: str, data: Split) -> pm.Model:
     return model
 
 
-def tall() -> Split:
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(20_000, 15))
-    y = X[:, 0] > rng.logistic(size=len(X))
+def tall(common: float, seed: int) -> Split:
+    """5,000 rows and 15 columns, of which three matter. `common` is the columns' correlation."""
+    rng = np.random.default_rng(seed)
+    X = np.sqrt(1 - common) * rng.normal(size=(5000, 15)) + np.sqrt(common) * rng.normal(size=(5000, 1))
+    y = X[:, :3] @ [1, -0.5, 0.2] - 0.7 > rng.logistic(size=len(X))
     return Split(X, y, X[:0], y[:0])
 
 
-def gradients(sets: dict[str, Split]) -> None:
-    for name, data in sets.items():
-        models = {prior: build(prior, data.X, data.y) for prior in ("regularised", "PredCP")}
-        models |= {f"{prior}, intercept": with_intercept(prior, data) for prior in ("regularised", "PredCP")}
-        times = dict(zip(models, side_by_side(*map(gradient, models.values()), number=5), strict=True))
-        for label in ("PredCP", "PredCP, intercept"):
-            rival = times["regularised, intercept" if "intercept" in label else "regularised"]
-            print(
-                f"gradient, {name}, {label}: {times[label] / rival:.2f}× ({rival * 1e6:.0f} µs)", flush=True
-            )
+def sampling(folder: Path, job: Record) -> Record:
+    """The least bulk ESS of the global scale and of 100 rows' predictors. The rivals take turns."""
+    name, seed = job["data"], job["seed"]
+    data = tall(_TALL[name], seed) if name in _TALL else load(name, seed, folder)
+    models = {"regularised": with_intercept("regularised", data), "horseshoe": with_intercept("PredCP", data)}
+    found, models["reparameterized"] = {}, predcp.reparameterize(models["horseshoe"])
+    for label, model in models.items():
+        sampler = nutpie.compile_pymc_model(model, var_names=["beta", "beta_sd", "intercept"])
+        start = time.process_time()
+        fit = nutpie.sample(sampler, **_SETTINGS, seed=seed, progress_bar=False)
+        seconds, draws = time.process_time() - start, fit.posterior
+        eta = draws.beta.to_numpy() @ data.X[:100].T + draws.intercept.to_numpy()[..., None]
+        ess = az.ess(az.from_dict({"posterior": {"sd": draws.beta_sd.to_numpy(), "eta": eta}}))
+        least = min(float(ess["sd"]), float(ess["eta"].min()))
+        steps = int(fit.sample_stats.n_steps.sum() + fit.warmup_sample_stats.n_steps.sum())
+        found[label] = [least / seconds, least / steps, int(fit.sample_stats.diverging.sum())]
+    return found
+
+
+def table(fits: pd.DataFrame) -> str:
+    """Geometric means of paired ratios, with one standard error each way."""
+    rows = []
+    for (name, own), label in itertools.product(fits.groupby("data", sort=False), _OURS):
+        ours, theirs = np.stack(own[label]), np.stack(own["regularised"])
+        logs = np.log(ours[:, :2] / theirs[:, :2])
+        mean, low, high = np.exp(logs.mean(axis=0) + np.outer([0, -1, 1], stats.sem(logs)))
+        ratios = [f"{x:.2f} ({a:.2f} to {b:.2f})" for x, a, b in zip(mean, low, high, strict=True)]
+        rows.append([name, label, len(own), *ratios, f"{ours[:, 2].sum():.0f} / {theirs[:, 2].sum():.0f}"])
+    columns = ["data", "model", "fits", "ESS a second", "ESS a gradient", "divergences, ours / theirs"]
+    return store.markdown(pd.DataFrame(rows, columns=columns))
 
 
 def first_draw() -> None:
-    for label, coefficients in _COEFFICIENTS.items():
+    """The median of three new processes with an empty cache, and of three with a full one."""
+    seconds = np.empty((3, len(_COEFFICIENTS), 2))
+    for turn, (k, coefficients) in itertools.product(range(3), enumerate(_COEFFICIENTS.values())):
         with tempfile.TemporaryDirectory() as cache:
-            environment = os.environ | {
-                "PYTENSOR_FLAGS": f"base_compiledir={cache}",
-                "NUMBA_CACHE_DIR": cache,
-            }
+            caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
             command = [sys.executable, "-c", _FIRST_DRAW.format(coefficients)]
-            cold, warm = (
-                float(subprocess.check_output(command, env=environment, text=True).split()[-1]) for _ in "12"
-            )
-        print(f"import to first draw, {label}: {cold:.0f} s cold, {warm:.0f} s warm", flush=True)
+            printed = (subprocess.check_output(command, env=os.environ | caches, text=True) for _ in "12")
+            seconds[turn, k] = [float(x.split()[-1]) for x in printed]
+    for label, (cold, warm) in zip(_COEFFICIENTS, np.median(seconds, axis=0), strict=True):
+        print(f"import to first draw, {label}: {cold:.1f} s cold, {warm:.1f} s warm")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
-    folder = parser.parse_args().data
-    gradients({name: load(name, 0, folder) for name in SETS} | {"20,000 × 15, simulated": tall()})
-    first_draw()
+    store.add_arguments(parser, Path("output/horseshoe"), quick="only the time to the first draw")
+    options = parser.parse_args()
+    if not options.quick:
+        jobs = [{"data": name, "seed": seed} for name, count in _FITS.items() for seed in range(count)]
+        print(table(store.complete(partial(sampling, options.data), jobs, options)))
+    if not options.report:
+        first_draw()

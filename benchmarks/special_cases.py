@@ -20,7 +20,6 @@ from case_studies.logistic.splits import load
 _WITHOUT = {
     "nothing": nullcontext(),
     "one_pass": patch("predcp._reference.design.Squares", lambda: np.square),
-    "even_odds": patch("predcp._families.bernoulli.LogisticKL.for_graphs", lambda self, location: self),
 }
 _ITERATIONS = {"breast": 2000, "colon": 100, "allaml": 20}
 _SEEDS = 8

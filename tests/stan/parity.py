@@ -109,7 +109,7 @@ functions {{
 }}
 data {{
   int family; int kind; int what; real a; real b;
-  int N; int M; int depth; int width;
+  int N; int M; int K; int depth; int width;
   vector[M] fixed_eta0; array[N] int trials;
   int budget; array[3] int sizes;
   int call; array[5] int lengths;  // Of x1 to x4, and of w.
@@ -119,13 +119,13 @@ transformed data {{
   {" ".join(f"if (kind == {i}) prior = predcp_kappa_{call};" for i, call in enumerate(PRIORS))}
 }}
 parameters {{
-  real sd; vector[N] given_v; vector[M] given_eta0; vector[N] given_nuisance; vector[depth] layers;
+  real sd; vector[N] given_v; vector[M] given_eta0; vector[K] given_nuisance; vector[depth] layers;
   vector[sizes[1]] sds; vector[sizes[2]] mean_v; vector[sizes[3]] concentration;
   {" ".join(f"vector[lengths[{i}]] given_x{i};" for i in range(1, 5))}
 }}
 transformed parameters {{
   // A parameter has a C++ type of its own, for which every function would be compiled again.
-  vector[N] v = given_v; vector[M] eta0 = given_eta0; vector[N] nuisance = given_nuisance;
+  vector[N] v = given_v; vector[M] eta0 = given_eta0; vector[K] nuisance = given_nuisance;
   {" ".join(f"vector[lengths[{i}]] x{i} = given_x{i};" for i in range(1, 5))}
 }}
 model {{

@@ -58,7 +58,12 @@ def inputs(family, kind=0, what=0, **changes):
     data |= {"budget": int("sds" in changes), "sizes": [len(point[name]) for name in BUDGET]}
     data |= {"call": -1, "lengths": [0] * 5}
     data |= dict(zip("ab", PRIORS[kind][0], strict=True))
-    data |= {"N": len(point["v"]), "M": len(point["eta0"]), "depth": len(point["layers"])}
+    data |= {
+        "N": len(point["v"]),
+        "M": len(point["eta0"]),
+        "K": len(point["nuisance"]),
+        "depth": len(point["layers"]),
+    }
     data |= {
         "family": [*parity.FAMILIES, "resnet", None].index(family),
         "fixed_eta0": point["eta0"],
@@ -114,6 +119,25 @@ def test_log_density_and_gradient(program, family, kind):
             assert_equal(log_prob(program, family, kind, what=1, sd=x)[keep], expected[keep])
             compared += 1
     assert compared >= 6
+
+
+@pytest.mark.parametrize("differ", ["v", "eta0", "both", "neither"])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "gamma", "negative_binomial"])
+def test_many_rows(program, family, differ):
+    """They are condensed to a few, unless the sd is extreme. Python's formula visits each of them."""
+    rng, count = np.random.default_rng(0), 200
+    v = rng.normal(size=count) ** 2 * (np.arange(count) > 0) if differ in ("v", "both") else np.array([1.3])
+    eta0 = rng.normal(-1, 0.8, count if differ in ("eta0", "both") else 1)
+    nuisance, trials = rng.uniform(1, 3, count if differ == "neither" else 1), rng.integers(1, 5, len(v))
+    values = [v, eta0, nuisance]
+    variables = sd, *parts = [pt.dscalar(), *(pt.dvector(shape=x.shape) for x in values)]
+    arguments = arguments_in_python(family, 0, *parts, trials if len(v) > 1 else trials[0])
+    python = value_and_gradient(variables, pm.logp(predcp.PredCP.dist(**arguments), sd))
+    for x in [1e-60, 1e-30, 1e-3, 0.1, 0.5, 1.0, 12.0]:
+        found = log_prob(program, family, sd=x, v=v, eta0=eta0, nuisance=nuisance, trials=trials)
+        expected = np.hstack(python(x, *values))
+        units = np.hstack([1, x, v, np.ones_like(eta0), nuisance])  # So the slopes are in the logs.
+        np.testing.assert_allclose(found * units, expected * units, rtol=1e-7, atol=1e-7)
 
 
 @pytest.mark.parametrize("kind", range(6))
