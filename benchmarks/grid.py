@@ -17,9 +17,9 @@ from case_studies import store
 from case_studies.store import Record
 
 SIZES = {
-    "horseshoe": [(100, 5), (1000, 5), (10**4, 50), (10**6, 5), (100, 5000), (2000, 5000)],
-    "intercepts": [(100, 5), (1000, 5), (10**4, 5), (10**6, 5)],
-    "slope": [(100, 5), (1000, 5), (10**4, 5), (10**6, 5)],
+    "horseshoe": [(100, 5), (1000, 5), (10**4, 50), (10**6, 5), (100, 5000)],
+    "intercepts": [(100, 5), (10**4, 5), (10**6, 5)],
+    "slope": [(1000, 5), (10**6, 5)],
 }
 """Rows and columns."""
 TITLES = {
@@ -38,7 +38,7 @@ def measure(job: Record) -> Record:
     else:
         model, scales = multilevel(data, slope=job["model"] == "slope")
         models = {"usual": model, "replaced": predcp.replace_prior(model, scales)}
-    gradients = [gradient(x) for x in models.values()]
+    gradients = [gradient(x, near_start=True) for x in models.values()]
     if not all(np.isfinite(x()[0]) for x in gradients):
         raise FloatingPointError(f"A log density is not finite in {job}, so its time means nothing.")
     number = max(int(2e4 / job["rows"] / (1 + job["columns"] / 50)), 1)

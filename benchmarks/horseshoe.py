@@ -28,7 +28,7 @@ from case_studies.logistic.splits import Split, load
 from case_studies.store import Record
 
 _TALL = {"tall": 0.0, "tall, correlated": 0.4}
-_FITS = {"breast": 10, "colon": 8, "tall": 4, "tall, correlated": 4}
+_FITS = {"breast": 10, "colon": 6, "tall": 3, "tall, correlated": 3}
 _OURS = "horseshoe", "reparameterized"
 _SETTINGS = {"chains": 2, "cores": 1, "tune": 400, "draws": 1000, "target_accept": 0.95}
 _FIRST_DRAW = """

@@ -20,7 +20,7 @@ SIZES = {True: [(100, 5), (10**4, 50), (10**5, 5), (100, 5000)], False: [(100, 5
 def seconds_per_gradient(model, data: dict) -> float:
     """Steps too small to turn back make every tree full. A difference leaves out setting up."""
     work = data["N"] * (1 + data["D"] / 10) * (10 if data["prior"] == 1 else 1) + 10 * data["D"] + 100
-    depth = int(np.clip(np.log2(2e7 / work), 2, 15))
+    depth = int(np.clip(np.log2(6e7 / work), 3, 17))
     options = {"iter_warmup": 0, "adapt_engaged": False, "step_size": 1e-9, "max_treedepth": depth}
     costs = []
     for draws in (1, 4):

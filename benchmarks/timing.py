@@ -23,10 +23,10 @@ def cpu_seconds(*calls: Callable[[], object], number: int = 1, rounds: int = 3) 
     return np.median(times, axis=0) / number
 
 
-def gradient(model: pm.Model) -> Callable[[], object]:
+def gradient(model: pm.Model, near_start: bool = False) -> Callable[[], object]:
     """One log density with its gradient, as PyMC's samplers compile it, at a seeded random point."""
     function = model.logp_dlogp_function(ravel_inputs=True)
     function.set_extra_values({})
-    size = sum(value.size for value in model.initial_point().values())
-    point = np.random.default_rng(0).normal(scale=0.5, size=size)
+    start = np.concatenate([np.ravel(value) for value in model.initial_point().values()])
+    point = np.random.default_rng(0).normal(start * near_start, 0.5)
     return lambda: function(point)

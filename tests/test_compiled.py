@@ -180,6 +180,23 @@ def test_second_derivatives(family, mode):
     np.testing.assert_allclose(hessian(at), expected, rtol=1e-5)
 
 
+def test_each_element_of_a_vector_of_scales_has_a_compiled_sum():
+    rng = np.random.default_rng(0)
+    x, group = rng.normal(size=(50, 2)), np.arange(50) % 5
+    with pm.Model() as model:
+        effects = pm.HalfNormal("sd", shape=2) * pm.Normal("z", shape=(5, 2))
+        eta = pm.Normal("b") * x[:, 0] + (effects[group] * x).sum(axis=1)
+        pm.Bernoulli("y", logit_p=eta, observed=x[:, 1] > 0)
+    new = predcp.replace_prior(model, "sd")
+    logp = new.logp(new["sd"], jacobian=False)
+    assert len({y.owner for y in ancestors([logp]) if y.owner and isinstance(y.owner.op, SumOverRows)}) == 2
+    each = [predcp.Prior(predcp.GLM(column, "bernoulli", offset=0.8 * x[:, 0]), on="sd") for column in x.T]
+    found = function([new.rvs_to_values[new[name]] for name in ("b", "sd")], logp, "NUMBA")(
+        0.8, np.log([0.3, 2])
+    )
+    assert found == pytest.approx(each[0].logpdf(0.3) + each[1].logpdf(2), abs=1e-7)
+
+
 def test_a_batch_of_points():
     x, logp = log_density()
     outputs, points = [logp, pytensor.grad(logp, x)], np.array([[-0.4, 0.3], [1.0, -2.0], [0.0, 0.0]])

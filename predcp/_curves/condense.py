@@ -40,7 +40,7 @@ def condense(shape: RowKL, *rows: Array) -> Condensed:
     position = np.log(v) - np.log(top - v) if exponential else np.log(v)
     # Where events are rare a bounded G grows exponentially for a while, too.
     gentle = not exponential and np.abs(location).max() < 8
-    across = _Axis(location, _LOCATION_WIDTH / shape.order, terms=8, kept=40)
+    across = _Axis(location, _LOCATION_WIDTH / shape.order, terms=10, kept=40)
     along = _Axis(position, 1.0 if gentle else 0.5, *((16, 16) if len(across.nodes) == 1 else (10, 40)))
 
     shifts, grid = np.full(len(along.starts), -np.inf), np.zeros((len(along.nodes), len(across.nodes)))

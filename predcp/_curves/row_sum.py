@@ -22,6 +22,8 @@ _VALUES, _LARGEST_BLOCK = 14, 1 << 20
 """Values of τ that share a row's constants, and a bound on rows times values."""
 _FEW_ROWS, _FEW_VALUES = 32, 256
 """With no more rows, or no more values to invert, a table does not repay its cost."""
+_MOST_OPS = 32
+"""In a graph, each value of τ has a compiled sum of its own. More than this share the formula."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,8 @@ class RowSum(Curve):
 
     def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
         if xp.is_symbolic(log_tau) or self._symbols():
-            return self.with_ceiling(log_tau)[:2]
+            log_kappa, log_elasticity, *_ = self._in_graph(log_tau)
+            return log_kappa, log_elasticity
         if np.size(log_tau) <= 1:
             return self._sum(log_tau)
         rows = np.broadcast(*self._rows).size
@@ -100,11 +103,14 @@ class RowSum(Curve):
         """log κ and the log elasticity; and the log ceiling, if the same pass over the rows gives it."""
         rows, shape = _simplified(*self._rows), self.shape
         few = all(np.ndim(x) == 0 or (inputs.length(x) or np.inf) <= _FEW_ROWS for x in rows)
-        single = set(pt.as_tensor(log_tau).type.shape) <= {1}
-        if shape.locations is None or not single or (few and shape.locations is NOWHERE):
+        sizes = (log_tau := pt.as_tensor(log_tau)).type.shape
+        each_alone = None not in sizes and 0 < np.prod(sizes) <= _MOST_OPS
+        if shape.locations is None or not each_alone or (few and shape.locations is NOWHERE):
             return sum_over_rows(shape, rows, log_tau)
-        log_kappa, log_elasticity, log_ceiling = summed(shape, pt.as_tensor(log_tau).squeeze(), *rows)
-        return *(pt.atleast_Nd(x, n=np.ndim(log_tau)) for x in (log_kappa, log_elasticity)), log_ceiling
+        if not sizes:
+            return summed(shape, log_tau, *rows)
+        *both, log_ceilings = zip(*(summed(shape, log_tau[i], *rows) for i in np.ndindex(sizes)), strict=True)
+        return *(pt.stack(x).reshape(sizes) for x in both), log_ceilings[0]
 
 
 def _simplified(weight: Array, log_size: Array, location: Array, v: Array) -> tuple[Array, ...]:

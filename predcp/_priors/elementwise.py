@@ -1,5 +1,6 @@
 """A vector of scales whose elements are independent, each with a curve of its own."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,6 +50,7 @@ class Elementwise(SymbolicTree):
         return self._each("typical", like)
 
     def _each(self, method: str, x: Array) -> Array:
-        columns = x.reshape((-1, len(self.densities)))
+        sizes, count = x.type.shape if xp.is_symbolic(x) else x.shape, len(self.densities)
+        columns = x.reshape((-1 if None in sizes else math.prod(sizes) // count, count))
         values = [getattr(density, method)(columns[:, i]) for i, density in enumerate(self.densities)]
         return xp.stack(values).reshape(x.shape)

@@ -98,27 +98,19 @@ class Component(SymbolicTree):
         return self.weights / xp.total(self.weights)
 
     def _exposure(self) -> tuple[Family, np.ndarray, np.ndarray, Array] | None:
-        """If many rows differ only by something fixed in the offset, and that changes their information
-        by more than a factor: the family of a trial, the rows' shares times their trials, that fixed part,
-        and the rest.
+        """A trial's family, the rows' shares times their trials, and the offset's fixed and shared parts.
+
+        None unless many rows differ only in that fixed part, and their information does not just factorise.
         """
-        if not np.ndim(self.offset) or not xp.is_symbolic(self.offset) or xp.is_symbolic(self._share):
-            return None
         family, trials = self.family.per_trial() if self.family.separable else (self.family, 1.0)
-        if (
-            xp.is_symbolic(trials)
-            or any(map(np.ndim, family.parameters.values()))
-            or family.rows_per_observation > 1
-        ):
+        by_row = any(map(np.ndim, family.parameters.values())) or family.rows_per_observation > 1
+        if by_row or xp.is_symbolic(trials, self._share) or not xp.is_symbolic(self.offset):
             return None
         parts = fixed_and_shared(self.offset)
         if not parts or np.size(parts[0]) <= _FEW_ROWS or not np.isfinite(parts[0]).all():
             return None
-        return (
-            None
-            if fixed_and_shared(family.log_information(self.offset))
-            else (family, self._share * trials, *parts)
-        )
+        factorises = fixed_and_shared(family.log_information(self.offset))
+        return None if factorises else (family, self._share * trials, *parts)
 
     def _fisher(self) -> Linear:
         family, design, weights, offset = self.family, self.design, self._share, self.offset
@@ -221,7 +213,7 @@ def say_if_information_is_used(family: Family) -> None:
 
 def _largest_and_relative(logs: Array) -> tuple[Array, Array]:
     """Write values, given as logs, as the log of the largest and as shares of that."""
-    if np.ndim(logs) and (parts := fixed_and_shared(logs)) and xp.is_symbolic(logs):
+    if np.ndim(logs) and xp.is_symbolic(logs) and (parts := fixed_and_shared(logs)):
         top, relative = _largest_and_relative(parts[0])
         return top + parts[1], relative
     top = xp.largest(logs)

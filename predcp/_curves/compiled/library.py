@@ -69,6 +69,8 @@ def backward(wanted: tuple[int, ...]) -> Callable[..., Any]:
     )
     source = f"""
 def gradient_over_rows({", ".join(names)}, state, a, b, c):
+    if len(state) < {STATE_FIXED} + {STATE_PER_ROW} * len(weight):
+        raise ValueError("A PredCP density and its gradient must be compiled by the same backend.")
     scratch = np.empty({SCRATCH_FIXED} + len(weight))
     rooms = {rooms}
     given = with_steps(weight, log_size, location, v)

@@ -148,12 +148,10 @@ def forward(
     head.y_per_v, head.bounded = y_per_v, surface.bounded
 
     while True:
-        nodes, point_cost = (
-            outer * terms,
-            _POINT_COST * (1.5 if outer > 1 else 1.0) * (2 if rows > room else 1),
-        )
-        pays = nodes * (rows + nodes + _POINT_COST) < rows * point_cost and nodes <= MOST_NODES - PACK
-        across, along = (int(outer), int(terms)) if pays and room <= FEW_ROWS else (0, 0)
+        point_cost = _POINT_COST * (1.5 if outer > 1 else 1.0) * (2 if rows > room else 1)
+        nodes = outer * terms
+        pays = nodes * (rows + nodes + _POINT_COST) < rows * point_cost and room <= FEW_ROWS
+        across, along = (int(outer), int(terms)) if pays and nodes <= min(room, MOST_NODES - PACK) else (0, 0)
         head.outer, head.terms, count = across, along, across * along
         if count:
             for b in range(along):
@@ -231,11 +229,8 @@ def backward(
     wanted: int,
 ) -> None:
     """Bit k of `wanted` is set if there is room for the gradient in input k. All have room for one number."""
-    head, node_x, node_y = (
-        _head(state, 0),
-        _numbers(state, _HEAD_SIZE),
-        _numbers(state, _HEAD_SIZE + MOST_NODES),
-    )
+    head = _head(state, 0)
+    node_x, node_y = _numbers(state, _HEAD_SIZE), _numbers(state, _HEAD_SIZE + MOST_NODES)
     y, across, along = _numbers(state, _BY_ROW + rows + PACK), head.outer, head.terms
     x = _numbers(state, _BY_ROW) if across > 1 else y
     shares, points = _numbers(y, rows + PACK), _numbers(y, 2 * (rows + PACK))
@@ -252,11 +247,9 @@ def backward(
                 point, head.sums, to_kappa, to_e, to_ceiling
             )
             to_size, to_v = point.weight * to_weight, to_log_v / point.v
-            in_log_tau, in_size, in_location = (
-                in_log_tau + to_log_tau,
-                in_size + to_size,
-                in_location + to_location,
-            )
+            in_log_tau += to_log_tau
+            in_size += to_size
+            in_location += to_location
         if along:
             scratch[n] = to_weight
             continue
