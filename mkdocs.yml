@@ -25,6 +25,7 @@ nav:
       - exchangeability.md
   - Results:
       - results-sampling.md
+      - results-cost.md
       - results-defaults.md
       - results-horseshoe.md
       - results.md
