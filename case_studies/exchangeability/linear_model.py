@@ -49,3 +49,20 @@ class OverTau:
 
     def logpdf(self, y):
         return special.logsumexp(self.log_weights[:, None] + self.given_tau.logpdf(y), axis=0)
+
+
+def by_draws(X_prior, draws, X, y, seed):
+    """For `from_sequence`: the same predictions from independent draws, as from a perfect chain."""
+    rng, tau = np.random.default_rng(seed), np.exp(LOG_TAU[140:340:2])[:, None, None]
+    root = np.sqrt(tau[..., 0] * (X_prior**2).sum(axis=1).mean())
+    products, sums = X[:, :, None] * X[:, None], X * y[:, None]
+    squares, axes = np.linalg.eigh(products.cumsum(axis=0) - products)
+    moments, rotated = np.einsum("nij,kni->knj", axes, [sums.cumsum(axis=0) - sums, X])
+    variances = 1 / (1 / tau + squares.clip(0))
+    evidence = (np.log(variances / tau) + variances * moments**2).sum(axis=-1) / 2
+    counts = rng.multinomial(draws, special.softmax(np.log(root / (1 + root**2)) + evidence, axis=0).T)
+    given_tau = (variances * moments * rotated).sum(axis=-1), np.sqrt((variances * rotated**2).sum(axis=-1))
+    mean, sd = (part.T.repeat(counts.ravel()).reshape(len(y), draws) for part in given_tau)
+    scores = -((y[:, None] - mean - sd * rng.standard_normal(sd.shape)) ** 2 + np.log(2 * np.pi)) / 2
+    top = scores.max(axis=1)
+    return top + np.log(np.exp(scores - top[:, None]).mean(axis=1))

@@ -14,7 +14,11 @@ from predcp.exchangeability._plot import plot
 from predcp.exchangeability._property import PropertyResult
 from predcp.exchangeability._result import Result
 from predcp.exchangeability._rules.ensemble import ensemble
+from predcp.exchangeability._rules.language.rule import from_transformers
+from predcp.exchangeability._rules.online import from_online
+from predcp.exchangeability._rules.order_averaged import order_averaged
 from predcp.exchangeability._rules.pymc_rule import from_pymc
+from predcp.exchangeability._rules.sequence import from_sequence
 from predcp.exchangeability._rules.sklearn_rule import from_sklearn
 from predcp.exchangeability._rules.stan_rule import from_stan
 from predcp.exchangeability._subsequences import check_spreadable, check_stationary
@@ -31,9 +35,13 @@ __all__ = [
     "check_stationary",
     "dutch_book",
     "ensemble",
+    "from_online",
     "from_pymc",
+    "from_sequence",
     "from_sklearn",
     "from_stan",
+    "from_transformers",
     "martingale_posterior",
+    "order_averaged",
     "plot",
 ]

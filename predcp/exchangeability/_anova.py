@@ -9,31 +9,24 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
+from predcp.exchangeability import _order_test
 from predcp.exchangeability._estimate import (
     Estimate,
     Figures,
     Findings,
     Zero,
-    is_rounding,
     mean_of,
     pooled,
     unbounded,
 )
 from predcp.exchangeability._orderings import Scores
-from predcp.exchangeability._permutation import permutation_p_value
 
 
 def analyse(datasets: Sequence[Scores], level: float, rng: np.random.Generator) -> Findings:
     permutations, replicates, _ = datasets[0].cells.shape
     figures = [_figures(scores) for scores in datasets]
     joints = [scores.cells.sum(axis=-1) for scores in datasets]
-    comparable = [cells for cells in map(_finite, joints) if not is_rounding(np.ptp(cells), cells.mean())]
-    if replicates > 1:
-        p_value = _p_value(comparable, level, rng) if comparable else 1.0
-    elif comparable and any(scores.seeded for scores in datasets):
-        p_value = np.nan
-    else:
-        p_value = 0.0 if comparable else 1.0
+    p_value = _order_test.p_value(datasets, level, rng)
     bound = np.inf if any(found.zeros for found in figures) else _upper_bound(joints, level)
     return Findings(figures, bound, p_value, f"{permutations} orderings × {replicates} replicate(s)")
 
@@ -122,21 +115,3 @@ def _upper_bound(joints: Sequence[np.ndarray], level: float) -> float:
     replicates = joints[0].shape[1]
     estimate = max(between.value - within.value / replicates, 0.0)
     return float(estimate + np.hypot(margin(between, level), margin(within, 1 - level) / replicates))
-
-
-def _finite(joints: np.ndarray) -> np.ndarray:
-    """Put −∞ just below the other values. That treats all cells alike, so the test keeps its level."""
-    finite = joints[np.isfinite(joints)]
-    lowest = finite.min() - max(np.ptp(finite), 1 + abs(finite.min())) if finite.size else 0.0
-    return np.maximum(joints, lowest)
-
-
-def _p_value(joints: Sequence[np.ndarray], level: float, rng: np.random.Generator) -> float:
-    """The statistic is the share of variance between orderings, summed over data sets."""
-    standardised = np.array([stats.zscore(cells / np.abs(cells).max(), axis=None) for cells in joints])
-    datasets, permutations, _ = standardised.shape
-
-    def between(cells: np.ndarray) -> np.ndarray:
-        return (cells.reshape(len(cells), datasets * permutations, -1).mean(axis=-1) ** 2).sum(axis=-1)
-
-    return permutation_p_value(standardised.reshape(datasets, -1), between, level, rng)

@@ -30,6 +30,9 @@ class Data:
     def __getitem__(self, rows: Any) -> "Data":
         return Data(_read_only(self.y[rows]), None if self.X is None else _read_only(self.X[rows]))
 
+    def cycled(self, length: int) -> "Data":
+        return self[np.arange(length) % len(self)]
+
 
 def data(y: Any, X: Any, *, least: int, prefix: str = "") -> Data:
     """Rows are paired by position, whatever their index."""
@@ -66,6 +69,14 @@ def features(X: Any, name: str) -> np.ndarray:
     return np.array(values.reshape(len(values), -1), order="C")
 
 
+def columns(value: Any) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    if isinstance(value, str) or not np.iterable(value) or len(set(names := tuple(value))) < len(names):
+        raise ValueError("columns must list a different name for each column of X. Pass list(X.columns).")
+    return names
+
+
 def level(value: Any) -> float:
     checked = inputs.number(value, "level", above=0, below=0.5)
     if checked < SMALLEST_LEVEL:
@@ -89,12 +100,17 @@ def function(value: Any, name: str, signature: str) -> None:
         raise TypeError(f"{name} must be a function {name}({signature}), not a {type(value).__name__}.")
 
 
+def fallback(value: Any) -> None:
+    if value is not None and not (hasattr(value, "logpdf") or hasattr(value, "logpmf")):
+        raise TypeError("fallback must be a distribution, such as scipy.stats.norm(0, 10).")
+
+
 def rule(value: Any, name: str = "rule") -> Any:
     """Models are callable too, in ways that would fail obscurely at the first step."""
-    if not callable(value) or hasattr(value, "free_RVs"):
+    if not callable(value) or hasattr(value, "free_RVs") or hasattr(value, "save_pretrained"):
         raise TypeError(
             f"{name} must be a function of (X_past, y_past, X_next, seed), not a {type(value).__name__}. "
-            "Make one from a model with from_pymc, from_stan or from_sklearn."
+            "Make one from a model with from_pymc, from_stan, from_sklearn, from_online or from_transformers."
         )
     return value
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from predcp.exchangeability._estimate import AGREEMENT
 from predcp.exchangeability._tasks import Arrivals, Entry, Wanted, numbers
 
 _ONE_IN = 10
@@ -15,18 +14,18 @@ _FRACTIONS = np.arange(1, 11) * (np.sqrt(5) - 1) / 2 % 1
 _LONG_ENTRY = 5
 
 
-def passes(entries: Sequence[Entry], compute: Callable[[Wanted], Arrivals]) -> bool:
+def passes(entries: Sequence[Entry], compute: Callable[[Wanted], Arrivals], agreement: float) -> bool:
     chosen = _choose([entry for entry in entries if entry.writer])
     fresh: dict[Entry, list[float]] = {entry: [] for entry in chosen}
     for entry, items, _ in compute(chosen):
         fresh[entry] += numbers(items)
-    return all(_agree(numbers([entry.items[i] for i in chosen[entry]]), fresh[entry]) for entry in chosen)
+    return all(_agree(numbers([x.items[i] for i in chosen[x]]), fresh[x], agreement) for x in chosen)
 
 
-def _agree(old: list[float], new: list[float]) -> bool:
+def _agree(old: list[float], new: list[float], agreement: float) -> bool:
     """A statistic that is always tiny is judged in its own units."""
     unit = min(1, max(map(abs, old), default=0))
-    return len(old) == len(new) and np.allclose(old, new, AGREEMENT, AGREEMENT * unit, equal_nan=True)
+    return len(old) == len(new) and np.allclose(old, new, agreement, agreement * unit, equal_nan=True)
 
 
 def _choose(entries: Sequence[Entry]) -> Wanted:

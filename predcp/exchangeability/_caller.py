@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from predcp.exchangeability._adapted import abilities, remembering
 from predcp.exchangeability._arguments import Data
 
 type Rule = Callable[[np.ndarray | None, np.ndarray, np.ndarray | None, int], Any]
@@ -24,8 +25,8 @@ class UnusableAnswer(ValueError):
 
 class Caller:
     def __init__(self, rule: Rule) -> None:
-        self.rule = rule
         self.diagnostics: Counter[str] = Counter()
+        self._rule, self._abilities = remembering(rule, self.diagnostics), abilities(rule)
 
     def score(self, past: Data, future: Data, seed: int, where: Where) -> list[float]:
         """The log density of each future row, from one fit."""
@@ -36,19 +37,40 @@ class Caller:
     ) -> Any:
         return self._ask(past, X_next, seed, where, lambda predictive: _draw(predictive, rng))
 
+    def along(
+        self, sequences: Sequence[Data], seeds: Sequence[int], first: int, where: Callable[..., str]
+    ) -> Iterator[list[float]]:
+        """Score whole sequences. `where(k)` describes the kth, and `where(k, past)` one of its steps."""
+        try:
+            passes = list(self._abilities.along(sequences, seeds, first, self.diagnostics))
+        except Exception as error:
+            raise _failure(error, where(0), seeds[0]) from error
+        for k, (rows, steps) in enumerate(zip(sequences, passes, strict=True)):
+            scores: list[float] = []
+            try:
+                for score, y in zip(steps, rows.y[first:], strict=True):
+                    scores.append(_usable(float(score), y))
+            except Exception as error:
+                past = first + len(scores)
+                raise _failure(error, where(k, past), seeds[k], empty=not past) from error
+            yield scores
+
     def _ask[T](self, past: Data, X_next: Any, seed: int, where: Where, read: Callable[[Any], T]) -> T:
         try:
-            predictive = self.rule(past.X, past.y, X_next, seed)
+            predictive = self._rule(past.X, past.y, X_next, seed)
             if counts := diagnostics(predictive):
                 self.diagnostics.update({name: int(count) for name, count in counts.items()})
             return read(predictive)
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A panic in a Rust sampler is not an Exception.
-            what = error if isinstance(error, UnusableAnswer) else f"raised {type(error).__name__}: {error}"
-            hint = "" if len(past) else " The past was empty: there a rule must predict from its prior."
-            message = f"At {where()}, with seed {seed}, the rule {str(what).rstrip('.')}.{hint}"
-            raise RuleError(message) from error
+            raise _failure(error, where(), seed, empty=not len(past)) from error
+
+
+def _failure(error: BaseException, place: str, seed: int, empty: bool = False) -> RuleError:
+    what = error if isinstance(error, UnusableAnswer) else f"raised {type(error).__name__}: {error}"
+    hint = " The past was empty: there a rule must predict from its prior." if empty else ""
+    return RuleError(f"At {place}, with seed {seed}, the rule {str(what).rstrip('.')}.{hint}")
 
 
 def rule_seeds(rng: np.random.Generator, size: int) -> list[int]:
@@ -109,10 +131,13 @@ def _shaped(values: np.ndarray, rows: int, what: str) -> np.ndarray:
 
 def _scores(predictive: Any, future: Data) -> list[float]:
     scores = log_scores(predictive, future.y, by_row=future.X is not None).tolist()
-    for row, score in enumerate(scores):
-        if not score < math.inf:
-            raise UnusableAnswer(
-                f"gave a log density of {'NaN' if math.isnan(score) else '+inf'} for y = {future.y[row]}. "
-                "Check the parameters of its distribution, such as a scale of zero"
-            )
-    return scores
+    return [_usable(score, future.y[row]) for row, score in enumerate(scores)]
+
+
+def _usable(score: float, y: Any) -> float:
+    if not score < math.inf:
+        raise UnusableAnswer(
+            f"gave a log density of {'NaN' if math.isnan(score) else '+inf'} for y = {y}. "
+            "Check the parameters of its distribution, such as a scale of zero"
+        )
+    return score

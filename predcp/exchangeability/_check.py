@@ -39,7 +39,8 @@ def check(
     permutations, replicates : int
         How many orderings, and how many seeds for each. That makes permutations × (replicates + 1) × n fits.
         One replicate makes (permutations + 1) × n, and is enough for a rule that ignores its seed; for any
-        other it gives the fixed-seed variance, but no noise floor and no test.
+        other it gives the fixed-seed variance, but no noise floor and no test. A rule from
+        `from_sequence`, `from_online` or `from_transformers` takes one pass in place of each n fits.
     level : float
         The error rate of the test, and of the upper confidence bound.
     tolerance : float
@@ -113,6 +114,9 @@ def _run(
             f"exact=True would need 2^{n} fits for {n} rows, and the limit is {_exact.MOST_ROWS} rows. "
             "Use exact=False, or fewer rows."
         )
+    for data in datasets:
+        runner.abilities.admit(data, draws=False)
+    replicates = replicates if runner.abilities.uses_seed else 1
 
     def work() -> Findings:
         if exact and not _exact.probe(runner, datasets, first):
@@ -121,7 +125,8 @@ def _run(
         findings = _anova.analyse(scores, level, runner.rng(0, _orderings.SHUFFLES))
         return _exact.refine(runner, datasets, findings, max(replicates, 2), first) if exact else findings
 
-    result = conclude(runner.complete(work, datasets), level, tolerance, runner.diagnostics)
+    findings = runner.complete(work, datasets)
+    result = conclude(findings, level, tolerance, runner, [len(data) - first for data in datasets])
     if len(result.zero_probability):
         inputs.warn(zero_message(result))
     return result

@@ -72,9 +72,10 @@ def check_cid(
     paths, horizon = inputs.count(paths, "paths", 10), inputs.count(horizon, "horizon")
     features = Features.following(data, x_sampler)
     runner, lengths = Runner(rule, cache, seed, executor), starts(len(data), int(bool(skip_first)))
+    runner.abilities.admit(data.cycled(len(data) + horizon + 1), draws=True)
     bet_from = partial(bet, runner, features, paths=paths, horizon=horizon)
     wealth = runner.complete(lambda: {length: bet_from(data[:length]) for length in lengths}, data)
-    return judge(wealth, level, runner.diagnostics)
+    return judge(wealth, level, runner.diagnostics, runner.outside_mass)
 
 
 def starts(n: int, least: int) -> list[int]:
@@ -103,13 +104,15 @@ def bet(runner: Runner, features: Features, past: Data, paths: int, horizon: int
     return float(logsumexp(wealth) - np.log(wealth.size))
 
 
-def judge(wealth: Mapping[int, float], level: float, diagnostics: Mapping[str, int]) -> PropertyResult:
+def judge(
+    wealth: Mapping[int, float], level: float, diagnostics: Mapping[str, int], outside: float | None
+) -> PropertyResult:
     log_mean = logsumexp(list(wealth.values())) - np.log(len(wealth))
     worst = max(wealth, key=wealth.__getitem__)
     evidence = f"after {worst} row(s), its predictions drift when it is fed its own draws"
     p_value = float(np.exp(-max(log_mean, 0.0)))
     return PropertyResult(
-        "conditionally identically distributed", p_value, level, evidence, dict(diagnostics)
+        "conditionally identically distributed", p_value, level, evidence, diagnostics, outside
     )
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from predcp._backend import inputs
 from predcp._storage import Stored
 from predcp.exchangeability import _arguments
+from predcp.exchangeability._adapted import describe_outside
 from predcp.exchangeability._arguments import Data, Folder, Seed
 from predcp.exchangeability._caller import Caller, Rule, RuleError, rule_seeds
 from predcp.exchangeability._estimate import is_rounding
@@ -36,12 +37,15 @@ class DutchBook(Stored):
         What the rule expects to win, by q.
     expected_loss
         What it loses on average if q_bar is true, which is what its opponent expects to win.
+    outside_mass
+        For a language model, the mean probability that fell outside the outcomes. Otherwise None.
     """
 
     table: pd.DataFrame
     expected_gain: float
     expected_loss: float
     _sequences: np.ndarray
+    outside_mass: float | None = None
 
     def loss_under(self, probabilities: Any) -> float:
         """The rule's expected loss if outcomes are independent with these probabilities.
@@ -55,6 +59,9 @@ class DutchBook(Stored):
         return float(0.0 - p[self._sequences].prod(axis=1) @ self.table["bet"])
 
     def __repr__(self) -> str:
+        return self._summary() + describe_outside(self.outside_mass)
+
+    def _summary(self) -> str:
         if not self.expected_loss:
             return f"No Dutch book: the rule is exchangeable over {self._sequences.shape[1]} outcomes."
         return (
@@ -111,6 +118,7 @@ def dutch_book(
             f"n={n} gives {len(symbols)}^{n} sequences, and the limit is {MOST_SEQUENCES:,}. Use a smaller n."
         )
     runner = Runner(rule, cache, seed, executor)
+    runner.abilities.admit(symbols.cycled(n), draws=False)
     q = runner.complete(partial(_joint, runner, symbols, kinds, n), symbols)
 
     sequences = _all_sequences(len(symbols), n)
@@ -127,7 +135,8 @@ def dutch_book(
         levels |= {f"row{i + 1}": sequences[:, i] // len(values) for i in range(n)}
     index = pd.MultiIndex.from_frame(pd.DataFrame(levels))
     table = pd.DataFrame({"q": q, "q_bar": q_bar, "bet": (q - q_bar) - shortfall * q}, index=index)
-    return DutchBook(table, float(a * shortfall * (q @ q)), float(shortfall * (q @ q_bar)), sequences)
+    gain, loss = float(a * shortfall * (q @ q)), float(shortfall * (q @ q_bar))
+    return DutchBook(table, gain, loss, sequences, runner.outside_mass)
 
 
 @dataclass(frozen=True, eq=False)

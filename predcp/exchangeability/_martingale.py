@@ -60,13 +60,14 @@ def martingale_posterior(
     signature = "y" if X is None else "y, X"
     _arguments.function(statistic, "statistic", signature)
     try:
-        _evaluate(statistic, data[np.arange(len(data) + horizon) % len(data)])
+        _evaluate(statistic, data.cycled(len(data) + horizon))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"statistic({signature}) must return a number or an array, but failed on these data: {error}"
         ) from error
     features = Features.following(data, x_sampler)
     runner = Runner(rule, cache, seed, executor)
+    runner.abilities.admit(data.cycled(len(data) + max(horizon, _cid.HORIZON + 1)), draws=True)
 
     def work() -> list[Any]:
         # The whole data come first, so that a rule that cannot run fails at once. Drift is easier to see
@@ -76,7 +77,7 @@ def martingale_posterior(
         for length in _cid.starts(len(data), _SHORTEST_START)[:-1]:
             with suppress(RuleError):
                 wealth[length] = bet(data[:length])
-        if (test := _cid.judge(wealth, _LEVEL, {})).rejected:
+        if (test := _cid.judge(wealth, _LEVEL, {}, None)).rejected:
             inputs.warn(
                 f"{test} So these draws are not a coherent posterior, and may change with the horizon. "
                 "Use a rule that passes check_cid."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched
 
 import numpy as np
 
@@ -31,11 +32,28 @@ class Ordering:
     def items(self, caller: Caller, wanted: Sequence[int]) -> Iterator[float]:
         rows = self.data[self.order]
         for past in (self.first + item for item in wanted):
-            yield caller.score(rows[:past], rows[past : past + 1], self.seed, partial(self._where, past))[0]
+            yield caller.score(rows[:past], rows[past : past + 1], self.seed, partial(self.where, past))[0]
 
-    def _where(self, past: int) -> str:
+    def where(self, past: int | None = None) -> str:
+        if past is None:
+            return f"ordering {self.number} of data set {self.dataset}"
         rows = f"row {self.order[past]} from rows {listed(self.order[:past])}"
         return f"ordering {self.number}, step {past + 1} of data set {self.dataset} (predicting {rows})"
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    """Orderings of one data set, for a rule that scores them whole. Each is one item."""
+
+    orderings: tuple[Ordering, ...]
+
+    def strata(self) -> list[int]:
+        return [ordering.dataset for ordering in self.orderings]
+
+    def items(self, caller: Caller, wanted: Sequence[int]) -> Iterator[list[float]]:
+        chosen = [self.orderings[item] for item in wanted]
+        sequences, seeds = [x.data[x.order] for x in chosen], [x.seed for x in chosen]
+        return caller.along(sequences, seeds, chosen[0].first, lambda k, past=None: chosen[k].where(past))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +74,15 @@ def sample(
     runner: Runner, datasets: Sequence[Data], permutations: int, replicates: int, first: int
 ) -> list[Scores]:
     plans = [_plan(runner, data, d, permutations, replicates, first) for d, data in enumerate(datasets)]
-    items = iter(runner.run([task for plan in plans for task in plan], "Fits"))
+    if not runner.abilities.uses_seed:
+        plans = [plan[:permutations] for plan in plans]
+    items = _run(runner, plans)
     results = []
     for plan in plans:
         scores = np.pad([next(items) for _ in plan], [(0, 0), (first, 0)])
         shared, own = scores[:permutations], scores[permutations:]
         if replicates == 1:
-            cells, seeded = shared[:, None], not np.array_equal(own[0], shared[0])
+            cells, seeded = shared[:, None], bool((own != shared[0]).any())
         else:
             cells = own.reshape(permutations, replicates, -1)
             seeded = bool((cells != shared[:, None]).any())
@@ -73,6 +93,13 @@ def sample(
 
 def listed(values: Sequence[float] | np.ndarray) -> str:
     return np.array2string(np.asarray(values), separator=", ", threshold=20, max_line_width=10_000)
+
+
+def _run(runner: Runner, plans: Sequence[Sequence[Ordering]]) -> Iterator[list[float]]:
+    if not runner.abilities.batch:
+        return iter(runner.run([task for plan in plans for task in plan], "Fits"))
+    tasks = [Passes(batch) for plan in plans for batch in batched(plan, runner.abilities.batch)]
+    return (scores for items in runner.run(tasks, "Orderings") for scores in items)
 
 
 def _plan(

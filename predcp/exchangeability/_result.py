@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from predcp._storage import Stored
+from predcp.exchangeability._adapted import describe_outside
 from predcp.exchangeability._estimate import Estimate, Findings, Zero, mean_of, pooled
-from predcp.exchangeability._runner import describe
+from predcp.exchangeability._runner import Runner, describe
 
 _FIGURES = {
     "log_joint_mean": ("mean", "mean of the log joint"),
@@ -36,6 +37,8 @@ class Result(Stored):
         Its variance over seeds, within an ordering.
     order_variance, order_variance_bound
         The variance due to order, cut off at zero, and its upper confidence bound on these data.
+    order_variance_per_row
+        The same, divided by the number of rows that were scored, so that data of different lengths compare.
     fixed_seed_variance
         Its variance over orderings that share a seed, averaged over seeds.
     p_value
@@ -51,6 +54,8 @@ class Result(Stored):
         Where an observed value had probability zero. If anywhere, the mean is −∞ and the variances are ∞.
     diagnostics
         What the rule's fits reported, such as divergences, summed.
+    outside_mass
+        For a language model, the mean probability that fell outside the outcomes. Otherwise None.
     """
 
     log_joint_mean: float
@@ -73,6 +78,16 @@ class Result(Stored):
     zero_probability: pd.DataFrame
     diagnostics: Mapping[str, int]
     _design: str
+    outside_mass: float | None = None
+    _rows: tuple[int, ...] = ()
+
+    @property
+    def order_variance_per_row(self) -> float:
+        return float(self._per_row().value)
+
+    @property
+    def order_variance_per_row_se(self) -> float:
+        return float(self._per_row().se)
 
     def summary(self) -> str:
         design = f"{len(self.datasets)} data set(s), {self._design}"
@@ -80,17 +95,41 @@ class Result(Stored):
         if len(self.zero_probability):
             lines.append(zero_message(self))
         else:
-            for name, (_, label) in _FIGURES.items():
+            lines.append(self._finding())
+            labels = {name: label for name, (_, label) in _FIGURES.items()}
+            for name, label in (labels | {"order_variance_per_row": "due to order, per row"}).items():
                 lines.append(f"  {label:<30}{getattr(self, name):>11.5g} ± {getattr(self, name + '_se'):.2g}")
             bound = f"{100 * (1 - self.level):g}% bound, due to order"
             lines.append(f"  {bound:<30}{self.order_variance_bound:>11.5g} (tolerance {self.tolerance:g})")
             lines += self._advice()
         if self.diagnostics:
             lines.append(f"The fits reported {describe(self.diagnostics)}.")
-        return "\n".join(lines)
+        return "\n".join(lines) + describe_outside(self.outside_mass)
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _per_row(self) -> Estimate:
+        # A result from the first release holds only the length of its longest data set.
+        rows = self._rows or (len(self.steps) if len(self.datasets) == 1 else np.nan)
+        if len(set(np.ravel(rows))) == 1:
+            return Estimate(*np.divide([self.order_variance, self.order_variance_se], np.max(rows)))
+        each = self.datasets[["order_variance", "order_variance_se"]].div(np.array(rows), axis=0)
+        return _over_datasets([Estimate(*pair) for pair in each.to_numpy()])
+
+    def _finding(self) -> str:
+        """The verdict is one word for two answers: whether order has an effect, and how large it is."""
+        tolerance, small = f"the tolerance of {self.tolerance:g}", self.order_variance_bound < self.tolerance
+        if np.isnan(self.p_value):
+            return "The effect of order was not tested."
+        if self.p_value >= self.level:
+            size = "and any that there is lies below" if small else "but there may be one above"
+            return f"No effect of order was found, {size} {tolerance}."
+        if small:
+            return f"Order does have an effect, but its variance is below {tolerance}."
+        large = self.order_variance - 2 * self.order_variance_se > self.tolerance
+        size = "and its variance is above" if large else "though its variance may be below"
+        return f"Order has an effect, {size} {tolerance}."
 
     def _advice(self) -> list[str]:
         if self.verdict == "not exchangeable":
@@ -101,6 +140,8 @@ class Result(Stored):
             return ["The rule uses its seed. To tell its noise from order, pass replicates=2 or more."]
         if self.verdict == "inconclusive":
             return ["To decide, use more permutations and replicates, or make the rule less noisy."]
+        if self.p_value < self.level:
+            return ["To act on so small an effect, lower tolerance."]
         return []
 
 
@@ -115,7 +156,9 @@ def zero_message(result: Result) -> str:
     )
 
 
-def conclude(findings: Findings, level: float, tolerance: float, diagnostics: Mapping[str, int]) -> Result:
+def conclude(
+    findings: Findings, level: float, tolerance: float, runner: Runner, rows: Sequence[int]
+) -> Result:
     figures: dict[str, Any] = {}
     table = {}
     for name, (short, _) in _FIGURES.items():
@@ -144,8 +187,10 @@ def conclude(findings: Findings, level: float, tolerance: float, diagnostics: Ma
         ),
         datasets=pd.DataFrame(table).rename_axis("dataset"),
         zero_probability=pd.DataFrame(zeros, columns=["dataset", *Zero._fields], dtype="Int64"),
-        diagnostics=dict(diagnostics),
+        diagnostics=runner.diagnostics,
         _design=findings.design,
+        outside_mass=runner.outside_mass,
+        _rows=tuple(rows),
     )
 
 

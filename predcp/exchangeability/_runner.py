@@ -10,10 +10,12 @@ import numpy as np
 
 from predcp._backend.inputs import warn
 from predcp._backend.progress import Meter
-from predcp.exchangeability import _arguments, _audit, _tasks
+from predcp.exchangeability import _adapted, _arguments, _audit, _tasks
 from predcp.exchangeability._cache import Cache
 from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._tasks import Arrivals, Entry, Task, Wanted
+
+_MOST_OUTSIDE = 0.5
 
 
 class _RuleChanged(Exception):
@@ -28,7 +30,16 @@ class Runner:
         self._executor = _arguments.executor(executor)
         self._cache: Cache | None = None
         self.entropy = _arguments.entropy(seed)
-        self.diagnostics: Counter[str] = Counter()
+        self.abilities = _adapted.abilities(rule)
+        self._tally: _adapted.Tally = Counter()
+
+    @property
+    def diagnostics(self) -> dict[str, int]:
+        return _adapted.failures(self._tally)
+
+    @property
+    def outside_mass(self) -> float | None:
+        return _adapted.outside_mass(self._tally)
 
     def complete[T](self, work: Callable[[], T], about: Any) -> T:
         """Do a check's work on these data. If a cached fit proves stale, the work starts again."""
@@ -38,6 +49,12 @@ class Runner:
                 f"The rule's fits reported {describe(self.diagnostics)}, so the result may reflect failed "
                 "inference. Reparameterise the model, or give the sampler more tuning."
             )
+        if (outside := self.outside_mass or 0.0) > _MOST_OUTSIDE:
+            warn(
+                f"On average {outside:.0%} of the model's probability fell outside the outcomes, so the "
+                "result describes answers that it seldom gives. Name the outcomes in the prefix, and check "
+                "the template's spaces and the outcomes' capitals."
+            )
         return result
 
     def rng(self, *stream: int) -> np.random.Generator:
@@ -46,7 +63,8 @@ class Runner:
     def run(self, tasks: Sequence[Task], label: str) -> list[list[Any]]:
         """Return the items of each task."""
         entries = [self._cache.load(task) if self._cache else Entry(task) for task in tasks]
-        if not _audit.passes(entries, lambda chosen: self._compute(chosen, "Checking the cache", 0)):
+        again = partial(self._compute, label="Checking the cache", done=0)
+        if not _audit.passes(entries, again, self.abilities.agreement()):
             raise _RuleChanged
         rest = {entry: range(len(entry.items), len(entry.task.strata())) for entry in entries}
         missing = {entry: items for entry, items in rest.items() if items}
@@ -57,7 +75,7 @@ class Runner:
             if self._cache:
                 self._cache.save(entry)
         for entry in entries:
-            self.diagnostics.update(entry.diagnostics)
+            self._tally.update(entry.diagnostics)
         return [entry.items for entry in entries]
 
     def _with_cache[T](self, work: Callable[[], T], about: Any) -> T:
@@ -68,7 +86,7 @@ class Runner:
             with suppress(_RuleChanged):
                 return work()
             self._cache.drop()
-            self.diagnostics.clear()
+            self._tally.clear()
             warn(
                 "cache: the rule no longer gives the fits that were stored, so they are being made again. "
                 "If nothing has changed, make the rule take all of its randomness from its seed."

@@ -86,6 +86,7 @@ def _compare(
     thinned = [2 * start, start + gap * (start == start[-1])] if name == "spreadable" else []
     blocks = list(dict.fromkeys(tuple(block.tolist()) for block in (start, start + 1, start + gap, *thinned)))
     features = Features(None if X is None else _arguments.features(X, "X"), sampler)
+    runner.abilities.admit(None, draws=True)
 
     def sample(block: tuple[int, ...]) -> list[Any]:
         return simulate(runner, features, partial(_block, block), paths, block[-1] + length, (_PATHS, *block))
@@ -103,7 +104,7 @@ def _compare(
     worst, summary = divmod(int(differences(groups[None]).argmax()), len(labels))
     steps = [[step + 1 for step in block] for block in (blocks[0], blocks[worst + 1])]
     evidence = f"its draws at steps {steps[0]} and at steps {steps[1]} differ most in {labels[summary]}"
-    return PropertyResult(name, p_value, level, evidence, dict(runner.diagnostics))
+    return PropertyResult(name, p_value, level, evidence, runner.diagnostics, runner.outside_mass)
 
 
 def _block(steps: Sequence[int], path: Path) -> list[list[float]]:

@@ -9,6 +9,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 import predcp
 from case_studies.exchangeability import gaussian_process, linear_model, networks, task
 from predcp.exchangeability import check
+from tests.exchangeability.rules import step_scores
 
 Y, X = task.simulate(np.random.default_rng(0))
 
@@ -57,3 +58,9 @@ def test_predcp_is_exchangeable_only_when_built_once():
     assert once.log_joint_mean == pytest.approx(np.log(evidence), abs=1e-5)
     assert once.log_joint_variance < 1e-18
     assert rebuilt.verdict == "not exchangeable"
+
+
+def test_independent_draws_approach_the_quadrature():
+    y, X = linear_model.simulate(np.random.default_rng(0), 6)
+    expected = step_scores(partial(linear_model.by_quadrature, X), y, X, range(6))
+    np.testing.assert_allclose(linear_model.by_draws(X, 200_000, X, y, 0), expected, atol=0.02)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from predcp._backend import progress
-from predcp.exchangeability import check, check_many, plot
+from predcp.exchangeability import check, check_many, from_sequence, plot
 from tests.exchangeability import rules
 
 RNG = np.random.default_rng(0)
@@ -147,6 +147,62 @@ def test_verdicts_follow_the_bound_and_then_the_test():
     noisy = check(two_parts, np.zeros(3), permutations=10, seed=0)
     assert noisy.verdict == "inconclusive"
     assert "more permutations" in noisy.summary()
+
+
+def test_the_summary_says_whether_order_matters_and_how_much():
+    tempered = check(partial(rules.sampled_mean, power=0.7, draws=1000), Y, tolerance=1, seed=0)
+    assert (tempered.verdict, tempered.p_value < 0.05) == ("exchangeable", True)
+    assert "Order does have an effect, but its variance is below the tolerance of 1." in repr(tempered)
+    assert "lower tolerance" in repr(tempered)
+    assert check(rules.plug_in, Y, seed=0, tolerance=1e-4).verdict == "not exchangeable"
+    variance = check(rules.plug_in, Y, seed=0).order_variance
+    for rule, y, options, expected in [
+        (rules.plug_in, Y, {}, "Order has an effect, and its variance is above"),
+        (rules.plug_in, Y, {"tolerance": variance}, "though its variance may be below"),
+        (rules.normal_mean, Y, {}, "No effect of order was found, and any that there is lies below"),
+        (two_parts, np.zeros(3), {}, "No effect of order was found, but there may be one above"),
+        (two_parts, Y, {"replicates": 1}, "was not tested"),
+    ]:
+        assert expected in repr(check(rule, y, seed=0, **options))
+
+
+def test_the_effect_per_row_divides_each_data_set_by_its_own_length():
+    datasets = [Y[:3], Y[:5]]
+    variances = [
+        np.var([rules.step_scores(rules.plug_in, y, None, o)[1:].sum() for o in permutations(range(len(y)))])
+        for y in datasets
+    ]
+    both = check_many(rules.plug_in, datasets, exact=True, skip_first=True)
+    assert both.order_variance_per_row == pytest.approx(np.mean(np.divide(variances, [2, 4])))
+    one = check(rules.plug_in, Y[:5], seed=0)
+    assert (one.order_variance_per_row, one.order_variance_per_row_se) == (
+        one.order_variance / 5,
+        one.order_variance_se / 5,
+    )
+    assert f"{one.order_variance / 5:.5g}" in repr(one)
+
+
+def test_a_noisy_estimate_of_an_exchangeable_joint_is_not_taken_for_an_effect_of_order():
+    """The joint is 1 on average in every ordering, but far noisier in those that begin with one row."""
+
+    def scores(X, y, seed):
+        sd = 0.8 if y[0] == 0 else 0.15
+        return np.random.default_rng(seed).normal(-(sd**2) / 2 / len(y), sd / len(y) ** 0.5, len(y))
+
+    results = [check(from_sequence(scores), np.arange(8), permutations=30, seed=seed) for seed in range(150)]
+    assert sum(result.p_value < 0.05 for result in results) <= stats.binom(150, 0.05).ppf(0.995)
+
+
+def test_a_plain_effect_is_found_in_a_few_orderings_and_in_a_rare_one():
+    few = check(rules.jittered(rules.recency, 0.01), Y, permutations=4, replicates=2, seed=0)
+    assert few.verdict == "not exchangeable"
+
+    def rare(X, y, seed):
+        return np.random.default_rng(seed).normal(0, 0.05, len(y)) - 0.1 * (y[0] == 0)
+
+    results = [check(from_sequence(rare), np.arange(30), seed=seed) for seed in range(8)]
+    # One ordering in 50 that begins with the row gives a variance of 3² / 50.
+    assert {result.verdict for result in results if result.order_variance > 0.1} == {"not exchangeable"}
 
 
 def test_a_rule_that_is_bayesian_for_each_seed_has_no_fixed_seed_variance():

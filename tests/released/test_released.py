@@ -30,6 +30,10 @@ def assert_same(thing, name):
     assert found.keys() == expected.keys()
     for key, values in expected.items():
         names = isinstance(values[0], str)
+        if name == "check" and names:  # Its summary has gained lines, and lost none.
+            words = iter(found[key])
+            assert all(word in words for word in values)
+            continue
         assert found[key] == (values if names else pytest.approx(values, rel=1e-7, abs=1e-8)), key
 
 

@@ -1,6 +1,5 @@
 """The average of several rules."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from predcp.exchangeability import _arguments, _caller
+from predcp.exchangeability._adapted import Adapted, Tally, abilities, remembering
+from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._caller import Rule
-from predcp.exchangeability._rules.mixture import Mixture
+from predcp.exchangeability._rules.mixture import Average, Mixture
 
 
 def ensemble(rules: Iterable[Rule]) -> Rule:
@@ -29,27 +30,20 @@ def ensemble(rules: Iterable[Rule]) -> Rule:
 
 
 @dataclass(frozen=True)
-class _Ensemble:
+class _Ensemble(Adapted):
     members: tuple[Rule, ...]
 
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Mixture:
         seeds = _caller.rule_seeds(np.random.default_rng(seed), len(self.members))
         parts = [rule(X_past, y_past, X_next, own) for rule, own in zip(self.members, seeds, strict=True)]
-        return _Average(parts, None if X_next is None else len(X_next))
+        return Average(parts, None if X_next is None else len(X_next))
 
+    def agreement(self) -> float:
+        return max(abilities(rule).agreement() for rule in self.members)
 
-class _Average(Mixture):
-    def __init__(self, parts: list[Any], rows: int | None) -> None:
-        diagnostics: Counter[str] = Counter()
-        for part in parts:
-            diagnostics.update(_caller.diagnostics(part))
-        super().__init__(rows, diagnostics)
-        self._parts = parts
+    def admit(self, rows: Data | None, draws: bool) -> None:
+        for rule in {id(rule): rule for rule in self.members}.values():
+            abilities(rule).admit(rows, draws)
 
-    def _log_densities(self, y: np.ndarray) -> np.ndarray:
-        return np.array([_caller.log_scores(part, y, by_row=self.rows is not None) for part in self._parts])
-
-    def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        chosen = rng.integers(len(self._parts), size=self.rows or 1)
-        draws = (np.broadcast_to(_caller.variates(self._parts[part], rng), chosen.shape) for part in chosen)
-        return np.array([values[row] for row, values in enumerate(draws)])
+    def remembering(self, tally: Tally) -> Rule:
+        return _Ensemble(tuple(remembering(rule, tally) for rule in self.members))

@@ -1,11 +1,14 @@
 """Predictive distributions that average others with equal weights."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from predcp.exchangeability import _caller
 
 
 @dataclass(eq=False, repr=False)
@@ -37,6 +40,23 @@ class Mixture(ABC):
         shape = np.broadcast_shapes(each, () if size is None else size)
         draws = [self._draw(rng) for _ in range(int(np.prod(shape)) // (self.rows or 1))]
         return np.reshape(draws, shape)[()]
+
+
+class Average(Mixture):
+    def __init__(self, parts: list[Any], rows: int | None) -> None:
+        diagnostics: Counter[str] = Counter()
+        for part in parts:
+            diagnostics.update(_caller.diagnostics(part))
+        super().__init__(rows, diagnostics)
+        self._parts = parts
+
+    def _log_densities(self, y: np.ndarray) -> np.ndarray:
+        return np.array([_caller.log_scores(part, y, by_row=self.rows is not None) for part in self._parts])
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        chosen = rng.integers(len(self._parts), size=self.rows or 1)
+        draws = (np.broadcast_to(_caller.variates(self._parts[part], rng), chosen.shape) for part in chosen)
+        return np.array([values[row] for row, values in enumerate(draws)])
 
 
 def _log_mean_exp(values: np.ndarray) -> np.ndarray:

@@ -1,9 +1,12 @@
 """Let threads use libraries that change state of the whole process, and leave that state as it was."""
 
+import random
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+import numpy as np
 
 
 class Overlapping:
@@ -36,3 +39,17 @@ _TURN = threading.RLock()
 def one_thread_at_a_time() -> Iterator[None]:
     with _TURN, KEEP_WARNING_FILTERS:
         yield
+
+
+@contextmanager
+def global_seed(seed: int) -> Iterator[None]:
+    """Some randomness has no setting, and libsvm and liblinear each have one generator for all threads."""
+    with one_thread_at_a_time():
+        of_numpy, of_python = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+        try:
+            np.random.seed(seed)  # noqa: NPY002
+            random.seed(int(seed))
+            yield
+        finally:
+            np.random.set_state(of_numpy)  # noqa: NPY002
+            random.setstate(of_python)

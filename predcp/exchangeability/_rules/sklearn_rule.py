@@ -2,9 +2,7 @@
 
 import inspect
 import itertools
-import random
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +12,8 @@ from scipy import stats
 from predcp._backend import inputs
 from predcp.exchangeability import _arguments
 from predcp.exchangeability._caller import Rule, UnusableAnswer
-from predcp.exchangeability._rules.process_state import one_thread_at_a_time
+from predcp.exchangeability._rules.categorical import Categorical, by_succession, labels_of
+from predcp.exchangeability._rules.process_state import global_seed
 
 
 def from_sklearn(estimator: Any, *, classes: Any = None, min_rows: int = 1, fallback: Any = None) -> Rule:
@@ -49,8 +48,7 @@ def from_sklearn(estimator: Any, *, classes: Any = None, min_rows: int = 1, fall
     from sklearn.base import clone
 
     estimator, min_rows = clone(estimator), inputs.count(min_rows, "min_rows")
-    if fallback is not None and not (hasattr(fallback, "logpdf") or hasattr(fallback, "logpmf")):
-        raise TypeError("fallback must be a distribution, such as scipy.stats.norm(0, 10).")
+    _arguments.fallback(fallback)
     if hasattr(estimator, "predict_proba"):
         if classes is None:
             raise ValueError("classes is needed, since a prefix may lack some. Pass classes=np.unique(y).")
@@ -82,7 +80,7 @@ class _Refitted:
             raise UnusableAnswer("is a scikit-learn estimator, which needs features. Pass X")
         if self.fallback is not None and len(y_past) < self.min_rows:
             return self.fallback
-        with _global_seed(seed):
+        with global_seed(seed), _in_one_process():
             return self._predict(np.array(X_past), np.array(y_past), np.array(X_next), seed)
 
     def _predict(self, X_past: np.ndarray, y_past: np.ndarray, X_next: np.ndarray, seed: int) -> Any:
@@ -115,20 +113,10 @@ def _parts(value: Any) -> Iterator[Any]:
             yield from _parts(part)
 
 
-@contextmanager
-def _global_seed(seed: int) -> Iterator[None]:
-    """Some randomness has no setting, and libsvm and liblinear each have one generator for all threads."""
+def _in_one_process() -> Any:
     from joblib import parallel_config  # type: ignore[import-untyped]
 
-    with one_thread_at_a_time(), parallel_config(backend="sequential"):
-        of_numpy, of_python = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
-        try:
-            np.random.seed(seed)  # noqa: NPY002
-            random.seed(int(seed))
-            yield
-        finally:
-            np.random.set_state(of_numpy)  # noqa: NPY002
-            random.setstate(of_python)
+    return parallel_config(backend="sequential")
 
 
 class _Regressor(_Refitted):
@@ -150,33 +138,12 @@ class _Classifier(_Refitted):
     classes: np.ndarray
 
     def _predict(self, X_past: np.ndarray, y_past: np.ndarray, X_next: np.ndarray, seed: int) -> Any:
-        labels = _labels(self.classes, y_past)
+        labels = labels_of(self.classes, y_past)
         counts = np.bincount(labels, minlength=len(self.classes))
-        mass = np.tile((counts + 1) / (counts + 1).sum(), (len(X_next), 1))
+        mass = np.tile(by_succession(counts), (len(X_next), 1))
         if (seen := counts > 0).sum() > 1 and len(y_past) >= self.min_rows:
             # Settings such as class_weight name the classes, but fractions are not accepted as classes.
             targets = y_past if (self.classes % 1 == 0).all() else labels
             fitted = self._fresh(seed).fit(X_past, targets)
             mass[:, seen] = fitted.predict_proba(X_next) * (1 - mass[0, ~seen].sum())
-        return _Categorical(self.classes, mass)
-
-
-@dataclass(frozen=True, eq=False)
-class _Categorical:
-    classes: np.ndarray
-    mass: np.ndarray
-    """Rows by classes."""
-
-    def logpmf(self, y: Any) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self.mass[np.arange(len(self.mass)), _labels(self.classes, y)])
-
-    def rvs(self, size: Any = None, random_state: Any = None) -> np.ndarray:
-        uniform = np.random.default_rng(random_state).random(size or len(self.mass))
-        return self.classes[(uniform[..., None] >= self.mass.cumsum(axis=1)[:, :-1]).sum(axis=-1)]
-
-
-def _labels(classes: np.ndarray, y: Any) -> np.ndarray:
-    if (unknown := np.setdiff1d(y, classes)).size:
-        raise UnusableAnswer(f"met y = {unknown[0]}, which is not in classes. Pass classes=np.unique(y)")
-    return np.searchsorted(classes, y)
+        return Categorical(self.classes, mass)

@@ -1,0 +1,69 @@
+"""What the rules that we build can do beyond one prediction at a time. A user's function needs none of it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from predcp.exchangeability._arguments import Data
+from predcp.exchangeability._estimate import AGREEMENT
+
+type Tally = Counter[str]
+"""What the fits report. It is cached with them, and whole numbers add up alike in any order."""
+
+_RENORMALISED, _BILLIONTHS = "_renormalised predictions", "_billionths outside"
+
+
+class Adapted:
+    """The defaults are those of a plain function."""
+
+    uses_seed = True
+    batch = 0
+    """How many orderings `along` takes at once, or zero if they are scored step by step."""
+
+    def agreement(self) -> float:
+        """By how much two computations of one score may differ."""
+        return AGREEMENT
+
+    def admit(self, rows: Data | None, draws: bool) -> None:
+        """Refuse, before any work, a check that needs sequences like this one, or draws."""
+
+    def remembering(self, tally: Tally) -> Any:
+        """The rule for one thread and one stretch of work, which may build each answer on the last.
+
+        The rule itself keeps nothing, so it cannot go stale when the user changes a model between checks.
+        """
+        return self
+
+    def along(
+        self, sequences: Sequence[Data], seeds: Sequence[int], first: int, tally: Tally
+    ) -> Iterable[Any]:
+        """For each sequence, the scores of its rows from `first` on."""
+        raise NotImplementedError
+
+
+def abilities(rule: Any) -> Adapted:
+    return rule if isinstance(rule, Adapted) else Adapted()
+
+
+def remembering(rule: Any, tally: Tally) -> Any:
+    return rule.remembering(tally) if isinstance(rule, Adapted) else rule
+
+
+def count_outside(tally: Tally, masses: Iterable[float]) -> None:
+    for mass in masses:
+        tally.update({_RENORMALISED: 1, _BILLIONTHS: round(mass * 1e9)})
+
+
+def outside_mass(tally: Tally) -> float | None:
+    return tally[_BILLIONTHS] / tally[_RENORMALISED] / 1e9 if tally[_RENORMALISED] else None
+
+
+def failures(tally: Tally) -> dict[str, int]:
+    return {name: count for name, count in tally.items() if name not in (_RENORMALISED, _BILLIONTHS)}
+
+
+def describe_outside(mass: float | None) -> str:
+    """A sentence to append, if the rule renormalises."""
+    if mass is None:
+        return ""
+    return f"\nOn average {100 * mass:.3g}% of the model's probability fell outside the outcomes."
