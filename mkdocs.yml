@@ -23,6 +23,7 @@ nav:
       - updating.md
       - report.md
       - exchangeability.md
+      - language-models.md
   - Results:
       - results-sampling.md
       - results-cost.md
@@ -31,6 +32,7 @@ nav:
       - results.md
       - results-real-models.md
       - results-networks.md
+      - results-exchangeability.md
   - Reference:
       - mathematics.md
       - limits.md

@@ -11,7 +11,7 @@ from scipy import stats
 import predcp
 from tests.helpers import ROOT, python_blocks
 
-RUN_ELSEWHERE = {"stan.md", "exchangeability.md", "budgets.md"}
+RUN_ELSEWHERE = {"stan.md", "exchangeability.md", "language-models.md", "budgets.md"}
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import numpy as np
 from predcp.exchangeability import _lattice
 from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._caller import Caller, rule_seeds
-from predcp.exchangeability._estimate import AGREEMENT, Figures, Findings, is_rounding, mean_of
+from predcp.exchangeability._estimate import Figures, Findings, is_rounding, mean_of
 from predcp.exchangeability._orderings import ORDERS, SHARED_SEEDS, Ordering, listed
 from predcp.exchangeability._runner import Runner
 
@@ -49,7 +49,7 @@ class Subsets:
 
 def probe(runner: Runner, datasets: Sequence[Data], first: int) -> bool:
     """Refuse a rule that is seen to use the order of its past. Return whether it uses its seed."""
-    seeded = False
+    seeded, agreement = False, runner.abilities.agreement()
     for d, data in enumerate(datasets):
         rng, (seed, other_seed) = runner.rng(d, ORDERS), rule_seeds(runner.rng(d, SHARED_SEEDS), 2)
         orders = [np.arange(len(data))[::-1], *(rng.permutation(len(data)) for _ in range(_PROBES - 1))]
@@ -60,7 +60,7 @@ def probe(runner: Runner, datasets: Sequence[Data], first: int) -> bool:
         seeded |= again != items[0]
         for order, in_order, as_subsets in zip(orders, items[:_PROBES], items[_PROBES:], strict=True):
             from_subsets = np.array(as_subsets)[np.arange(len(in_order)), order[first:]]
-            agree = np.isclose(in_order, from_subsets, rtol=AGREEMENT, atol=AGREEMENT)
+            agree = np.isclose(in_order, from_subsets, rtol=agreement, atol=agreement)
             if not agree.all():
                 past = first + int(agree.argmin())
                 raise ValueError(

@@ -1,3 +1,4 @@
+import copy
 import multiprocessing
 import pickle
 from collections import Counter
@@ -14,6 +15,7 @@ from case_studies.language_models.tasks import TASKS
 from predcp import exchangeability as ex
 from predcp.exchangeability._adapted import remembering
 from tests.exchangeability import rules
+from tests.helpers import python_blocks
 
 torch = pytest.importorskip("torch")
 import transformers  # noqa: E402
@@ -346,3 +348,22 @@ def test_the_study(saved, tmp_path, capsys):
     assert "| urn | exact Bayes | 0.0 ± 0.0 | 0.00 ± 0.00 |" in printed
     assert "A Dutch book on 8 sequences" in printed
     assert (tmp_path / "language-models.png").stat().st_size > 10_000
+
+
+@pytest.mark.filterwarnings("ignore:The rule is not conditionally")
+def test_the_manual_with_a_tiny_model_in_place_of_those_it_names(monkeypatch):
+    tokenizer = copy.deepcopy(tiny.tokenizer())
+    tokenizer.chat_template = "<s>{{ messages[0]['content'] }}\n"
+    monkeypatch.setattr(transformers.AutoTokenizer, "from_pretrained", lambda name: tokenizer)
+    monkeypatch.setattr(
+        transformers.AutoModelForCausalLM,
+        "from_pretrained",
+        lambda name, dtype: tiny.model(name_or_path=name),
+    )
+    monkeypatch.setattr(ex._cid, "PATHS", 10)
+    scope = {}
+    for block in python_blocks("docs/language-models.md"):
+        exec(block, scope)
+    assert scope["result"].verdict == "not exchangeable"
+    assert scope["book"].expected_loss > 0
+    assert scope["shares"].shape == (20,)
