@@ -25,6 +25,8 @@ QUICK := tests/replace tests/networks/test_layerwise.py \
 FITS := tests/test_inference.py tests/test_bambi.py tests/networks/test_case_studies.py \
 	tests/stan/test_compile.py tests/exchangeability/test_executors.py
 LOWEST := .tools/lowest
+# Not transformers, for which PyPI would supply gigabytes of CUDA.
+LOWEST_EXTRAS := $(patsubst %,--extra %,bambi dask jax nutpie stan)
 UV := .tools/uv/bin/uv
 
 .PHONY: test test-all test-lowest quick lint docs demo install
@@ -38,7 +40,7 @@ test-all: lint docs $(R_INSTALLED)
 # The lowest version of each dependency that pyproject.toml allows, with the newest tools that suit them.
 test-lowest: $(INSTALLED) | $(UV)
 	$(RUN) $(UV) venv --clear $(LOWEST)
-	$(UV) pip compile --python $(LOWEST) --resolution lowest-direct --all-extras pyproject.toml > $(LOWEST)/pins.txt
+	$(UV) pip compile --python $(LOWEST) --resolution lowest-direct $(LOWEST_EXTRAS) pyproject.toml > $(LOWEST)/pins.txt
 	$(UV) pip install --python $(LOWEST) --requirements $(LOWEST)/pins.txt --group dev --editable .
 	PYTENSOR_FLAGS=base_compiledir=$(LOWEST)/cache $(RUN) $(LOWEST)/bin/python -m $(PYTEST) -m "not slow" $(QUICK) $(FITS)
 

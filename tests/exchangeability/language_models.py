@@ -16,7 +16,7 @@ KINDS = {
     "gpt2": {},
     "llama": WIDTHS,
     "mistral": WIDTHS | {"sliding_window": 6},
-    "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 9},
+    "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 9, "num_layers": 2},
     "bloom": {},
     "falcon": {"alibi": True},
     "mamba": {"state_size": 4},

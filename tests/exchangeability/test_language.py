@@ -180,6 +180,7 @@ def test_a_draw_from_the_kept_keys_has_the_probabilities_of_the_whole_prompt(pro
             np.testing.assert_allclose(reader.log_masses(ours.prompt.question(cue, [])), expected, atol=2e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The rule is not conditionally")
 def test_the_checks_that_need_more_agree_with_the_definition(monkeypatch):
     monkeypatch.setattr(ex._cid, "PATHS", 10)
     monkeypatch.setattr(ex._cid, "HORIZON", 2)
