@@ -48,7 +48,7 @@ def averaging_rows(label, rule, datasets, counts, run):
     for count in counts:
         averaged = run(exchangeability.order_averaged(rule, count), datasets)
         removed = 1 - averaged.fixed_seed_variance / plain.fixed_seed_variance
-        variances = f"{plain.fixed_seed_variance:.2f} → {averaged.fixed_seed_variance:.2f}"
+        variances = f"{plain.fixed_seed_variance:.2g} → {averaged.fixed_seed_variance:.2g}"
         yield label, count, variances, f"{removed:.0%}", mean_and_error(gap(averaged, plain))
 
 
@@ -114,11 +114,12 @@ def main(arguments=None):
 
     print(markdown(main_table(results, size["lengths"][-1])), end="\n\n")
     per_row = pd.Series({key: x.order_variance_per_row for key, x in results.items() if key[1] != BAYES})
-    print(per_row.unstack().round(3), end="\n\n")
+    print(per_row.unstack().map("{:.2g}".format), end="\n\n")
     columns = ["rule", "orderings", "variance", "removed", "gain in the log joint"]
     print(markdown(pd.DataFrame(averaged, columns=columns)), end="\n\n")
-    book = books[first := next(iter(models))]
-    print(f"{first}: {book}\n{book.table.round(4)}\nA fair coin costs it {book.loss_under([0.5, 0.5]):.3g}.")
+    for label in models:
+        book, loss = books[label], books[label].loss_under([0.5, 0.5])
+        print(f"{label}: {book}\n{book.table.round(4)}\nA fair coin costs it {loss:.3g}.", end="\n\n")
     draw(results, size["lengths"], given.output / "language-models.png")
 
 
