@@ -18,6 +18,7 @@ from pytensor.graph.traversal import ancestors
 import predcp
 from predcp._curves.compiled import rows
 from predcp._curves.compiled.ops import SumOverRows
+from predcp._curves.row_sum import RowSum
 from predcp._families.bernoulli import LogisticKL
 from predcp._families.cloglog import CloglogKL
 from predcp._families.gamma import GammaKL
@@ -205,3 +206,24 @@ def test_a_batch_of_points():
         batched, zip(*map(function([x], outputs, AS_BUILT), points), strict=True), strict=True
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", [LogisticKL, CloglogKL, NegativeBinomialKL])
+def test_roots_over_very_many_rows_need_no_formula(kind, monkeypatch):
+    """Repeating the rows leaves their mean alone, so a few of them give the answer."""
+    weight, *parts = some_rows(kind, np.random.default_rng(5), 25, ["size", "location", "v"])
+    log_tau = np.array([-900.0, -30.0, -2.0, 0.0, 3.0, 9.0])
+    log_kappa, _ = RowSum(kind(), weight, *parts).evaluate(log_tau)
+    many = RowSum(kind(), np.tile(weight, 2000) / 2000, *(np.tile(x, 2000) for x in parts))
+    monkeypatch.delattr(RowSum, "_sum")
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(many.invert(log_kappa), log_tau, atol=100 * TOLERANCES[kind])
+
+
+def test_a_compiled_draw_over_very_many_rows():
+    def draws(rows):
+        offset = pm.Normal.dist() + np.tile([-1.0, 0.5], rows // 2)
+        reference = predcp.GLM(np.ones((rows, 1)), "bernoulli", offset=offset)
+        return pm.draw(predcp.PredCP.dist(reference, on="sd"), draws=3, random_seed=0, mode="NUMBA")
+
+    np.testing.assert_allclose(draws(50_000), draws(2), rtol=1e-6)

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from predcp._backend import Array, inputs, xp
 from predcp._backend.row_means import fixed_and_shared
 from predcp._curves.base import Curve
+from predcp._curves.compiled.numbers import CompiledSum
 from predcp._curves.compiled.ops import summed
 from predcp._curves.compiled.rows import SIZES_APART
 from predcp._curves.condense import condense
@@ -22,6 +23,8 @@ _VALUES, _LARGEST_BLOCK = 14, 1 << 20
 """Values of τ that share a row's constants, and a bound on rows times values."""
 _FEW_ROWS, _FEW_VALUES = 32, 256
 """With no more rows, or no more values to invert, a table does not repay its cost."""
+_MANY_ROWS = 50_000
+"""From here on, the formula takes longer to find one root than the compiled sum takes to load."""
 _MOST_OPS = 32
 """In a graph, each value of τ has a compiled sum of its own. More than this share the formula."""
 
@@ -71,6 +74,10 @@ class RowSum(Curve):
         return xp.log(xp.total(self.weight * self.v) if self.unit is None else self.unit)
 
     def invert(self, log_kappa: np.ndarray) -> np.ndarray:
+        shape, count = self.shape, np.broadcast(*self._rows).size
+        if len(log_kappa) <= _FEW_VALUES and count >= _MANY_ROWS and shape.locations not in (None, NOWHERE):
+            rows = np.broadcast_to(self.weight, count), *self._rows[1:]
+            return CompiledSum(shape, rows, self.log_ceiling()).invert(log_kappa)
         # A random input that is invalid makes the curve NaN, and there is no table of that.
         if len(log_kappa) <= _FEW_VALUES or not np.isfinite(self.evaluate(np.array(0.0))[0]):
             return super().invert(log_kappa)
