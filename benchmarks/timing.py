@@ -24,9 +24,15 @@ def cpu_seconds(*calls: Callable[[], object], number: int = 1, rounds: int = 3) 
 
 
 def gradient(model: pm.Model, near_start: bool = False) -> Callable[[], object]:
-    """One log density with its gradient, as PyMC's samplers compile it, at a seeded random point."""
+    """One log density with its gradient, as PyMC's samplers compile it, at a seeded random point.
+
+    The point is drawn in if the density is zero there, as when a probit's probability rounds to 1.
+    """
     function = model.logp_dlogp_function(ravel_inputs=True)
     function.set_extra_values({})
     start = np.concatenate([np.ravel(value) for value in model.initial_point().values()])
-    point = np.random.default_rng(0).normal(start * near_start, 0.5)
+    for spread in (0.5, 0.25, 0.1):
+        point = np.random.default_rng(0).normal(start * near_start, spread)
+        if np.isfinite(function(point)[0]):
+            break
     return lambda: function(point)
