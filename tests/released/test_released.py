@@ -30,7 +30,7 @@ def assert_same(thing, name):
     assert found.keys() == expected.keys()
     for key, values in expected.items():
         names = isinstance(values[0], str)
-        if name == "check" and names:  # Its summary has gained lines, and lost none.
+        if isinstance(thing, predcp.exchangeability.Result) and names:  # It may gain lines, but lose none.
             words = iter(found[key])
             assert all(word in words for word in values)
             continue
