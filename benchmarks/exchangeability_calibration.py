@@ -7,6 +7,7 @@ import argparse
 import warnings
 from functools import cache, partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from case_studies import store
 from case_studies.exchangeability import linear_model, task
 from case_studies.store import Record
 from predcp import exchangeability
+from predcp.exchangeability import _order_test
 from tests.exchangeability import rules
 
 ROWS = 20
@@ -87,9 +89,16 @@ def run(job: Record) -> Record:
     rng = np.random.default_rng([ROWS, job["seed"]])
     if job["part"] == "properties":
         return properties(PROPERTY_RULES[job["rule"]], rng)
-    with warnings.catch_warnings(action="ignore"):  # A few draws in a thousand diverge.
+    record, shuffled = {}, _order_test._shuffled
+
+    def noted(*arguments):
+        record["permuted"] = shuffled(*arguments)
+        return record["permuted"]
+
+    # A few draws in a thousand diverge.
+    with warnings.catch_warnings(action="ignore"), patch.object(_order_test, "_shuffled", noted):
         result = VERDICTS[job["part"]][job["rule"]](rng)
-    return {name: getattr(result, name) for name in ("noise_floor", "order_variance", "p_value", "verdict")}
+    return record | {x: getattr(result, x) for x in ("noise_floor", "order_variance", "p_value", "verdict")}
 
 
 def verdict_row(runs: pd.DataFrame) -> Record:
@@ -97,6 +106,7 @@ def verdict_row(runs: pd.DataFrame) -> Record:
         "noise floor": f"{runs.noise_floor.median():.2g}",
         "due to order": f"{runs.order_variance.median():.2g}",
         "p < 0.05": f"{(runs.p_value < 0.05).mean():.1%}",
+        "by permuting the runs alone": f"{(runs.permuted < 0.05).mean():.1%}",
         '"not exchangeable"': f"{(runs.verdict == 'not exchangeable').mean():.1%}",
     }
 
