@@ -3,6 +3,7 @@
 import json
 import lzma
 import pickle
+import re
 import shutil
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,8 @@ from tests.released.store import versions
 
 FOLDER = Path(__file__).with_name("20a9c03")
 STORED = json.loads((FOLDER / "figures.json").read_text(encoding="utf-8"))
+ADDED_LINES = re.compile(r"^(Order has an effect,|  due to order, per row ).*$", re.MULTILINE)
+"""What a result prints beyond its released text."""
 
 
 @cache
@@ -28,12 +31,10 @@ def pickles():
 def assert_same(thing, name):
     found, expected = recipes.figures(thing), STORED["figures"][name]
     assert found.keys() == expected.keys()
+    if isinstance(thing, predcp.exchangeability.Result):
+        found["text"] = ADDED_LINES.sub("", repr(thing)).split()
     for key, values in expected.items():
         names = isinstance(values[0], str)
-        if isinstance(thing, predcp.exchangeability.Result) and names:  # It may gain lines, but lose none.
-            words = iter(found[key])
-            assert all(word in words for word in values)
-            continue
         assert found[key] == (values if names else pytest.approx(values, rel=1e-7, abs=1e-8)), key
 
 
