@@ -27,6 +27,11 @@ class Data:
     def __len__(self) -> int:
         return len(self.y)
 
+    @classmethod
+    def copied(cls, y: Any, X: Any) -> "Data":
+        """From the arguments of a rule, which a user who calls it may give as lists."""
+        return cls(np.array(y), None if X is None else np.array(X))
+
     def __getitem__(self, rows: Any) -> "Data":
         return Data(_read_only(self.y[rows]), None if self.X is None else _read_only(self.X[rows]))
 

@@ -19,7 +19,7 @@ def permutation_p_value(
 
 
 def resampled_p_value(values: np.ndarray, statistic: OfStack, level: float, resample: OfStack) -> float:
-    """The observed arrangement counts as one of the shuffles, which makes the level exact."""
+    """The observed arrangement counts as one of the shuffles, which makes a permutation test exact."""
     shuffles = max(2000, math.ceil(10 / level)) - 1
     observed = statistic(values[None])[0]
     threshold = observed - 1e-12 * abs(observed)

@@ -198,7 +198,7 @@ class _Remembering:
         self._last: tuple[int, Data, _Course] | None = None
 
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Any:
-        past = Data(np.array(y_past), None if X_past is None else np.array(X_past))
+        past = Data.copied(y_past, X_past)
         last, self._last = self._last, None  # An update that fails leaves its learner in doubt.
         course = last[2] if last and last[0] == seed and _begins(past, last[1]) else _Course(self._rule, seed)
         course.catch_up(past)

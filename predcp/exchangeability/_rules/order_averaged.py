@@ -43,7 +43,7 @@ class _OrderAveraged(Adapted):
     orderings: int
 
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Average:
-        past = Data(np.asarray(y_past), None if X_past is None else np.asarray(X_past))
+        past = Data.copied(y_past, X_past)
         past = past[np.lexsort([past.y, *(() if past.X is None else past.X.T)])]
         pasts = (past[np.array(order, dtype=int)] for order in self._orders(len(past), seed))
         parts = [self.rule(rows.X, rows.y, X_next, seed) for rows in pasts]

@@ -166,10 +166,7 @@ class _Remembering:
         self.log_masses = log_masses
 
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> "_Prediction":
-        past, prompt = (
-            Data(np.asarray(y_past), None if X_past is None else np.asarray(X_past)),
-            self.rule.prompt,
-        )
+        past, prompt = Data.copied(y_past, X_past), self.rule.prompt
         with one_thread_at_a_time():
             opening = prompt.opening(past.X if len(past) else X_next)
             return _Prediction(self, prompt.cues_after(past, X_next), tuple(opening))
