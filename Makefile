@@ -53,7 +53,8 @@ lint: $(INSTALLED)
 	$(RUN) mypy
 
 docs: $(INSTALLED)
-	$(RUN) mkdocs build --strict
+	rm -rf site
+	$(RUN) sphinx-build --fail-on-warning --quiet docs site
 
 demo: $(INSTALLED)
 	$(RUN) python -m case_studies.breast_cancer

@@ -14,6 +14,10 @@ from tests.helpers import ROOT, python_blocks
 RUN_ELSEWHERE = {"stan.md", "exchangeability.md", "language-models.md", "budgets.md"}
 
 
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -29,10 +33,10 @@ def run(tmp_path, monkeypatch):
 
 
 def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
-    tested = (ROOT / "tests/test_manual.py").read_text(encoding="utf-8")
+    tested = read("tests/test_manual.py")
     pages = {page.name for page in (ROOT / "docs").glob("*.md") if python_blocks(page)}
     assert {page for page in pages if f"docs/{page}" not in tested} == RUN_ELSEWHERE
-    listed = re.findall(r"^::: predcp\S*\.(\w+)$", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.M)
+    listed = re.findall(r"^\.\. auto\w+:: predcp\.(\w+)$", read("docs/api.md"), re.M)
     assert set(predcp.__all__) <= set(listed)
 
 
@@ -51,13 +55,13 @@ def test_getting_started_and_its_report(run):
 
 def test_the_audit(run):
     (warning,) = run("docs/audit.md")["result"].warnings
-    assert warning in " ".join((ROOT / "docs/audit.md").read_text(encoding="utf-8").split())
+    assert warning in " ".join(read("docs/audit.md").split())
 
 
 def test_faster_sampling(run, caplog):
     with caplog.at_level("INFO", "pymc.predcp"):
         scope = run("docs/reparameterize.md")
-    assert caplog.messages[0] in (ROOT / "docs/reparameterize.md").read_text(encoding="utf-8")
+    assert caplog.messages[0] in read("docs/reparameterize.md")
     assert scope["idata"].posterior["sigma"].mean() == pytest.approx(0.5, rel=0.2)
 
 

@@ -15,7 +15,7 @@ def transfer(x1: Any, prior1: Prior | LayerwisePrior, prior2: Prior | LayerwiseP
     """Return κ₂⁻¹(κ₁(x₁)): what moves predictions as far under `prior2` as `x1` does under `prior1`.
 
     Only the two curves matter, not the priors on κ. Each x is on the scale that its prior's `on` names.
-    For two `LayerwisePrior`s the layers run along the last axis. xarray and pandas labels are kept.
+    For a `LayerwisePrior` the layers run along the last axis. xarray and pandas labels are kept.
 
     Examples
     --------

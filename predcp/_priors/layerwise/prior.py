@@ -87,7 +87,7 @@ class LayerwisePrior(Stored):
     def rvs(
         self, size: int | tuple[int, ...] | None = None, random_state: Any = None, *, scales: Any = None
     ) -> np.ndarray:
-        """Draw an array of shape (*size, depth). `random_state` is a seed or a NumPy generator."""
+        """Draw an array of shape `(*size, depth)`. `random_state` is a seed or a NumPy generator."""
         shape = () if size is None else np.broadcast_shapes(size)
         uniform = np.random.default_rng(random_state).random((*shape, self._network.depth))
         with np.errstate(all="ignore"):
