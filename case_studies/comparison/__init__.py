@@ -1,0 +1,1 @@
+"""`auto_prior` against the default priors of its rivals, on real multilevel data."""

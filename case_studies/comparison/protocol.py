@@ -1,0 +1,73 @@
+"""The sets, their division, the priors and the fits of the comparison.
+
+The defaults of a budget are chosen on the development sets, by the rule in `screen.choose`. The test sets are
+fitted once, afterwards. They were divided by family and number of components, before any test set was fitted.
+"""
+
+from itertools import product
+
+from case_studies.comparison import budgets
+from case_studies.multilevel_catalogue import ENTRIES
+from case_studies.store import Record
+
+DEVELOPMENT = [
+    *("Dyestuff", "Pastes", "Penicillin", "sleepstudy", "radon", "oats", "Assay"),
+    *("VerbAgg", "bacteria", "nassCDS", "Arrests", "cbpp", "esoph", "soup", "wine"),
+    *(
+        "grouseticks",
+        "epil",
+        "Insurance",
+        "Insurance totals",
+        "Arabidopsis",
+        "coop",
+        "GasolineYield",
+        "polls",
+    ),
+]
+TEST = [
+    *("RatPupWeight", "cake", "Machines", "Orthodont", "Oxide", "barley", "mpg"),
+    *("Greene", "respiratory", "Chile", "CES11", "cane", "snails", "knowledge", "arthritis"),
+    *("prussian", "dja", "medpar", "Suicide", "quine", "Affairs", "tinting", "Sacramento", "elections"),
+]
+WITH_SLOPES = ["sleepstudy", "radon", "Orthodont", "mpg", "respiratory", "prussian", "elections"]
+MANY = 5
+"""A model with so many components or more is reported apart."""
+
+OURS = "auto_prior"
+RIVALS = ["Bambi", "brms", "PC", "PredCP each"]
+SCREEN = "screen"
+"""One fit under a wide budget, which is reweighted to every candidate."""
+
+ROWS, MOST_SCORED, FOLDS = 80, 400, 5
+"""A subsample fits half of the rows, up to `ROWS`. A full fit leaves out one fold of `FOLDS`."""
+UNITS = 1000
+SIMULATED = [f"{family} {count}" for family in ("normal", "bernoulli", "poisson") for count in (2, 6)]
+
+PARTS = {
+    "screen": (DEVELOPMENT, 8),
+    "development": (DEVELOPMENT, 8),
+    "small": (TEST, 16),
+    "full": (TEST, FOLDS),
+    "units": (WITH_SLOPES, 6),
+    "coverage": (SIMULATED, 30),
+}
+"""The sets of each part, and the splits of each set."""
+
+
+def family(name: str) -> str:
+    return name.split()[0] if name in SIMULATED else ENTRIES[name].family
+
+
+def jobs(part: str, quick: bool = False) -> list[Record]:
+    """Split by split, so that an unfinished part is balanced. The screen has splits of its own."""
+    sets, splits = (["poisson 2"], 2) if quick else PARTS[part]
+    first = 100 if part == "screen" else 0
+    warmup, draws = (100, 100) if quick else (300, 500)
+    return [
+        {"set": name, "full": part == "full", "split": split, "prior": prior, "units": units}
+        | {"warmup": warmup, "draws": 3 * draws if prior == SCREEN else draws}
+        | ({"budget": budgets.default(family(name))} if prior == OURS else {})
+        for split, name in product(range(first, first + splits), sets)
+        for prior in [*RIVALS, SCREEN if part == "screen" else OURS]
+        for units in ([1, UNITS] if part == "units" else [1])
+    ]
