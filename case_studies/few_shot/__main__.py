@@ -1,105 +1,105 @@
-"""Train what has not been trained yet, and print the accuracies on classes that training never saw."""
+"""Choose settings on validation classes, then score each method on classes that played no part in that."""
 
 import argparse
 import hashlib
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from case_studies import datasets, store
-from case_studies.few_shot import images, training
-from case_studies.few_shot.images import WAYS, Classes
-from case_studies.few_shot.network import MODULES
-from case_studies.store import Record
+from case_studies.few_shot import ablation, experiment, images, protocol, tables, training
+from case_studies.few_shot.images import WAYS, Split
+from case_studies.few_shot.settings import METHODS, Settings
 
-_TEST_QUERIES, _TEST_BATCH = 5, 50
-
-
-def fit(seen: Classes, unseen: Classes, job: Record) -> Record:
-    learner = training.train(seen, job["method"], job["shots"], job["steps"], job["seed"])
-    rng = np.random.default_rng(0)  # Every method meets the same episodes.
-    batches = (
-        images.episodes(unseen, _TEST_BATCH, job["shots"], _TEST_QUERIES, rng)
-        for _ in range(job["episodes"] // _TEST_BATCH)
-    )
-    return {
-        "accuracy": np.concatenate([training.accuracies(learner, batch, job["method"]) for batch in batches]),
-        "sd": {module: np.exp(learner["log_sd"][module]) for module in MODULES},
-    }
+type Complete = Callable[[str, Iterable[tuple[int, Settings]]], pd.DataFrame]
+"""From "validation" or "test", and pairs of shots and settings, to their finished fits."""
 
 
-def table(fits: pd.DataFrame) -> str:
-    """Intervals are 95%, over the test episodes, for the networks that were trained."""
-    rows = []
-    for shots, group in fits.groupby("shots"):
-        percent = {fit.method: 100 * np.array(fit.accuracy) for fit in group.itertuples()}
-        for fit in group.itertuples():
-            row = {"shots": shots, "method": fit.method if fit.method == "MAML" else f"σ-MAML, {fit.method}"}
-            row["accuracy (%)"] = store.mean_and_error(percent[fit.method], 1, times=1.96)
-            if fit.method != "PredCP" and "PredCP" in percent:
-                row["minus PredCP's"] = store.mean_and_error(
-                    percent[fit.method] - percent["PredCP"], 1, times=1.96
-                )
-            rows.append(row | {module: f"{fit.sd[module]:.2g}" for module in MODULES if fit.method != "MAML"})
-    columns = ["shots", "method", "accuracy (%)", "minus PredCP's", *MODULES]
-    return store.markdown(pd.DataFrame(rows, columns=columns))
+def compare(complete: Complete, options: argparse.Namespace) -> None:
+    tried = [
+        x for method in options.methods for x in protocol.candidates(method)[: 2 if options.quick else None]
+    ]
+    fits = complete("validation", product(options.shots, tried))
+    print("Validation accuracy (%), by inner and outer rate", tables.tuning(fits), sep="\n\n")
+    if options.part == "test" and len(fits) == len(options.shots) * len(tried):
+        chosen = [(fit.shots, Settings(**fit.settings)) for fit in protocol.choose(fits).itertuples()]
+        print("\nTest", tables.comparison(complete("test", chosen)), sep="\n\n")
 
 
-def load(options: argparse.Namespace) -> tuple[Classes, Classes]:
+def ablate(complete: Complete, options: argparse.Namespace) -> None:
+    names = {x._replace(modules=tuple(x.modules)): name for name, x in ablation.ARMS.items()}
+    for shots, fits in complete("validation", product(options.shots, names)).groupby("shots"):
+        arms = [names[Settings(**x | {"modules": tuple(x["modules"])})] for x in fits.settings]
+        print(f"\nValidation, {shots}-shot", tables.ablation(fits, arms), sep="\n\n")
+        if fits.settings.iloc[0]["method"] == "PredCP":
+            print(f"\n{arms[0]}", tables.curves(fits.iloc[0]), sep="\n\n")
+
+
+def load(options: argparse.Namespace) -> Split:
     if options.train:
-        seen, unseen = (
-            images.from_folder(x, options.size, options.colour) for x in (options.train, options.test)
-        )
+        folders = (options.train, options.test)
+        split = images.hold_out(*(images.from_folder(x, options.size, options.colour) for x in folders))
     elif options.quick:
-        seen, unseen = images.generated(8, seed=0), images.generated(8, seed=1)
+        split = images.hold_out(images.generated(8, seed=0), images.generated(8, seed=1))
     else:
-        seen, unseen = images.omniglot(options.data, options.size)
-        seen = images.with_rotations(seen)
-    for name, classes, queries in [("--train", seen, training.QUERIES), ("--test", unseen, _TEST_QUERIES)]:
-        needed, smallest = max(options.shots) + queries, min(map(len, classes))
-        if len(classes) < WAYS or smallest < needed:
+        split = images.omniglot(options.data, options.size)
+    needed = max(options.shots) + max(training.QUERIES, experiment.QUERIES)
+    for name, classes, least in [("--train", split.train, 2 * WAYS), ("--test", split.test, WAYS)]:
+        if (smallest := min(map(len, classes))) < needed or len(classes) < least:
             raise SystemExit(
-                f"{name} needs at least {WAYS} class folders of {needed} images each, but has "
+                f"{name} needs at least {least} class folders of {needed} images each, but has "
                 f"{len(classes)}, and the smallest holds {smallest}. Add images, or remove the small classes."
             )
-    if {x.tobytes() for x in seen} & {x.tobytes() for x in unseen}:
+    if {x.tobytes() for x in split.train} & {x.tobytes() for x in split.test}:
         raise SystemExit("--train and --test share a class. Remove it from one of them.")
-    return seen, unseen
+    return split
 
 
-def main(arguments: list[str] | None = None) -> None:
+def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m case_studies.few_shot", description=__doc__)
     datasets.add_data_argument(parser)
     store.add_arguments(parser, Path("output/few_shot"))
+    parser.add_argument(
+        "--part",
+        choices=["ablation", "tuning", "test"],
+        default="test",
+        help="the test runs the tuning first",
+    )
     parser.add_argument("--train", type=Path, help="a folder of class folders, in place of Omniglot")
     parser.add_argument("--test", type=Path, help="another, with other classes")
     parser.add_argument("--size", type=int, default=28, help="images are resized to this many pixels a side")
     parser.add_argument("--colour", action="store_true", help="keep three channels")
     parser.add_argument("--shots", type=int, nargs="+", default=[1, 5])
-    parser.add_argument("--methods", nargs="+", choices=training.METHODS, default=training.METHODS)
-    parser.add_argument("--steps", type=int, help="meta-training steps (default 2000)")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS, help="not for the ablation")
+    parser.add_argument("--steps", type=int, help=f"meta-training steps (default {protocol.STEPS})")
+    parser.add_argument("--seeds", type=int, default=protocol.SEEDS, help="training runs for each setting")
     options = parser.parse_args(arguments)
     if bool(options.train) != bool(options.test):
         parser.error("--train and --test go together")
-    steps = (100 if options.quick else 2000) if options.steps is None else options.steps
-    if min(*options.shots, options.size, steps) < 1:
-        parser.error("--shots, --size and --steps must be at least 1")
+    if options.steps is None:
+        options.steps = 100 if options.quick else protocol.STEPS
+    if min(*options.shots, options.size, options.steps, options.seeds) < 1:
+        parser.error("--shots, --size, --steps and --seeds must be at least 1")
+    return options
 
-    seen, unseen = load(options)
-    digest = hashlib.sha256(repr([[x.shape for x in classes] for classes in (seen, unseen)]).encode())
-    for pictures in (*seen, *unseen):
+
+def main(arguments: list[str] | None = None) -> None:
+    options = parse(arguments)
+    split = load(options)
+    digest = hashlib.sha256(repr([[x.shape for x in classes] for classes in split]).encode())
+    for pictures in (*split.train, *split.test):
         digest.update(pictures.tobytes())
-    settings = {"images": digest.hexdigest(), "steps": steps, "seed": options.seed}
-    settings["episodes"] = 50 if options.quick else 1000
-    jobs = [
-        settings | {"shots": shots, "method": method}
-        for shots, method in product(options.shots, options.methods)
-    ]
-    print(table(store.complete(partial(fit, seen, unseen), jobs, options)))
+    shared = {"images": digest.hexdigest(), "steps": options.steps, "seeds": list(range(options.seeds))}
+    shared["episodes"] = experiment.EPISODES_AT_ONCE if options.quick else protocol.EPISODES
+
+    def complete(on: str, runs: Iterable[tuple[int, Settings]]) -> pd.DataFrame:
+        jobs = [shared | {"on": on, "shots": shots, "settings": x._asdict()} for shots, x in runs]
+        return store.complete(partial(experiment.fit, split), jobs, options)
+
+    (ablate if options.part == "ablation" else compare)(complete, options)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from PIL import Image, ImageOps
 from case_studies import datasets
 
 WAYS = 5
+_VALIDATION_ALPHABETS = {"Balinese", "Early_Aramaic"}
+"""Greek and Latin share letters, so they stay together, with Korean."""
 
 type Classes = list[np.ndarray]
 """For each class, bytes by image, row, column and channel."""
@@ -21,6 +23,15 @@ class Episodes(NamedTuple):
 
     support: np.ndarray
     query: np.ndarray
+
+
+class Split(NamedTuple):
+    """Settings are chosen by training on `tuning` and scoring on `validation`, two parts of `train`."""
+
+    train: Classes
+    test: Classes
+    tuning: Classes
+    validation: Classes
 
 
 def from_folder(folder: Path, size: int, colour: bool) -> Classes:
@@ -35,23 +46,30 @@ def from_folder(folder: Path, size: int, colour: bool) -> Classes:
     return _classes(paths, size, colour)
 
 
-def omniglot(folder: Path, size: int) -> tuple[Classes, Classes]:
-    """The five alphabets of the first small set, and the three that only the second has."""
-    sets = []
-    for number in (1, 2):
-        root = zipfile.Path(datasets.fetch(f"omniglot/images_background_small{number}.zip", folder))
-        sets.append(
-            {alphabet.name: alphabet for alphabet in (root / f"images_background_small{number}").iterdir()}
-        )
-    unseen = [alphabet for name, alphabet in sets[1].items() if name not in sets[0]]
-    return tuple(
-        _classes(
-            sorted((path for alphabet in alphabets for path in alphabet.glob("*/*.png")), key=str),
-            size,
-            False,
-        )
-        for alphabets in (sets[0].values(), unseen)
+def omniglot(folder: Path, size: int) -> Split:
+    """The five alphabets of the first small set, in four rotations, and the three others of the second."""
+    first, second = (
+        {
+            x.name: x
+            for x in zipfile.Path(datasets.fetch(f"omniglot/{name}.zip", folder), f"{name}/").iterdir()
+        }
+        for name in ("images_background_small1", "images_background_small2")
     )
+
+    def read(alphabets: Iterable[str]) -> Classes:
+        paths = (path for name in alphabets for path in (second | first)[name].glob("*/*.png"))
+        return _classes(sorted(paths, key=str), size, False)
+
+    tuning, validation = read(first.keys() - _VALIDATION_ALPHABETS), read(_VALIDATION_ALPHABETS)
+    return Split(
+        with_rotations(tuning + validation), read(second.keys() - first), with_rotations(tuning), validation
+    )
+
+
+def hold_out(train: Classes, test: Classes) -> Split:
+    """The last third of the training classes, and at least five, are for validation."""
+    held = max(WAYS, len(train) // 3)
+    return Split(train, test, train[:-held], train[-held:])
 
 
 def generated(size: int, seed: int) -> Classes:

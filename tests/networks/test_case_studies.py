@@ -44,10 +44,27 @@ def test_the_test_rows_of_a_split_never_reach_the_fit(tmp_path, monkeypatch):
 
 
 def test_the_few_shot_study_learns_generated_classes(tmp_path, capsys):
-    few_shot.main(["--quick", "--output", str(tmp_path), "--shots", "1", "--methods", "PredCP"])
-    (row,) = cells(capsys.readouterr().out)
-    assert float(row[2].split()[0]) > 50  # Chance is 20.
-    assert len(set(row[4:])) > 1
+    few_shot.main(
+        ["--quick", "--output", str(tmp_path), "--shots", "1", "--methods", "PredCP", "--seeds", "1"]
+    )
+    row = [cell.strip() for cell in capsys.readouterr().out.splitlines()[-1].split("|")[1:-1]]
+    assert float(row[3]) > 50  # Chance is 20.
+    assert len(set(row[6:])) > 1
+
+
+def test_each_few_shot_method_is_tested_once_with_its_best_settings_on_validation(tmp_path, monkeypatch):
+    jobs = []
+
+    def fit(split, job):
+        jobs.append(job)
+        better = (job["settings"]["method"] == "MAML") == (job["settings"]["outer_rate"] > 0.005)
+        return {"accuracy": [60, 50 + better, 40], "sd": {module: [1.0] * 3 for module in network.MODULES}}
+
+    monkeypatch.setattr(few_shot.experiment, "fit", fit)
+    for _ in range(2):
+        few_shot.main(["--quick", "--output", str(tmp_path), "--shots", "1"])
+    assert [job["on"] for job in jobs] == 8 * ["validation"] + 4 * ["test"]
+    assert [job["settings"]["outer_rate"] > 0.005 for job in jobs[8:]] == [True, False, False, False]
 
 
 def test_a_query_is_classified_alone_by_an_ordinary_convolution():
@@ -85,7 +102,7 @@ def test_a_folder_of_class_folders_and_its_episodes(tmp_path):
 
 
 def test_folders_that_cannot_be_used(tmp_path):
-    write_classes(tmp_path / "a")
+    write_classes(tmp_path / "a", count=10)
     write_classes(tmp_path / "few", count=3, shade=5)
     write_classes(tmp_path / "broken", shade=9)
     next((tmp_path / "broken").rglob("2.png")).write_text("not an image")
