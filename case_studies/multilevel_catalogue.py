@@ -261,13 +261,15 @@ ENTRIES = {
     "Suicide": Entry(
         "vcd::Suicide",
         "negative_binomial",
-        "Freq ~ sex + (1 | method) + (1 | age) + (1 | sex:method) + (1 | sex:age.group) + (1 | method:age.group)",
+        "Freq ~ sex + (1 | method) + (1 | age) + (1 | sex:method) + (1 | sex:age.group)"
+        " + (1 | method:age.group)",
         "Heuer 1979",
     ),
     "quine": Entry(
         "MASS::quine",
         "negative_binomial",
-        "Days ~ Eth + Sex + Lrn + (1 | Age) + (1 | Eth:Age) + (1 | Sex:Age) + (1 | Lrn:Age) + (1 | Eth:Sex:Lrn)",
+        "Days ~ Eth + Sex + Lrn + (1 | Age) + (1 | Eth:Age) + (1 | Sex:Age) + (1 | Lrn:Age)"
+        " + (1 | Eth:Sex:Lrn)",
         "Quine, in Aitkin 1978",
     ),
     "Affairs": Entry(

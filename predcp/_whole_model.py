@@ -40,7 +40,7 @@ def auto_prior(
     kappa_prior, divergence
         As for `PredCP`, but not `"joint"`, and κ is per trial. The defaults depend on the family.
     shares : a number, or a dict of numbers by name
-        The concentrations of the Dirichlet prior on the shares, 1 by default.
+        The concentrations of the Dirichlet prior on the shares, 0.35 by default.
     offset : a number, one per row, or a dict of those by predictor, such as "y" or "y_sigma"
         The predictor of the reference. The default is that of a typical row: what is fixed in each row, such
         as an exposure, plus the mean over rows of the terms that are not in the budget.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from predcp._families.links import IDENTITY, LOG, LOGIT
-from predcp._priors.budget import DEFAULTS, concentrations
+from predcp._priors.budget import CONCENTRATION, DEFAULTS
 
 LINKS = {"normal": IDENTITY} | dict.fromkeys(["bernoulli", "binomial", "ordinal"], LOGIT)
 LINKS |= dict.fromkeys(["poisson", "negative_binomial", "gamma", "beta"], LOG)
@@ -30,7 +30,7 @@ SCREEN_CONCENTRATION = 0.4
 
 def default(family: str) -> Budget:
     prior = DEFAULTS[LINKS[family]][1]
-    return Budget(prior.a, prior.b, concentrations(None, ["any"])["any"])
+    return Budget(prior.a, prior.b, CONCENTRATION)
 
 
 def weights(log_weight: np.ndarray, variances: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from case_studies import multilevel_sets
 from case_studies.comparison import budgets, protocol, rivals
 from case_studies.comparison.score import log_densities, score
 from case_studies.comparison.simulated import simulate
-from case_studies.comparison.splits import Split, divide, in_other_units, split
+from case_studies.comparison.splits import Split, divide, in_other_units, split, with_groups_shuffled
 from case_studies.multilevel_sets import MultilevelSet
 from case_studies.store import Record
 
@@ -34,6 +34,8 @@ def fit(job: Record) -> Record:
     record, start = {}, sum(os.times()[:4])  # CPU time, with that of Stan.
     if job["set"] in protocol.SIMULATED:
         whole, record["truth"] = simulate(job["set"], job["split"])
+    elif job["set"].endswith(" shuffled"):
+        whole = with_groups_shuffled(_load(job["set"].removesuffix(" shuffled")), job["split"])
     else:
         whole = _load(job["set"])
     whole = in_other_units(whole, job["units"])
@@ -55,6 +57,7 @@ def fit(job: Record) -> Record:
     record |= {
         "family": whole.family,
         "components": len(whole.terms),
+        "slopes": [term.multiplier is not None for term in whole.terms],
         "divergent": int(result.divergences.sum()),
         "seconds": sum(os.times()[:4]) - start,
         "score": score(densities),

@@ -1,6 +1,6 @@
 """The sets, their division, the priors and the fits of the comparison.
 
-The defaults of a budget are chosen on the development sets, by the rule in `screen.choose`. The test sets are
+The defaults of a budget are chosen on the development sets, with the help of `screen.py`. The test sets are
 fitted once, afterwards. They were divided by family and number of components, before any test set was fitted.
 """
 
@@ -29,6 +29,9 @@ TEST = [
     *("Greene", "respiratory", "Chile", "CES11", "cane", "snails", "knowledge", "arthritis"),
     *("prussian", "dja", "medpar", "Suicide", "quine", "Affairs", "tinting", "Sacramento", "elections"),
 ]
+IDLE = ["Dyestuff2", *(f"{name} shuffled" for name in ("sleepstudy", "bacteria", "wine", "coop", "polls"))]
+"""Sets whose groups explain nothing. Published sets seldom are, so without these the screen would reward a
+prior that rules it out."""
 WITH_SLOPES = ["sleepstudy", "radon", "Orthodont", "mpg", "respiratory", "prussian", "elections"]
 MANY = 5
 """A model with so many components or more is reported apart."""
@@ -44,18 +47,18 @@ UNITS = 1000
 SIMULATED = [f"{family} {count}" for family in ("normal", "bernoulli", "poisson") for count in (2, 6)]
 
 PARTS = {
-    "screen": (DEVELOPMENT, 8),
+    "screen": (DEVELOPMENT + IDLE, 8),
     "development": (DEVELOPMENT, 8),
-    "small": (TEST, 16),
+    "small": (TEST, 12),
     "full": (TEST, FOLDS),
     "units": (WITH_SLOPES, 6),
-    "coverage": (SIMULATED, 30),
+    "coverage": (SIMULATED, 25),
 }
 """The sets of each part, and the splits of each set."""
 
 
 def family(name: str) -> str:
-    return name.split()[0] if name in SIMULATED else ENTRIES[name].family
+    return name.split()[0] if name in SIMULATED else ENTRIES[name.removesuffix(" shuffled")].family
 
 
 def jobs(part: str, quick: bool = False) -> list[Record]:

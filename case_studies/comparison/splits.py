@@ -84,3 +84,9 @@ def in_other_units(data: MultilevelSet, factor: float) -> MultilevelSet:
     same = [any(np.array_equal(column, x) for x in slopes) for column in data.X.T]
     terms = [x if x.multiplier is None else x._replace(multiplier=factor * x.multiplier) for x in data.terms]
     return data._replace(X=data.X * np.where(same, factor, 1), terms=terms)
+
+
+def with_groups_shuffled(data: MultilevelSet, seed: int) -> MultilevelSet:
+    """Give each row the groups of another, so that they explain nothing."""
+    order = np.random.default_rng([seed, 1]).permutation(len(data.y))
+    return data._replace(terms=[term._replace(group=term.group[order]) for term in data.terms])

@@ -13,6 +13,7 @@ from predcp._bambi.conditional import with_own_priors
 from predcp._bambi.fit import as_sampled
 from predcp._bambi.marks import InBudget, collecting, copied
 from predcp._bambi.scales import scaled_terms
+from predcp._priors.budget import concentrations
 from predcp._pymc.auto import Choices, Outcome, with_budgets
 from predcp._pymc.budget_table import say
 from predcp._pymc.reparameterized import reparameterized
@@ -86,13 +87,13 @@ def with_budget(
         outcome = with_budgets(plain, names, choices) if names else Outcome(plain, plain, {}, {})
         outcome = outcome._replace(unread=left)
 
-    old_priors = {}
+    in_budgets = [member.name for group in outcome.budgets.values() for member in group]
+    old_priors, concentration = {}, concentrations(shares if in_budgets else None, in_budgets)
     for budget, group in outcome.budgets.items():
         prior = outcome.model[budget].owner.op.template
         for member in group:
             term, holder, key = slots[member.name]
-            share = shares.get(member.name, 1) if isinstance(shares, Mapping) else shares or 1
-            marker = InBudget(share, coefficient=holder is None)
+            marker = InBudget(concentration[member.name], coefficient=holder is None)
             if holder is None:
                 old_priors[member.name], mean = str(term.prior), term.prior.args.get("mu", 0.0)
                 term.prior = bambi.Prior(

@@ -23,7 +23,11 @@ DEFAULTS: dict[Link, tuple[str, KappaPrior]] = {
     **dict.fromkeys([LOGIT, PROBIT, CLOGLOG], ("kl", R2(0.5, 5))),
     LOG: ("kl", R2(0.5, 0.25)),
 }
-"""The divergence and the prior on κ. docs/results-defaults.md has the evidence."""
+"""The divergence and the prior on κ. docs/results-comparison.md has the evidence."""
+
+CONCENTRATION = 0.35
+"""The default for each share. Real components differ by orders of magnitude, which 1 would all but rule out.
+A smaller one predicts hardly better, and is slower to sample."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +88,9 @@ class Budget(SymbolicTree):
 def concentrations(shares: Any, names: Collection[str]) -> dict[str, float]:
     """Check the user's `shares`, and return the Dirichlet's concentration for each name."""
     if not isinstance(shares, Mapping):
-        return dict.fromkeys(names, inputs.number(1 if shares is None else shares, "shares", above=0))
+        return dict.fromkeys(
+            names, inputs.number(CONCENTRATION if shares is None else shares, "shares", above=0)
+        )
     for key in shares.keys() - set(names):
         raise ValueError(f"shares has the key {key!r}, which is not in the budget. Use {list(names)}.")
-    return {name: inputs.number(shares.get(name, 1), f"shares[{name!r}]", above=0) for name in names}
+    return {x: inputs.number(shares.get(x, CONCENTRATION), f"shares[{x!r}]", above=0) for x in names}

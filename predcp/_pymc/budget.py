@@ -55,7 +55,7 @@ def budget(
     kappa_prior, divergence
         As for `PredCP`, but not `"joint"`, and κ is per trial. The defaults depend on the link.
     shares : a number, or a dict of numbers by key
-        The concentrations of the Dirichlet prior on the shares, 1 by default.
+        The concentrations of the Dirichlet prior on the shares, 0.35 by default.
 
     Examples
     --------

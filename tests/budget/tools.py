@@ -30,7 +30,7 @@ def line(information):
 
 def with_budget(model, *names, **options):
     """In the user's own coordinates, and with a prior that does not depend on the defaults."""
-    options = {"kappa_prior": PRIOR, "divergence": "kl", "reparameterize": False} | options
+    options = {"kappa_prior": PRIOR, "divergence": "kl", "shares": 1, "reparameterize": False} | options
     return predcp.auto_prior(model, *names, **options)
 
 
