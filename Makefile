@@ -11,6 +11,7 @@ MANIFEST := $(if $(filter linux-64,$(PLATFORM)),,.pixi/$(PLATFORM)/)pyproject.to
 RUN := $(PIXI) run --frozen --manifest-path $(MANIFEST)
 INSTALLED := .pixi/installed
 R_INSTALLED := .pixi/r/installed
+RSCRIPT := .pixi/r/bin/Rscript
 
 # Without cached bytecode, every process that the tests start compiles PyMC and its dependencies again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -29,7 +30,7 @@ LOWEST := .tools/lowest
 LOWEST_EXTRAS := $(patsubst %,--extra %,bambi dask jax nutpie stan)
 UV := .tools/uv/bin/uv
 
-.PHONY: test test-all test-lowest quick lint docs demo install
+.PHONY: test test-all test-lowest quick lint docs tutorials demo install
 
 test: lint docs
 	$(RUN) $(PYTEST) -m "not slow"
@@ -53,10 +54,16 @@ lint: $(INSTALLED)
 	$(RUN) mypy
 
 docs: $(INSTALLED)
-	rm -rf site
+	rm -rf site jupyter_execute
 	$(RUN) sphinx-build --fail-on-warning --quiet docs site
 
+# Runs every tutorial: first those whose output is stored, and then the rest as the site is built.
+tutorials: $(INSTALLED) $(RSCRIPT)
+	PATH="$(abspath $(dir $(RSCRIPT))):$$PATH" $(RUN) python scripts/stored_outputs.py
+	$(MAKE) docs
+
 demo: $(INSTALLED)
+	$(RUN) python scripts/readme_example.py
 	$(RUN) python -m case_studies.breast_cancer
 
 install: $(INSTALLED)
@@ -70,6 +77,12 @@ $(R_INSTALLED): tests/stan/r.toml | $(PIXI)
 	sed 's|"linux-64"|"$(PLATFORM)"|' $< > $(@D)/pixi.toml
 	$(PIXI) install --manifest-path $(@D)/pixi.toml
 	touch $@
+
+# R needs the compilers and the variables of its own environment.
+$(RSCRIPT): $(R_INSTALLED)
+	mkdir -p $(@D)
+	printf '#!/bin/sh\nexec "$$PIXI_EXE" run --quiet --frozen --manifest-path "$${0%%/*}/../pixi.toml" Rscript "$$@"\n' > $@
+	chmod +x $@
 
 .pixi/%/pyproject.toml: pyproject.toml
 	mkdir -p $(@D)
