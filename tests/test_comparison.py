@@ -240,12 +240,10 @@ def test_the_program_has_the_priors_of_auto_prior_and_of_the_rivals(family):
 def reference(data, v, intercept):
     if data.family == "ordinal":
         return predcp.GLM.from_variance(v, "cumulative_logit", cutpoints=CUTPOINTS)
-    name = {"normal": "sigma", "negative_binomial": "alpha", "gamma": "alpha", "beta": "kappa"}.get(
-        data.family
-    )
-    family, offset = data.family.replace("binomial", "bernoulli") if not name else data.family, intercept
-    offset = offset + data.train.log_exposure
-    return predcp.GLM.from_variance(v, family, offset=offset, **({name: EXTRA} if name else {}))
+    names = {"normal": "sigma", "negative_binomial": "alpha", "gamma": "alpha", "beta": "kappa"}
+    parameters = {names[data.family]: EXTRA} if data.family in names else {}
+    family = "bernoulli" if data.family == "binomial" else data.family
+    return predcp.GLM.from_variance(v, family, offset=intercept + data.train.log_exposure, **parameters)
 
 
 @pytest.mark.slow

@@ -4,8 +4,10 @@ import argparse
 from pathlib import Path
 
 from case_studies import store
-from case_studies.comparison import protocol
+from case_studies.comparison import figure, protocol, screen, tables
 from case_studies.comparison.fit import fit, program
+
+_TABLES = {"screen": [screen.tables], "units": [tables.units], "coverage": [tables.coverage]}
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -15,8 +17,17 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if options.workers > 1 and not options.report:
         program()  # Or every worker would compile it at once.
+    done = {}
     for part in options.parts:
-        store.complete(fit, protocol.jobs(part, options.quick), options)
+        fits = done[part] = store.complete(fit, jobs := protocol.jobs(part, options.quick), options)
+        print(
+            f"## {part}\n\n{len(fits)} of {len(jobs)} fits, in {fits.seconds.sum() / 60:.0f} CPU minutes.\n"
+        )
+        for table in _TABLES.get(part, [tables.summary, tables.by_set]):
+            print(table(fits), end="\n\n")
+    if {"small", "full"} <= done.keys():
+        figure.draw(done["small"], done["full"], path := options.output / "comparison.png")
+        print(f"The figure is {path}.")
 
 
 if __name__ == "__main__":
