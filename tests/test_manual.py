@@ -1,6 +1,12 @@
-"""Every Python example in the README and the manual runs, and gives what its page says."""
+"""Every Python example in the README and the manual runs, and gives what its page says.
 
+The tutorials are run by the build of the site.
+"""
+
+import logging
 import re
+import runpy
+import sys
 from functools import partial
 
 import numpy as np
@@ -40,11 +46,17 @@ def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
     assert set(predcp.__all__) <= set(listed)
 
 
-def test_the_readme_model_finds_the_scale_that_its_first_prior_ruled_out(run):
-    scope = run("README.md")
-    assert list(predcp.audit(scope["model"], seed=0).summary["verdict"][:2]) == ["too small"] * 2
-    between = np.std([scope["y"][scope["site"] == j].mean() for j in range(20)], ddof=1)
-    assert scope["idata"].posterior["sd_site"].median() == pytest.approx(between, rel=0.15)
+def test_the_demo_prints_what_the_readme_shows(capsys, caplog, monkeypatch):
+    caplog.set_level("INFO", "pymc.predcp")
+    monkeypatch.setattr(logging.getLogger("pymc.predcp"), "handlers", [logging.StreamHandler(sys.stdout)])
+    runpy.run_path(ROOT / "scripts/readme_example.py", run_name="__main__")
+    shown = re.findall(r"^```text\n(.*?)^```", read("README.md"), re.S | re.M)
+    assert re.sub(r" +\n", "\n", capsys.readouterr().out) == "".join(shown)
+
+
+def test_the_readme_links_to_files_that_exist():
+    targets = re.findall(r"\]\(([^):#]+)[)#]", read("README.md"))
+    assert [target for target in targets if not (ROOT / target).exists()] == []
 
 
 def test_getting_started_and_its_report(run):
