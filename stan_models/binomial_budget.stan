@@ -15,7 +15,7 @@ data {
 }
 transformed data {
   vector[3] kappa_prior = predcp_kappa_r2(0.5, 5);
-  vector[3] concentration = rep_vector(1, 3);
+  vector[3] concentration = rep_vector(0.35, 3);
   // A row counts as its trials in every mean, so pooling rows leaves the prior as it was.
   vector[N] weight = to_vector(trials) / sum(trials);
   real mean_x = dot_product(weight, x);

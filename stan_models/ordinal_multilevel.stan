@@ -15,7 +15,7 @@ data {
 }
 transformed data {
   vector[3] kappa_prior = predcp_kappa_r2(0.5, 5);
-  vector[2] concentration = rep_vector(1, 2);
+  vector[2] concentration = rep_vector(0.35, 2);
   vector[2] mean_v = rep_vector(1, 2);
   real mean_x = mean(x);
 }

@@ -11,6 +11,7 @@ import pytest
 from scipy import special, stats
 
 import predcp
+from tests.budget.tools import USUAL_SHARE
 from tests.helpers import AS_BUILT, function
 from tests.reparameterize.test_map import assert_same_posterior, moved
 
@@ -32,7 +33,7 @@ def labels(new):
     return list(new.backend.model.coords["budget_component"])
 
 
-def by_hand(sds, sizes, information, a=(1, 1)):
+def by_hand(sds, sizes, information, a=(USUAL_SHARE, USUAL_SHARE)):
     """R2(1, 2) on the Fisher limit of the total, and a Dirichlet on the shares, as a density of the sds."""
     parts = sds**2 * sizes
     total, slope = parts.sum(), information / 2
@@ -56,7 +57,7 @@ def test_the_density_is_the_definitions_and_the_argument_stays(noncentered):
     assert labels(new) == list(new.predcp_summary.index) == ["1|g_sigma", "x|h_sigma"]
     assert new.predcp_summary["old_prior"].str.startswith("HalfNormal(sigma").all()
     sds, sizes = np.array([0.4, 0.05]), np.array([1, np.mean(DATA.x**2)])
-    expected = by_hand(sds, sizes, np.exp(0.3) * DATA.e.mean(), (2, 1))
+    expected = by_hand(sds, sizes, np.exp(0.3) * DATA.e.mean(), (2, USUAL_SHARE))
     assert budget_logp(new, sds, Intercept=0.3, x=0.7) == pytest.approx(expected, abs=1e-7)
     assert [line for line in str(new).splitlines() if "Budget" not in line] == [
         line for line in before.splitlines() if "HalfNormal" not in line

@@ -234,7 +234,7 @@ def test_the_normal_family_gives_r2d2():
     """Aguilar and Bürkner's R2D2M2: R² ~ Beta(a, b), τ² = R²/(1 − R²), φ ~ Dirichlet, and a coefficient of
     the column x has variance σ²·φ·τ²/var(x). With fixed effects alone it is Zhang et al.'s, with normals."""
     X = RNG.normal(size=(N, 2)) * [0.1, 30]
-    X, a = X - X.mean(axis=0), np.array([0.5, 0.5, 2.0, 1.0])
+    X, a = X - X.mean(axis=0), np.array([0.5, 0.5, 2.0, tools.USUAL_SHARE])
     with pm.Model() as model:
         intercepts = pm.Normal("u", 0, pm.HalfNormal("s"), shape=4)
         slopes = pm.Normal("w", 0, pm.HalfNormal("t"), shape=4)
@@ -305,7 +305,8 @@ def test_budget_by_hand_takes_designs_weights_and_any_power():
     point = {"local": [0.3, 2, 1], "on": 1, "a": -4.0, "sd": np.array([0.2, 0.1])}
     sizes = [np.average(v, weights=weights) for v in (X**2 @ np.square(point["local"]), x**2)]
     eta0 = np.full(N, np.average(x, weights=weights) - 4)
-    expected = tools.log_density(point["sd"], sizes, by_quadrature(poisson_kl(EXPOSURE), eta0, "kl", weights))
+    curve = by_quadrature(poisson_kl(EXPOSURE), eta0, "kl", weights)
+    expected = tools.log_density(point["sd"], sizes, curve, tools.USUAL_SHARE)
     assert tools.budget_density(model, point, "sd") == pytest.approx(expected, abs=1e-6)
     assert np.isfinite(tools.budget_density(model, point | {"on": 0}, "sd"))
     drawn = tools.random_point(model)

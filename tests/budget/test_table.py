@@ -48,11 +48,10 @@ def test_the_figures_against_an_integral(factor):
         "s": ["sd", "Exponential(2)"],
         "t": ["precision", "Gamma(2, 3)"],
     }
+    share = stats.beta(tools.USUAL_SHARE, 3)
     for column, level in LEVELS.items():
         variance = table.loc["s", column] ** 2
-        below = integrate.quad(lambda q, v=variance: tools.KAPPA.cdf(v / stats.beta.ppf(q, 1, 3) / 2), 0, 1)[
-            0
-        ]
+        below = integrate.quad(lambda q, v=variance: tools.KAPPA.cdf(v / share.ppf(q) / 2), 0, 1)[0]
         assert below == pytest.approx(level, abs=0.002)
 
 

@@ -19,7 +19,7 @@ from tests.helpers import function
 RNG = np.random.default_rng(0)
 G, H, x = np.arange(48) % 6, np.arange(48) // 8, RNG.normal(size=48)
 Y = RNG.normal(size=6)[G] + 0.7 * RNG.normal(size=6)[H] * x + RNG.normal(size=48)
-OPTIONS = {"kappa_prior": tools.PRIOR, "divergence": "kl"}
+OPTIONS = {"kappa_prior": tools.PRIOR, "divergence": "kl", "shares": 1}
 interpreted = pytest.mark.usefixtures("interpreted")
 
 

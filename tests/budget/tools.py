@@ -11,6 +11,8 @@ from tests.helpers import AS_BUILT, function
 PRIOR = predcp.R2(1.5, 2)
 KAPPA = stats.betaprime(1.5, 2, scale=0.5)
 """The same prior, by SciPy."""
+USUAL_SHARE = 0.35
+"""The concentration that the manual gives as the default."""
 
 
 def log_density(sds, sizes, curve, shares=1.0, ceiling=np.inf):

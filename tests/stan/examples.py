@@ -158,11 +158,11 @@ def network_terms(draw, X, y, D, width, depth, **_):
 
 
 def budget_logpdf(sds, mean_v, total_prior):
-    """The density of the sds under a flat Dirichlet, given a `Prior` for their total sd."""
+    """The density of the sds under the default Dirichlet, given a `Prior` for their total sd."""
     parts = sds**2 * mean_v
     total = parts.sum()
     on_total = total_prior.logpdf(np.sqrt(total)) - np.log(2 * np.sqrt(total))
-    on_shares = stats.dirichlet(np.ones(len(sds))).logpdf(parts / total)
+    on_shares = stats.dirichlet(np.full(len(sds), 0.35)).logpdf(parts / total)
     return on_total + on_shares - (len(sds) - 1) * np.log(total) + np.log(2 * sds * mean_v).sum()
 
 
