@@ -46,7 +46,7 @@ class Report(Stored):
 
     @property
     def shares(self) -> pd.DataFrame:
-        """A row for each component of each budget: its share of the total and its sd, prior and posterior."""
+        """A row for each component of each budget, with the prior and posterior of its share and its sd."""
         return shares.table({}) if self._shares is None else self._shares
 
     @property

@@ -49,6 +49,8 @@ def check_cid(
     Every Bayesian rule does, and so do some others. The test starts from the first 0, 1, 4, 16, … rows and
     from all of them, and makes about paths × (horizon + 3) fits from each.
 
+    The rule's distribution needs `rvs`. The other arguments are those of `check`.
+
     Parameters
     ----------
     paths, horizon : int
@@ -57,8 +59,6 @@ def check_cid(
         Do not start from no data.
     x_sampler : callable
         `x_sampler(rng, size)` returns that many independent rows of X. By default they are resampled from X.
-
-    The rule's distribution needs `rvs`. The other arguments are those of `check`.
 
     Examples
     --------

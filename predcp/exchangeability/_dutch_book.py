@@ -88,6 +88,8 @@ def dutch_book(
     beliefs, yet the rule's expected payoff is (a − 1)·p·q under any exchangeable law p: a loss, unless p
     rules out every sequence that q allows. A rule that uses its seed is taken at one seed.
 
+    The other arguments are those of `check`.
+
     Parameters
     ----------
     outcomes : vector
@@ -96,8 +98,6 @@ def dutch_book(
         The length of the sequences, of which there may be 65,536 at most.
     X : rows by columns
         For a rule with features, the rows that can occur. They are taken to be equally likely.
-
-    The other arguments are those of `check`.
 
     Examples
     --------

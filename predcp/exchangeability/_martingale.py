@@ -38,6 +38,8 @@ def martingale_posterior(
     about n / (n + horizon). It is a coherent posterior only if the rule is conditionally identically
     distributed, so that is tested too, and a rule that fails gets a warning.
 
+    The rule's distribution needs `rvs`. The other arguments are those of `check`.
+
     Parameters
     ----------
     statistic : callable
@@ -47,8 +49,6 @@ def martingale_posterior(
     x_sampler : callable
         `x_sampler(rng, size)` returns that many independent rows of X. By default they are resampled from X.
         Either way the law of X counts as known.
-
-    The rule's distribution needs `rvs`. The other arguments are those of `check`.
 
     Returns
     -------

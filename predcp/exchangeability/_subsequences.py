@@ -40,6 +40,8 @@ def check_stationary(
 
     A rule is exchangeable exactly if it is stationary and conditionally identically distributed.
 
+    The rule's distribution needs `rvs`. The other arguments are those of `check`.
+
     Parameters
     ----------
     X, x_sampler
@@ -48,8 +50,6 @@ def check_stationary(
         How many sequences to simulate for each position of the block.
     length, gap : int
         The first `length` observations are compared with the block one step later, and `gap` steps later.
-
-    The rule's distribution needs `rvs`. The other arguments are those of `check`.
     """
     runner = Runner(rule, cache, seed, executor)
     return _compare("stationary", runner, X, x_sampler, paths, length, gap, level)
