@@ -28,9 +28,11 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_google_docstring = False
 napoleon_use_param = False  # The types are in words, and some arguments share an entry.
+napoleon_custom_sections = [("Attributes", "params_style")]
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
+html_theme_options = {"light_css_variables": {"code-font-size": "0.75rem"}}
 html_static_path = ["_static"]
 html_css_files = ["site.css"]
 html_show_copyright = html_copy_source = False
@@ -43,5 +45,11 @@ def show_other_languages(app, doctree):
             block.replace_self(nodes.literal_block(cell[2], cell[2], language=cell[1].lower()))
 
 
+def keep_errors_with_figures(app, name, source):
+    """Stop a table from breaking a line at ±."""
+    source[0] = re.sub(r"(?m)^\|.*", lambda row: row[0].replace(" ± ", "\xa0±\xa0"), source[0])
+
+
 def setup(app):
+    app.connect("source-read", keep_errors_with_figures)
     app.connect("doctree-read", show_other_languages)
