@@ -18,7 +18,7 @@ _LOG_SMALL = -45.0
 class R2(KappaPrior):
     """Beta(a, b) on 2κ / (1 + 2κ), which is R² in a linear model with centred columns.
 
-    `R2(0.5, 0.5)`, the default prior everywhere, is a half-Cauchy on √(2κ). A larger `b` expects less
+    `R2(0.5, 0.5)`, the default for a single scale, is a half-Cauchy on √(2κ). A larger `b` expects less
     of the predictors.
 
     Examples
