@@ -41,6 +41,8 @@ SETS = [
 SETS += ["grouseticks", "VerbAgg", "InstEval"]
 LARGE = SETS[-3:]
 """The rivals are not run on these."""
+MANY_COMPONENTS = ["oats", "esoph"]
+"""These have six, and are run only when named."""
 USUAL = ["centred", "non-centred"]
 _SCHOOLS = np.array([[28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]], dtype=float)
 """The estimates and standard errors of Rubin (1981)."""
@@ -213,7 +215,7 @@ def sparse(job: store.Record) -> store.Record:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     store.add_arguments(parser, Path("output/reparameterize"))
-    parser.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
+    parser.add_argument("--sets", nargs="+", default=SETS, choices=[*SETS, *MANY_COMPONENTS])
     parser.add_argument("--setup", action="store_true")
     parser.add_argument("--sparse", action="store_true")
     options = parser.parse_args()
