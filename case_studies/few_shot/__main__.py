@@ -2,9 +2,9 @@
 
 import argparse
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import pandas as pd
@@ -14,28 +14,24 @@ from case_studies.few_shot import ablation, experiment, images, protocol, tables
 from case_studies.few_shot.images import WAYS, Split
 from case_studies.few_shot.settings import METHODS, Settings
 
-type Complete = Callable[[str, Iterable[tuple[int, Settings]]], pd.DataFrame]
-"""From "validation" or "test", and pairs of shots and settings, to their finished fits."""
+type Complete = Callable[[str, Iterable[tuple[int, Settings]], Sequence[int]], pd.DataFrame]
+"""From "validation" or "test", pairs of shots and settings, and seeds, to their finished fits."""
 
 
 def compare(complete: Complete, options: argparse.Namespace) -> None:
-    tried = [
-        x for method in options.methods for x in protocol.candidates(method)[: 2 if options.quick else None]
-    ]
-    fits = complete("validation", product(options.shots, tried))
+    tried = list(product(options.shots, chain(*map(protocol.candidates, options.methods))))
+    fits = complete("validation", tried, options.seeds[:1])
     print("Validation accuracy (%), by inner and outer rate", tables.tuning(fits), sep="\n\n")
-    if options.part == "test" and len(fits) == len(options.shots) * len(tried):
-        chosen = [(fit.shots, Settings(**fit.settings)) for fit in protocol.choose(fits).itertuples()]
-        print("\nTest", tables.comparison(complete("test", chosen)), sep="\n\n")
+    if options.part == "test" and len(fits) == len(tried):
+        best = protocol.choose(fits)
+        fits = complete("test", zip(best.shots.tolist(), best.settings, strict=True), options.seeds)
+        print("\nTest", tables.comparison(fits), sep="\n\n")
 
 
 def ablate(complete: Complete, options: argparse.Namespace) -> None:
-    names = {x._replace(modules=tuple(x.modules)): name for name, x in ablation.ARMS.items()}
-    for shots, fits in complete("validation", product(options.shots, names)).groupby("shots"):
-        arms = [names[Settings(**x | {"modules": tuple(x["modules"])})] for x in fits.settings]
-        print(f"\nValidation, {shots}-shot", tables.ablation(fits, arms), sep="\n\n")
-        if fits.settings.iloc[0]["method"] == "PredCP":
-            print(f"\n{arms[0]}", tables.curves(fits.iloc[0]), sep="\n\n")
+    names = {settings: name for name, settings in ablation.ARMS.items() if settings.method in options.methods}
+    for shots, fits in complete("validation", product(options.shots, names), options.seeds).groupby("shots"):
+        print(f"\nValidation, {shots}-shot", tables.ablation(fits, names), sep="\n\n")
 
 
 def load(options: argparse.Namespace) -> Split:
@@ -70,19 +66,24 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--train", type=Path, help="a folder of class folders, in place of Omniglot")
     parser.add_argument("--test", type=Path, help="another, with other classes")
-    parser.add_argument("--size", type=int, default=28, help="images are resized to this many pixels a side")
+    parser.add_argument("--size", type=int, default=protocol.SIZE, help="pixels a side, after resizing")
+    parser.add_argument("--filters", type=int, default=protocol.FILTERS, help="in each convolution")
     parser.add_argument("--colour", action="store_true", help="keep three channels")
     parser.add_argument("--shots", type=int, nargs="+", default=[1, 5])
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS, help="not for the ablation")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--steps", type=int, help=f"meta-training steps (default {protocol.STEPS})")
-    parser.add_argument("--seeds", type=int, default=protocol.SEEDS, help="training runs for each setting")
+    parser.add_argument(
+        "--seeds", "--seed", type=int, nargs="+", default=protocol.SEEDS, help="the tuning uses the first"
+    )
     options = parser.parse_args(arguments)
     if bool(options.train) != bool(options.test):
         parser.error("--train and --test go together")
     if options.steps is None:
         options.steps = 100 if options.quick else protocol.STEPS
-    if min(*options.shots, options.size, options.steps, options.seeds) < 1:
-        parser.error("--shots, --size, --steps and --seeds must be at least 1")
+    if min(*options.shots, options.size, options.filters, options.steps) < 1:
+        parser.error("--shots, --size, --filters and --steps must be at least 1")
+    if min(options.seeds) < 0 or len(set(options.seeds)) < len(options.seeds):
+        parser.error("--seeds must differ from each other, and be at least 0")
     return options
 
 
@@ -92,12 +93,16 @@ def main(arguments: list[str] | None = None) -> None:
     digest = hashlib.sha256(repr([[x.shape for x in classes] for classes in split]).encode())
     for pictures in (*split.train, *split.test):
         digest.update(pictures.tobytes())
-    shared = {"images": digest.hexdigest(), "steps": options.steps, "seeds": list(range(options.seeds))}
-    shared["episodes"] = experiment.EPISODES_AT_ONCE if options.quick else protocol.EPISODES
+    shared = {"images": digest.hexdigest(), "filters": options.filters, "steps": options.steps}
 
-    def complete(on: str, runs: Iterable[tuple[int, Settings]]) -> pd.DataFrame:
-        jobs = [shared | {"on": on, "shots": shots, "settings": x._asdict()} for shots, x in runs]
-        return store.complete(partial(experiment.fit, split), jobs, options)
+    def complete(on: str, runs: Iterable[tuple[int, Settings]], seeds: Sequence[int]) -> pd.DataFrame:
+        episodes = experiment.EPISODES_AT_ONCE if options.quick else protocol.EPISODES[on]
+        jobs = [
+            shared | {"on": on, "episodes": episodes, "shots": shots, "settings": x._asdict(), "seed": seed}
+            for (shots, x), seed in product(runs, seeds)
+        ]
+        fits = store.complete(partial(experiment.fit, split), jobs, options)
+        return fits.assign(settings=[Settings(**x) for x in fits.settings])
 
     (ablate if options.part == "ablation" else compare)(complete, options)
 

@@ -28,7 +28,7 @@ class ModulePriors:
 
     def refresh(self, phi: Weights) -> None:
         """Estimate PredCP's curves around these weights, and count those that are not monotone."""
-        if self.settings.method != "PredCP" or (self.predcp and not self.settings.refresh):
+        if self.settings.method != "PredCP":
             return
         # The estimate makes thousands of small calls, each of which would wait for its turn on a GPU.
         with jax.default_device(jax.devices("cpu")[0]), warnings.catch_warnings(record=True) as caught:
@@ -40,10 +40,7 @@ class ModulePriors:
     def slopes(self) -> dict[str, np.ndarray]:
         """For each module, the slope in log sd of the log density that training climbs, at `LOG_SDS`."""
         jacobian = LOG_SDS if self.settings.mode_on == "log sd" else 0
-        return {
-            module: (module in self.settings.modules) * np.gradient(self._logpdf(module) + jacobian, LOG_SDS)
-            for module in MODULES
-        }
+        return {module: np.gradient(self._logpdf(module) + jacobian, LOG_SDS) for module in MODULES}
 
     def _first(self, phi: Weights) -> TaskPrior:
         predict, prior = partial(network.logits, images=self.rows), _KAPPA_PRIORS[self.settings.kappa_prior]
@@ -54,7 +51,7 @@ class ModulePriors:
     def _logpdf(self, module: str) -> np.ndarray:
         sds = np.exp(LOG_SDS)
         if self.settings.method == "shrinkage":
-            return stats.halfcauchy.logpdf(sds, scale=self.settings.cauchy_scale)
+            return stats.halfcauchy.logpdf(sds)
         if self.predcp is None:
             return np.zeros_like(sds)
         if self.settings.curve == "tangent":  # With κ = c·sd², the default prior on κ gives a half-Cauchy.

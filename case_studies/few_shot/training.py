@@ -1,10 +1,10 @@
 """MAML (Finn, Abbeel and Levine 2017) and σ-MAML (Chen et al. 2019), with second-order gradients.
 
 σ-MAML adapts under θ ~ N(φ, sd_m²), by proximal steps, and learns each module's sd from the query loss.
-A seed fixes the first weights and the episodes, whatever the method. Several seeds train side by side.
+A seed fixes the first weights and the episodes, whatever the method.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -40,48 +40,40 @@ class Rule(NamedTuple):
 
 
 def train(
-    classes: Classes, settings: Settings, shots: int, steps: int, seeds: Sequence[int]
-) -> tuple[Learner, list[ModulePriors]]:
-    """The learner's arrays are by seed."""
-    rngs, rule = [np.random.default_rng(seed) for seed in seeds], Rule.of(settings)
+    classes: Classes, settings: Settings, shots: int, filters: int, steps: int, seed: int
+) -> tuple[Learner, ModulePriors]:
+    rng, rule = np.random.default_rng(seed), Rule.of(settings)
     _, size, _, channels = classes[0].shape
-    log_sd = dict.fromkeys(MODULES, np.log(settings.first_sd, dtype="float32"))
-    learners = stack([{"phi": network.start(rng, size, channels), "log_sd": log_sd} for rng in rngs])
-    moments = jax.vmap(_ADAM.init)(learners)
-    support, rows = (x[0] for x in images.episodes(classes, 1, shots, QUERIES, np.random.default_rng(0)))
-    priors = [ModulePriors(settings, rows, seed) for seed in seeds]
+    phi = network.start(rng, size, channels, filters)
+    learner = {"phi": phi, "log_sd": dict.fromkeys(MODULES, np.float32(0))}
+    moments = _ADAM.init(learner)
+    rows = images.episodes(classes, 1, shots, QUERIES, np.random.default_rng(0)).query[0]
+    priors = ModulePriors(settings, rows, seed)
     decay, queries = (1 + np.cos(np.pi * np.arange(steps) / steps)) / 2, queries_per_prior(settings, classes)
     for step in range(0, steps, _STEPS_AT_ONCE):
         if step % _REFRESH_EVERY == 0:
-            for prior, learner in zip(priors, unstack(learners), strict=True):
-                adapted = settings.reference == "adapted"
-                prior.refresh(jax.device_get(adapt(learner, support, rule)) if adapted else learner["phi"])
-            pulls = jax.tree.map(lambda slope: slope / queries, stack([prior.slopes() for prior in priors]))
+            priors.refresh(jax.device_get(learner["phi"]))
+            pulls = {module: slopes / queries for module, slopes in priors.slopes().items()}
         rates = decay[step : step + _STEPS_AT_ONCE]
-        tasks = stack([images.episodes(classes, len(rates) * TASKS, shots, QUERIES, rng) for rng in rngs])
-        learners, moments = _steps(learners, moments, tasks, pulls, rates, rule)
-    return learners, priors
+        tasks = images.episodes(classes, len(rates) * TASKS, shots, QUERIES, rng)
+        learner, moments = _steps(learner, moments, tasks, pulls, rates, rule)
+    return learner, priors
 
 
 def queries_per_prior(settings: Settings, classes: Classes) -> int:
     """The loss is a mean over queries, so the log prior is divided by this."""
-    batch = TASKS * QUERIES * WAYS
-    counts = {"batch": batch, "ten batches": 10 * batch, "training set": sum(map(len, classes))}
-    return counts[settings.once_per]
+    return TASKS * QUERIES * WAYS if settings.once_per == "batch" else sum(map(len, classes))
 
 
 @jax.jit
-def accuracies(learners: Learner, tasks: Episodes, rule: Rule) -> jax.Array:
-    """The tasks and the result are by seed and task."""
-
-    def accuracy(learner: Learner, task: Episodes) -> jax.Array:
+def accuracies(learner: Learner, tasks: Episodes, rule: Rule) -> jax.Array:
+    def accuracy(task: Episodes) -> jax.Array:
         logits = network.logits(adapt(learner, task.support, rule), task.query)
         return (logits.argmax(axis=1) == _labels(logits)).mean()
 
-    return _each(lambda learner, tasks: _each(partial(accuracy, learner), tasks), learners, tasks)
+    return _each(accuracy, tasks)
 
 
-@jax.jit
 def adapt(learner: Learner, support: jax.Array, rule: Rule) -> Weights:
     phi = learner["phi"]
 
@@ -95,32 +87,23 @@ def adapt(learner: Learner, support: jax.Array, rule: Rule) -> Weights:
         theta = optax.tree.add_scale(theta, -rule.inner_rate, jax.grad(_loss)(theta, support))
         return {module: shrink(module, theta) for module in MODULES}, None
 
-    return jax.lax.scan(step, phi, length=INNER_STEPS)[0]
-
-
-def stack(trees: Sequence[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-
-
-def unstack(tree: Any) -> list[Any]:
-    leaves, structure = jax.tree.flatten(jax.device_get(tree))
-    return [structure.unflatten(row) for row in zip(*leaves, strict=True)]
+    return jax.lax.scan(step, phi, length=INNER_STEPS, unroll=True)[0]
 
 
 @jax.jit
 def _steps(
-    learners: Learner, moments: Any, tasks: Episodes, pulls: Any, decay: jax.Array, rule: Rule
+    learner: Learner, moments: Any, tasks: Episodes, pulls: Any, decay: jax.Array, rule: Rule
 ) -> tuple[Learner, Any]:
     def query_loss(learner: Learner, task: Episodes) -> jax.Array:
         return _loss(adapt(learner, task.support, rule), task.query)
 
-    def step(pull: Any, state: Any, inputs: Any) -> tuple[Any, None]:
+    def step(state: Any, inputs: Any) -> tuple[Any, None]:
         (learner, moments), (batch, decay) = state, inputs
         gradient = jax.tree.map(
             lambda x: x.mean(axis=0), _each(partial(jax.grad(query_loss), learner), batch)
         )
         for module, log_sd in learner["log_sd"].items():
-            gradient["log_sd"][module] -= jnp.interp(log_sd, LOG_SDS, pull[module])
+            gradient["log_sd"][module] -= jnp.interp(log_sd, LOG_SDS, pulls[module])
         moves, moments = _ADAM.update(gradient, moments)
         rates = {"phi": rule.outer_rate, "log_sd": _LOG_SD_RATE}
         moved = {
@@ -128,18 +111,13 @@ def _steps(
         }
         return (moved, moments), None
 
-    def one_seed(learner: Learner, moments: Any, tasks: Episodes, pull: Any) -> tuple[Learner, Any]:
-        batches = jax.tree.map(lambda x: x.reshape(-1, TASKS, *x.shape[1:]), tasks)
-        return jax.lax.scan(partial(step, pull), (learner, moments), (batches, decay))[0]
-
-    return _each(one_seed, learners, moments, tasks, pulls)
+    batches = jax.tree.map(lambda x: x.reshape(-1, TASKS, *x.shape[1:]), tasks)
+    return jax.lax.scan(step, (learner, moments), (batches, decay))[0]
 
 
-def _each(function: Callable[..., Any], *arguments: Any) -> Any:
+def _each(function: Callable[[Episodes], Any], tasks: Episodes) -> Any:
     """One after another on a CPU, and all at once on a GPU."""
-    if jax.default_backend() == "cpu":
-        return jax.lax.map(lambda row: function(*row), arguments)
-    return jax.vmap(function)(*arguments)
+    return jax.lax.map(function, tasks) if jax.default_backend() == "cpu" else jax.vmap(function)(tasks)
 
 
 def _loss(weights: Weights, pictures: jax.Array) -> jax.Array:

@@ -7,7 +7,8 @@ from PIL import Image
 
 from case_studies import store
 from case_studies.few_shot import __main__ as few_shot
-from case_studies.few_shot import images, network
+from case_studies.few_shot import images, network, priors, protocol, training
+from case_studies.few_shot.settings import METHODS, Settings
 from case_studies.uci import __main__ as uci
 from case_studies.uci import experiment
 
@@ -43,42 +44,61 @@ def test_the_test_rows_of_a_split_never_reach_the_fit(tmp_path, monkeypatch):
     assert after["rmse"] > 2 * before["rmse"]
 
 
-def test_the_few_shot_study_learns_generated_classes(tmp_path, capsys):
+def test_the_few_shot_study_learns_generated_classes(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(protocol, "RATES", protocol.RATES[:1])
+    monkeypatch.setattr(priors, "_DRAWS", 4)
+    monkeypatch.setattr(training, "INNER_STEPS", 1)
     few_shot.main(
-        ["--quick", "--output", str(tmp_path), "--shots", "1", "--methods", "PredCP", "--seeds", "1"]
+        ["--quick", "--output", str(tmp_path), "--shots", "1", "--methods", "PredCP", "--seed", "4"]
     )
     row = [cell.strip() for cell in capsys.readouterr().out.splitlines()[-1].split("|")[1:-1]]
-    assert float(row[3]) > 50  # Chance is 20.
-    assert len(set(row[6:])) > 1
+    assert float(row[2]) > 50  # Chance is 20.
+    assert len(set(row[5:])) > 1
 
 
-def test_each_few_shot_method_is_tested_once_with_its_best_settings_on_validation(tmp_path, monkeypatch):
-    jobs = []
+def test_each_few_shot_method_is_tested_once_with_its_best_settings(tmp_path, monkeypatch, capsys):
+    jobs, best = [], dict(zip(METHODS, [0.8, 0.4, 0.2, 0.8], strict=True))
 
     def fit(split, job):
         jobs.append(job)
-        better = (job["settings"]["method"] == "MAML") == (job["settings"]["outer_rate"] > 0.005)
-        return {"accuracy": [60, 50 + better, 40], "sd": {module: [1.0] * 3 for module in network.MODULES}}
+        method, rate = job["settings"]["method"], job["settings"]["inner_rate"]
+        accuracy = 50 + (rate == best[method]) + job["seed"] * (12 if method == "MAML" else 10)
+        return {"accuracy": accuracy, "sd": dict.fromkeys(network.MODULES, 1.0)}
 
     monkeypatch.setattr(few_shot.experiment, "fit", fit)
     for _ in range(2):
         few_shot.main(["--quick", "--output", str(tmp_path), "--shots", "1"])
-    assert [job["on"] for job in jobs] == 8 * ["validation"] + 4 * ["test"]
-    assert [job["settings"]["outer_rate"] > 0.005 for job in jobs[8:]] == [True, False, False, False]
+    assert [job["on"] for job in jobs] == 12 * ["validation"] + 12 * ["test"]
+    tested = [(job["settings"]["method"], job["settings"]["inner_rate"], job["seed"]) for job in jobs[12:]]
+    assert tested == [(*choice, seed) for choice in best.items() for seed in range(3)]
+    # MAML scores 51, 63 and 75, and leads by 0, 2 and 4: standard errors of 12/√3 and 2/√3.
+    assert cells(capsys.readouterr().out)[0][1:5] == ["MAML", "63.0 ± 6.9", "51.0, 63.0, 75.0", "2.0 ± 1.2"]
 
 
-def test_a_query_is_classified_alone_by_an_ordinary_convolution():
+@pytest.mark.parametrize(("mode_on", "jacobian"), [("sd", 0), ("log sd", 1)])
+def test_the_pull_of_a_half_cauchy_on_a_modules_log_sd(mode_on, jacobian):
+    slopes = priors.ModulePriors(Settings("shrinkage", mode_on=mode_on), np.zeros(0), 0).slopes()
+    variances = np.exp(2 * priors.LOG_SDS)
+    np.testing.assert_allclose(slopes["head"], jacobian - 2 * variances / (1 + variances), atol=1e-3)
+
+
+def test_a_query_is_classified_alone():
     rng = np.random.default_rng(0)
-    weights, pictures = network.start(rng, 7, 3), rng.integers(255, size=(3, 7, 7, 3)).astype("float32")
+    weights, pictures = network.start(rng, 7, 3, 8), rng.integers(255, size=(3, 7, 7, 3)).astype("float32")
     logits = jax.jit(network.logits)
     np.testing.assert_allclose(
         logits(weights, pictures)[0], logits(weights, pictures[[0, 0, 0]])[0], atol=1e-5
     )
-    w, layout = weights["conv1"]["w"], ("NHWC", "HWIO", "NHWC")
+
+
+@pytest.mark.parametrize(("size", "channels"), [(7, 3), (6, 1), (5, 4), (6, 4)])
+def test_the_convolution_is_an_ordinary_one(size, channels):
+    rng = np.random.default_rng(0)
+    h, w = rng.random((2, size, size, channels), "float32"), rng.random((9 * channels, 5), "float32")
     expected = jax.lax.conv_general_dilated(
-        pictures, w.reshape(3, 3, 3, -1), (2, 2), [(1, 1)] * 2, None, None, layout
+        h, w.reshape(3, 3, channels, -1), (2, 2), [(1, 1)] * 2, None, None, ("NHWC", "HWIO", "NHWC")
     )
-    np.testing.assert_allclose(jax.jit(network._convolve)(pictures, w), expected, atol=1e-3)
+    np.testing.assert_allclose(jax.jit(network._convolve)(h, w), expected, atol=1e-3)
 
 
 def write_classes(folder, count=5, each=6, shade=0):
