@@ -50,6 +50,11 @@ class TaskPrior:
     other modules held at φ. The curves carry no gradient to φ: call `refresh` now and then as it trains. The
     prior is a pytree: pass it to a jitted function as an argument, and a refreshed one needs no compiling.
 
+    To learn the scales by gradient descent, take the mode on the log scale, and count the prior once for all
+    the training data. So from a loss that is a mean over rows, subtract (`logpdf(x)` + Σ log x)/n, where n is
+    the number of rows in the training set, not in a batch. Without Σ log x the default prior's mode is an sd
+    of zero, and counted in every batch it closes modules that the data would keep open.
+
     `prior[module]` is that module's `Prior`, for draws, quantiles, κ and plots.
 
     Parameters
@@ -69,7 +74,9 @@ class TaskPrior:
     >>> phi = {"body": rng.normal(size=(2, 8)), "head": rng.normal(size=(8, 3))}
     >>> predict = lambda w: jax.nn.relu(X @ w["body"]) @ w["head"]
     >>> prior = TaskPrior(predict, phi, "categorical", on="sd", seed=0)
-    >>> slopes = jax.grad(prior.logpdf)({"body": 1.0, "head": 1.0})
+    >>> def penalty(log_sds, n=1000):
+    ...     return -(prior.logpdf(jax.tree.map(jax.numpy.exp, log_sds)) + sum(log_sds.values())) / n
+    >>> slopes = jax.grad(penalty)({"body": 0.0, "head": 0.0})
     """
 
     def __init__(
@@ -117,7 +124,7 @@ class TaskPrior:
         return refreshed
 
     def logpdf(self, x: Mapping[str, Any]) -> Array:
-        """The joint log density of a dict with one scale for each module."""
+        """The joint log density of a dict with one scale for each module: of the scales, not their logs."""
         with np.errstate(all="ignore"):
             return sum(
                 self._density(self._curves[name]).logpdf(scale) for name, scale in self._scales(x).items()

@@ -212,6 +212,23 @@ def test_each_module_has_the_curve_of_its_weights_with_the_others_held():
     assert jax.grad(prior.logpdf)({"body": 0.2, "head": 0.5})["head"] == pytest.approx(slope, rel=1e-3)
 
 
+def test_a_modules_mode_is_zero_on_the_sd_and_its_median_on_log_sd():
+    """Here κ = c·sd², so the default prior is a half-Cauchy, whose scale and median are where κ = ½."""
+    prior, _ = task_prior(2.0, draws=8)
+    ratios = np.array([0.01, 0.5, 1, 2, 100])
+    log_sds = {module: jnp.log(prior[module].median() * ratios) for module in ("body", "head")}
+
+    def on_sd(log_sds):
+        return prior.logpdf(jax.tree.map(jnp.exp, log_sds)).sum()
+
+    def on_log_sd(log_sds):
+        return on_sd(log_sds) + sum(log_sds.values()).sum()
+
+    for log_prior, numerator in [(on_sd, -2 * ratios**2), (on_log_sd, 1 - ratios**2)]:
+        for slopes in jax.jit(jax.grad(log_prior))(log_sds).values():
+            np.testing.assert_allclose(slopes, numerator / (1 + ratios**2), atol=1e-3)
+
+
 def test_the_density_of_a_tasks_weights_and_bad_modules():
     prior, phi = task_prior(1.0, on="precision", draws=8)
     theta = {"body": {"w": np.array([0.0, 1, 3])}, "head": np.array(2.0)}
