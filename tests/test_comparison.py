@@ -77,9 +77,7 @@ def test_the_test_sets_are_apart_and_cover_every_family():
     assert not used & held
     assert {protocol.family(name) for name in protocol.TEST} == set(fit.FAMILIES)
     assert sum(ENTRIES[name].formula.count("|") >= protocol.MANY for name in protocol.TEST) >= 8
-    assert not {job["split"] for job in protocol.jobs("screen")} & {
-        job["split"] for job in protocol.jobs("development")
-    }
+    assert not {job["set"] for job in protocol.jobs("screen")} & set(protocol.TEST)
 
 
 def test_real_sets_are_whole_and_have_their_documented_sizes():

@@ -48,7 +48,6 @@ SIMULATED = [f"{family} {count}" for family in ("normal", "bernoulli", "poisson"
 
 PARTS = {
     "screen": (DEVELOPMENT + IDLE, 8),
-    "development": (DEVELOPMENT, 8),
     "small": (TEST, 12),
     "full": (TEST, FOLDS),
     "units": (WITH_SLOPES, 6),
@@ -62,7 +61,7 @@ def family(name: str) -> str:
 
 
 def jobs(part: str, quick: bool = False) -> list[Record]:
-    """Split by split, so that an unfinished part is balanced. The screen has splits of its own."""
+    """Split by split, so that an unfinished part is balanced."""
     sets, splits = (["poisson 2"], 2) if quick else PARTS[part]
     first = 100 if part == "screen" else 0
     warmup, draws = (100, 100) if quick else (300, 500)
