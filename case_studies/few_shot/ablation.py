@@ -12,6 +12,7 @@ ARMS = {
     "both of those": _NAIVE._replace(mode_on="log sd", once_per="training set"),
     "tangent curves, never cut": _NAIVE._replace(curve="tangent"),
     "R2(2, 0.5) on κ": _NAIVE._replace(kappa_prior="R2(2, 0.5)"),
+    "LogCauchy() on κ": _NAIVE._replace(kappa_prior="LogCauchy"),
     "half-Cauchy(0, 1) on the sd": _NAIVE._replace(method="shrinkage"),
 }
 """Differences are taken from the first."""
