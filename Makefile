@@ -32,7 +32,8 @@ UV := .tools/uv/bin/uv
 
 .PHONY: test test-all test-lowest quick lint docs tutorials demo install
 
-test: lint docs
+test: $(INSTALLED)
+	$(MAKE) --jobs 2 lint docs
 	$(RUN) $(PYTEST) -m "not slow"
 
 test-all: lint docs $(R_INSTALLED)
