@@ -26,7 +26,8 @@ def build(family: str) -> pm.Model:
             pm.Binomial("y", rows % 3 + 1, logit_p=eta, observed=y)
         else:
             pm.Poisson("y", exposure * pm.math.exp(eta), observed=y)
-    options = {"kappa_prior": predcp.R2(1, 4), "divergence": DIVERGENCES[family], "shares": {"site": 2}}
+    shares = {"site": 2, "year": 1, "slope": 1}
+    options = {"kappa_prior": predcp.R2(1, 4), "divergence": DIVERGENCES[family], "shares": shares}
     return predcp.auto_prior(model, **options, reparameterize=False)
 
 

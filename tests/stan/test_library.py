@@ -483,7 +483,7 @@ def test_the_gammas_density_gives_a_budgets_tempered_default_as_the_manual_says(
         predcp.budget("sds", {"a": ref, "b": ref}, on="sd")
     w = np.mean([np.exp(call(program, name, row[:, None], 1)[0]) for row in np.transpose(arguments)])
     for sds in ([0.02, 0.01], [0.4, 1.3], [3.0, 2.0]):
-        budget = {"sds": sds, "mean_v": [1, 1], "concentration": [1, 1], "a": 0.5, "b": 0.25}
+        budget = {"sds": sds, "mean_v": [1, 1], "concentration": [0.35, 0.35], "a": 0.5, "b": 0.25}
         found = log_prob(program, "gamma", v=[1.0], eta0=[0.0], nuisance=[w], **budget)
         assert_equal(found[0], pm.logp(model["sds"], sds).eval())
 
