@@ -21,7 +21,7 @@ def draw(small: pd.DataFrame, full: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     titles = [f"Subsamples of at most {ROWS} rows", "Full size"]
     for axes, title, fits in zip(figure.subplots(1, 2, sharey=True), titles, (small, full), strict=True):
-        gain, _ = gains(fits)
+        gain = gains(fits).mean()
         many = gain.index.get_level_values("components") >= MANY
         kinds = {f"{MANY} or more components": (many, -0.18, "#0072B2"), "fewer": (~many, 0.18, "#D55E00")}
         for label, (chosen, shift, colour) in kinds.items():

@@ -65,7 +65,7 @@ def fit(job: Record) -> Record:
     }
     if job["prior"] == protocol.SCREEN:
         weights = budgets.weights(draws["log_weight"], draws["moves"] ** 2)
-        record |= {"scores": score(densities, weights), "effective": 1 / np.sum(weights**2, axis=1)}
+        record["scores"] = score(densities, weights)
     return record
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
 
 from case_studies import store
 from case_studies.comparison.protocol import MANY, OURS, RIVALS, UNITS
@@ -16,16 +17,15 @@ def scores(fits: pd.DataFrame) -> pd.DataFrame:
     return 1000 * table.reindex(columns=PRIORS).dropna()
 
 
-def gains(fits: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Sets by rivals: the mean and the standard error, over splits, of our score less the rival's."""
+def gains(fits: pd.DataFrame) -> DataFrameGroupBy:
+    """Our score less each rival's on each split, grouped by set."""
     table = scores(fits)
-    by_set = table[RIVALS].rsub(table[OURS], axis=0).groupby(["components", "set", "family"])
-    return by_set.mean(), by_set.sem()
+    return table[RIVALS].rsub(table[OURS], axis=0).groupby(["components", "set", "family"])
 
 
 def summary(fits: pd.DataFrame) -> str:
     """Sets count equally, and errors are over sets. A loss is to the best prior of a set."""
-    means, (gain, _) = scores(fits).groupby("set").mean(), gains(fits)
+    means, gain = scores(fits).groupby("set").mean(), gains(fits).mean()
     ranks, losses = means.rank(axis=1, ascending=False), means.rsub(means.max(axis=1), axis=0)
     many = gain.index.get_level_values("components") >= MANY
     rows = []
@@ -42,9 +42,7 @@ def summary(fits: pd.DataFrame) -> str:
 
 
 def by_set(fits: pd.DataFrame) -> str:
-    table = scores(fits)
-    cells = table[RIVALS].rsub(table[OURS], axis=0).groupby(["components", "set", "family"]).agg(_signed)
-    table = cells.add_prefix("over ").reset_index()
+    table = gains(fits).agg(_signed).add_prefix("over ").reset_index()
     return store.markdown(
         table[["set", "family", "components", *table.columns[3:]]].replace("_", " ", regex=True)
     )
