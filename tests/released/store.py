@@ -13,7 +13,7 @@ import pymc as pm
 import pytensor
 
 import predcp
-from tests.released import recipes
+from tests.released import recipes, whole_models
 
 
 def versions():
@@ -27,7 +27,14 @@ def store(folder):
     fit.to_netcdf(folder / "fit.nc")
     things = {name: recipe() for name, recipe in recipes.RECIPES.items()}
     things["report"] = predcp.report(fit, model, seed=0)
-    pickles = {name: cloudpickle.dumps(things[name]) for name in [*recipes.PICKLED, "report"]}
+    models = {name: recipe() for name, recipe in whole_models.MODELS.items()}
+    fitted = models[whole_models.FITTED]
+    fit = pm.sample(100, tune=200, chains=2, random_seed=0, model=fitted, progressbar=False)
+    fit.to_netcdf(folder / "budget.nc")
+    things["report of a budget"] = predcp.report(fit, fitted, seed=0)
+    things["audit"] = predcp.audit(whole_models.crossed(), seed=0)
+    pickled = [*recipes.PICKLED, "report", "report of a budget", "audit"]
+    pickles = {name: cloudpickle.dumps(x) for name, x in ({x: things[x] for x in pickled} | models).items()}
     here = bytes(Path.cwd())  # Graphs remember the files that made them. The filler keeps every length.
     pickles = {name: data.replace(here, b"_" * len(here)) for name, data in pickles.items()}
     (folder / "pickles.xz").write_bytes(lzma.compress(cloudpickle.dumps(pickles)))
@@ -35,7 +42,9 @@ def store(folder):
         things[rule.__name__] = recipes.check(rule, cache=folder)
     figures = {name: recipes.figures(thing) for name, thing in things.items()}
     stored = {"versions": versions(), "stan": recipes.stan_signatures(), "figures": figures}
-    (folder / "figures.json").write_text(json.dumps(stored, indent=1, ensure_ascii=False), encoding="utf-8")
+    stored["texts"] = {name: str(things[name]) for name in ("report of a budget", "audit")}
+    stored["posteriors"] = {name: whole_models.figures(model) for name, model in models.items()}
+    (folder / "figures.json").write_text(json.dumps(stored, ensure_ascii=False), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -28,10 +28,10 @@ def pickles():
     return pickle.loads(lzma.decompress((FOLDER / "pickles.xz").read_bytes()))
 
 
-def assert_same(thing, name):
-    found, expected = recipes.figures(thing), STORED["figures"][name]
+def assert_same(thing, name, stored=STORED):
+    found, expected = recipes.figures(thing), stored["figures"][name]
     assert found.keys() == expected.keys()
-    if isinstance(thing, predcp.exchangeability.Result):
+    if isinstance(thing, predcp.exchangeability.Result) and stored is STORED:
         found["text"] = ADDED_LINES.sub("", repr(thing)).split()
     for key, values in expected.items():
         names = isinstance(values[0], str)
