@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from importlib.metadata import version as _version
 from types import ModuleType as _ModuleType
 
-from predcp import _migration, stan  # noqa: F401  Importing _migration lets older pickles open.
+from predcp import _migration, exchangeability, stan  # noqa: F401  _migration lets older pickles open.
 from predcp._audit import audit
 from predcp._bambi.priors import set_bambi_priors
 from predcp._priors.kappa import R2, FromDraws, LogCauchy, Tail
@@ -47,7 +47,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _ModuleType:
-    """These two are imported on first use: few programs need them, and `nn` needs JAX."""
-    if name in ("exchangeability", "nn"):
-        return _import_module(f"predcp.{name}")
+    """Import `nn` on first use, since it needs JAX."""
+    if name == "nn":
+        return _import_module("predcp.nn")
     raise AttributeError(f"module 'predcp' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Print the constants of predcp/_families/probit_mixture.py.
+"""Print the constants of predcp/_numerics/probit_mixture.py.
 
 The logistic density is fitted by a mixture of centred normals, in relative error, on [-30, 30].
 The weights are linear given the scales, so only the scales are searched.

@@ -25,7 +25,7 @@ from predcp._families.gamma import GammaKL
 from predcp._families.negative_binomial import NegativeBinomialKL
 from predcp._families.poisson import PoissonKL
 from predcp._families.probit import ProbitKL
-from predcp._families.row_kl import Ceiling
+from predcp._likelihood.row_kl import Ceiling
 from tests import oracle
 from tests.helpers import AS_BUILT, function
 

@@ -20,16 +20,34 @@ from predcp._backend.ops import dist_params
 from predcp._blocks.base import ZERO, Block, Effects, effects_of
 from predcp._curves import RowSum
 from predcp._families import FAMILIES
-from predcp._families.row_kl import Ceiling, Exponential, Power, RowKL
+from predcp._likelihood.row_kl import Ceiling, Exponential, Power, RowKL
 from predcp._storage import Stored
 from tests.helpers import ROOT
 from tests.released import recipes
 from tests.released.test_released import assert_same, pickles
 from tests.replace.test_shapes import G, logp, poisson_logpdf
 
-LAYERS = ["_storage", "_backend", "_families", "_blocks", "_curves", "_reference", "_priors", "_pymc"]
-LAYERS += ["_bambi", "_whole_model", "_migration", "_report", "_audit"]
-LAYERS += ["stan", "nn", "exchangeability", "__init__"]
+LAYERS = [
+    "_storage",
+    "_backend",
+    "_numerics",
+    "_likelihood",
+    "_families",
+    "_blocks",
+    "_curves",
+    "_reference",
+    "_priors",
+    "_pymc",
+    "_bambi",
+    "_whole_model",
+    "_report",
+    "_audit",
+    "stan",
+    "nn",
+    "exchangeability",
+    "_migration",
+    "__init__",
+]
 SOURCES = {path.relative_to(ROOT / "predcp"): path for path in (ROOT / "predcp").rglob("*.py")}
 
 
@@ -95,8 +113,8 @@ def test_a_new_pickle_names_no_private_module_but_one(name):
 
 
 def test_a_pickle_from_the_future_asks_for_an_upgrade():
-    with pytest.raises(ValueError, match=r"format 3\. Upgrade predcp"):
-        pickle.loads(pickle.dumps(predcp.R2()).replace(b"K\x02", b"K\x03"))
+    with pytest.raises(ValueError, match=r"format 4\. Upgrade predcp"):
+        pickle.loads(pickle.dumps(predcp.R2()).replace(b"K\x03", b"K\x04"))
 
 
 # How G ends, then G and its elasticity.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from predcp._families.links import IDENTITY, LOG, LOGIT
+from predcp._likelihood.links import IDENTITY, LOG, LOGIT
 from predcp._priors.budget import CONCENTRATION, DEFAULTS
 
 LINKS = {"normal": IDENTITY} | dict.fromkeys(["bernoulli", "binomial", "ordinal"], LOGIT)

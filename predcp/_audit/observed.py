@@ -16,10 +16,10 @@ from predcp._backend.ops import Refusal, at_centre
 from predcp._families import Family
 from predcp._families.censored import Censored
 from predcp._families.class_pairs import ClassPairs
-from predcp._families.links import CLOGLOG, IDENTITY, PROBIT
 from predcp._families.truncated import Truncated
-from predcp._families.wrapper import Wrapper
-from predcp._families.zeros import WithZeros
+from predcp._likelihood.links import CLOGLOG, IDENTITY, PROBIT
+from predcp._likelihood.wrapper import Wrapper
+from predcp._likelihood.zeros import WithZeros
 from predcp._pymc.reader.survey import is_positive
 from predcp._reference.component import Component
 

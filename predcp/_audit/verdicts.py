@@ -8,7 +8,7 @@ import numpy as np
 from predcp._audit.measure import Member, Sample
 from predcp._audit.observed import LOGISTIC_SD, Observed
 from predcp._audit.reference import Condition
-from predcp._families.links import CLOGLOG, LOG, PROBIT
+from predcp._likelihood.links import CLOGLOG, LOG, PROBIT
 from predcp._priors.kappa.r2 import r2_form
 from predcp._pymc.budget import BudgetRV
 from predcp._pymc.distribution import PredCPRV

@@ -13,7 +13,7 @@ from scipy import sparse, special
 
 from predcp._backend import Array
 from predcp._curves.table import chebyshev_rule
-from predcp._families.row_kl import Exponential, RowKL
+from predcp._likelihood.row_kl import Exponential, RowKL
 
 _LOCATION_WIDTH = 2.0
 _GAUSS_POINTS = 6

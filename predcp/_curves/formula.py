@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._families.row_kl import Exponential, RowKL
+from predcp._likelihood.row_kl import Exponential, RowKL
 
 BLOCK = 2048
 """Rows times values of τ that fit a cache."""

@@ -11,7 +11,7 @@ from predcp._backend import xp
 from predcp._curves.base import Curve
 from predcp._curves.condense import Condensed
 from predcp._curves.table import chebyshev_rule
-from predcp._families.row_kl import SMALL_VARIANCE, Ceiling, Exponential, Power, RowKL
+from predcp._likelihood.row_kl import SMALL_VARIANCE, Ceiling, Exponential, Power, RowKL
 
 _NODES, _TO_CHEBYSHEV, _ = chebyshev_rule(12)
 _MOST_RISE = 2.0

@@ -17,7 +17,7 @@ from predcp._curves.condense import condense
 from predcp._curves.formula import BLOCK, ceiling_over_rows, sum_over_rows
 from predcp._curves.grid import Grid
 from predcp._curves.table import Table
-from predcp._families.row_kl import NOWHERE, Ceiling, Exponential, RowKL
+from predcp._likelihood.row_kl import NOWHERE, Ceiling, Exponential, RowKL
 
 _VALUES, _LARGEST_BLOCK = 14, 1 << 20
 """Values of τ that share a row's constants, and a bound on rows times values."""

@@ -9,7 +9,7 @@ from numpy.polynomial import chebyshev
 
 from predcp._backend import Array, xp
 from predcp._curves.base import Curve, flatten, unflatten
-from predcp._families.row_kl import Ceiling, Exponential, Power, RowKL
+from predcp._likelihood.row_kl import Ceiling, Exponential, Power, RowKL
 
 _DEGREE = 13
 _TOLERANCE = 1e-9

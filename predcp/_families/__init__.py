@@ -6,8 +6,8 @@ from pkgutil import iter_modules
 from typing import Any
 
 from predcp._backend import inputs
-from predcp._families.base import FAMILIES, Family
-from predcp._families.wrapper import PREFIXES, Wrapper
+from predcp._likelihood.family import FAMILIES, Family
+from predcp._likelihood.wrapper import PREFIXES, Wrapper
 
 for _module in iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")

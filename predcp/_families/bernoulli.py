@@ -11,11 +11,11 @@ from scipy import special
 
 from predcp._backend import Array, xp
 from predcp._backend.inverse_root import inverse_root
-from predcp._families.base import Family, NoCurve
-from predcp._families.links import LOGIT, logit_of
-from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
-from predcp._families.row_kl import SMALL_VARIANCE, Ceiling, RowKL, ScaledKL
-from predcp._families.series import SMALL, log_remainder, mass_kl
+from predcp._likelihood.family import Family, NoCurve
+from predcp._likelihood.links import LOGIT, logit_of
+from predcp._likelihood.row_kl import SMALL_VARIANCE, Ceiling, RowKL, ScaledKL
+from predcp._numerics.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
+from predcp._numerics.series import SMALL, log_remainder, mass_kl
 
 _REACH = 30.0
 """Of the probit mixture."""

@@ -10,13 +10,13 @@ from pytensor.tensor.random.basic import BetaRV
 from scipy import special
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family, parameter
-from predcp._families.beta_shapes import logit_and_precision
-from predcp._families.condensing import Condensing
-from predcp._families.links import LOGIT
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_quadrature import held_shape, logit_beta
-from predcp._families.trigamma import shape_score, trigamma_excess
+from predcp._likelihood.beta_shapes import logit_and_precision
+from predcp._likelihood.condensing import Condensing
+from predcp._likelihood.continuous import held_shape, logit_beta
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOGIT
+from predcp._likelihood.outcomes import Outcomes
+from predcp._numerics.trigamma import shape_score, trigamma_excess
 
 _FINE = 1e12
 """A proportion counts as this many trials, so that the link's half a count changes nothing."""

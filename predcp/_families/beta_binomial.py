@@ -11,14 +11,14 @@ from pytensor.tensor.random.basic import BetaBinomialRV
 
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, is_fixed
-from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli
-from predcp._families.beta_shapes import logit_and_precision
 from predcp._families.binomial import Binomial
-from predcp._families.links import LOGIT
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_sums import Counts, arrangements
-from predcp._families.trigamma import rising_score
+from predcp._likelihood.beta_shapes import logit_and_precision
+from predcp._likelihood.counts import Counts, arrangements
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOGIT
+from predcp._likelihood.outcomes import Outcomes
+from predcp._numerics.trigamma import rising_score
 
 _REACH = 60.0
 """Beyond this |η| the information is proportional to exp(−|η|), and beyond this |log k| it is constant."""

@@ -8,14 +8,14 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs, xp
-from predcp._families.base import Family, parameter
 from predcp._families.beta import Beta
-from predcp._families.condensing import Condensing, Predictor
-from predcp._families.links import log_of, logit_of
-from predcp._families.outcomes import TINY, Outcomes
-from predcp._families.outcomes_by_quadrature import held_shape, logit_beta
-from predcp._families.second_parameter import SecondParameter, under_exp
-from predcp._families.trigamma import trigamma_excess
+from predcp._likelihood.condensing import Condensing, Predictor
+from predcp._likelihood.continuous import held_shape, logit_beta
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import log_of, logit_of
+from predcp._likelihood.outcomes import TINY, Outcomes
+from predcp._likelihood.second_parameter import SecondParameter, under_exp
+from predcp._numerics.trigamma import trigamma_excess
 
 
 def _proportion(value: Any, name: str) -> Array:

@@ -9,15 +9,15 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BinomialRV
 
 from predcp._backend import Array, inputs, xp
-from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli
-from predcp._families.cdfs import LOGISTIC
 from predcp._families.cloglog import BernoulliCloglog
-from predcp._families.links import CLOGLOG, LOGIT, PROBIT
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_sums import Counts, arrangements
 from predcp._families.probit import BernoulliProbit
-from predcp._families.row_kl import ScaledKL
+from predcp._likelihood.counts import Counts, arrangements
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import CLOGLOG, LOGIT, PROBIT
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.row_kl import ScaledKL
+from predcp._numerics.cdfs import LOGISTIC
 
 
 def whole(value: Any, name: str) -> Array:

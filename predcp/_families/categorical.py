@@ -19,11 +19,11 @@ from predcp._backend import Array, ops, xp
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import dist_params, is_elemwise, shape_of
 from predcp._backend.sparse_maps import positions
-from predcp._families.base import Family, parameter
 from predcp._families.binomial import whole
 from predcp._families.class_pairs import CLASSES, ClassPairs
-from predcp._families.links import LOGIT, log_of
-from predcp._families.series import mass_kl
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOGIT, log_of
+from predcp._numerics.series import mass_kl
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,9 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family
-from predcp._families.bounds import Bounded
-from predcp._families.outcomes import TINY, is_absent, log_sum
+from predcp._likelihood.bounds import Bounded
+from predcp._likelihood.family import Family
+from predcp._likelihood.outcomes import TINY, is_absent, log_sum
 
 
 @dataclass(frozen=True, eq=False)

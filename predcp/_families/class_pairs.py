@@ -18,9 +18,9 @@ from predcp._backend import Array, inputs, xp
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import Refusal, shape_of
 from predcp._backend.row_means import weighted_sum
-from predcp._families.base import Family, parameter
 from predcp._families.binomial import whole
-from predcp._families.links import LOGIT
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOGIT
 
 MOST_ROWS = 5_000_000
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._families.binary_kl import DROP, BinaryKL
-from predcp._families.cdfs import GUMBEL
-from predcp._families.links import CLOGLOG
 from predcp._families.probit import BernoulliProbit
-from predcp._families.row_kl import ScaledKL
+from predcp._likelihood.binary_kl import DROP, BinaryKL
+from predcp._likelihood.links import CLOGLOG
+from predcp._likelihood.row_kl import ScaledKL
+from predcp._numerics.cdfs import GUMBEL
 
 _KNEE = 5.0
 """Further than this below the upper end, the points of the quadrature thin out."""

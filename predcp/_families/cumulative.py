@@ -17,13 +17,13 @@ from predcp._backend import Array, inputs, ops, xp
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import Refusal, is_elemwise, shape_of
 from predcp._backend.patterns import holes_filled, unwrapped
-from predcp._families.base import Family, parameter
 from predcp._families.binomial import whole
-from predcp._families.cdf_graphs import source_of
-from predcp._families.cdfs import GUMBEL, LOGISTIC, NORMAL, Cdf
-from predcp._families.links import CLOGLOG, LOGIT, PROBIT
-from predcp._families.outcomes import TINY, Outcomes
-from predcp._families.outcomes_by_sums import Counts
+from predcp._likelihood.cdf_graphs import source_of
+from predcp._likelihood.counts import Counts
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import CLOGLOG, LOGIT, PROBIT
+from predcp._likelihood.outcomes import TINY, Outcomes
+from predcp._numerics.cdfs import GUMBEL, LOGISTIC, NORMAL, Cdf
 
 _sorted = xp.either(np.sort, pt.sort)
 """PyMC orders cutpoints by a transform, which draws from their prior do not pass through."""

@@ -12,13 +12,13 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import ExponentialRV
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family
 from predcp._families.gamma import GammaKL
-from predcp._families.links import LOG, log_of
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_in_closed_form import weibull
-from predcp._families.row_kl import ScaledKL
-from predcp._families.series import mass_kl
+from predcp._likelihood.closed_forms import weibull
+from predcp._likelihood.family import Family
+from predcp._likelihood.links import LOG, log_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.row_kl import ScaledKL
+from predcp._numerics.series import mass_kl
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family
 from predcp._families.gamma import Gamma
 from predcp._families.gamma_fixed_rate import GammaFixedRate
 from predcp._families.gamma_fixed_sd import GammaFixedSd
-from predcp._families.links import log_of
-from predcp._families.second_parameter import SecondParameter, under_exp
-from predcp._families.trigamma import trigamma_excess
+from predcp._likelihood.family import Family
+from predcp._likelihood.links import log_of
+from predcp._likelihood.second_parameter import SecondParameter, under_exp
+from predcp._numerics.trigamma import trigamma_excess
 
 
 @dataclass(frozen=True, eq=False)

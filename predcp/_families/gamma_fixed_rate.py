@@ -11,13 +11,13 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import at_centre, shape_of
-from predcp._families.base import Family, parameter
 from predcp._families.gamma import Gamma
-from predcp._families.links import LOG, log_of
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_quadrature import held_shape, log_gamma
-from predcp._families.second_parameter import under_exp
-from predcp._families.trigamma import shape_score, trigamma_excess
+from predcp._likelihood.continuous import held_shape, log_gamma
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOG, log_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.second_parameter import under_exp
+from predcp._numerics.trigamma import shape_score, trigamma_excess
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,14 +10,14 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
 from predcp._backend.graphs import parents
-from predcp._families.base import Family, parameter
-from predcp._families.condensing import Condensing
 from predcp._families.gamma import Gamma
-from predcp._families.links import LOG, log_of
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_quadrature import Rows, held_shape, log_gamma
-from predcp._families.second_parameter import under_exp
-from predcp._families.trigamma import shape_score, trigamma_excess
+from predcp._likelihood.condensing import Condensing
+from predcp._likelihood.continuous import Rows, held_shape, log_gamma
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOG, log_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.second_parameter import under_exp
+from predcp._numerics.trigamma import shape_score, trigamma_excess
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,15 +8,15 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family, parameter
-from predcp._families.condensing import Condensing
 from predcp._families.gamma_alpha import GammaAlpha
 from predcp._families.gamma_fixed_sd import GammaFixedSd
-from predcp._families.links import log_of
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_quadrature import Rows, held_shape, log_gamma
-from predcp._families.second_parameter import SecondParameter, under_exp
-from predcp._families.trigamma import shape_score
+from predcp._likelihood.condensing import Condensing
+from predcp._likelihood.continuous import Rows, held_shape, log_gamma
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import log_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.second_parameter import SecondParameter, under_exp
+from predcp._numerics.trigamma import shape_score
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,11 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
 from predcp._backend.ops import Refusal, is_zero
-from predcp._families.base import Family
 from predcp._families.bernoulli import Bernoulli
-from predcp._families.outcomes import is_absent
 from predcp._families.truncated import Truncated
-from predcp._families.zeros import WithZeros, log_odds_of, parts_of
+from predcp._likelihood.family import Family
+from predcp._likelihood.outcomes import is_absent
+from predcp._likelihood.zeros import WithZeros, log_odds_of, parts_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,10 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import LogisticRV
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family, parameter
-from predcp._families.links import IDENTITY
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_quadrature import LOGIT_BETA, Continuous, Rows
+from predcp._likelihood.continuous import LOGIT_BETA, Continuous, Rows
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import IDENTITY
+from predcp._likelihood.outcomes import Outcomes
 
 
 @dataclass(frozen=True, eq=False)

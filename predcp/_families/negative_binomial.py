@@ -18,15 +18,15 @@ from pytensor.tensor.random.basic import NegBinomialRV
 
 from predcp._backend import Array, xp
 from predcp._backend.ops import is_elemwise
-from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli
-from predcp._families.condensing import Condensing
-from predcp._families.links import LOG, log_of, logit_of
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_sums import REACH, Counts
-from predcp._families.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
-from predcp._families.row_kl import SMALL_VARIANCE, Exponential, RowKL, ScaledKL
-from predcp._families.second_parameter import under_exp
+from predcp._likelihood.condensing import Condensing
+from predcp._likelihood.counts import REACH, Counts
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOG, log_of, logit_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.row_kl import SMALL_VARIANCE, Exponential, RowKL, ScaledKL
+from predcp._likelihood.second_parameter import under_exp
+from predcp._numerics.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
 
 _REACH = 22.0
 """Up to this |x| the mixture gives G and its slope to 1e-6."""

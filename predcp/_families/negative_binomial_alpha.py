@@ -16,15 +16,15 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs, xp
-from predcp._families.base import Family, parameter
-from predcp._families.condensing import LOGS, Condensing, Predictor
-from predcp._families.links import log_of
 from predcp._families.negative_binomial import NegativeBinomial
-from predcp._families.outcomes import TINY, Outcomes
-from predcp._families.outcomes_by_sums import Counts
-from predcp._families.second_parameter import SecondParameter, under_exp
-from predcp._families.series import SMALL, log_remainder
-from predcp._families.trigamma import rising_score
+from predcp._likelihood.condensing import LOGS, Condensing, Predictor
+from predcp._likelihood.counts import Counts
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import log_of
+from predcp._likelihood.outcomes import TINY, Outcomes
+from predcp._likelihood.second_parameter import SecondParameter, under_exp
+from predcp._numerics.series import SMALL, log_remainder
+from predcp._numerics.trigamma import rising_score
 
 _NODES = 24
 """They give 2e-5 for α above 0.1 and μ below 10⁴, and 2e-3 for α above 10⁻⁴ and μ below 10⁷."""

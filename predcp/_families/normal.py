@@ -8,13 +8,13 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import LogNormalRV, NormalRV
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family, parameter
-from predcp._families.links import IDENTITY
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_quadrature import NORMAL
-from predcp._families.outcomes_in_closed_form import Gaussian
-from predcp._families.row_kl import Power, RowKL, ScaledKL
-from predcp._families.series import SMALL, log_remainder
+from predcp._likelihood.closed_forms import Gaussian
+from predcp._likelihood.continuous import NORMAL
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import IDENTITY
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.row_kl import Power, RowKL, ScaledKL
+from predcp._numerics.series import SMALL, log_remainder
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family
 from predcp._families.gamma import GammaKL
-from predcp._families.links import log_of
 from predcp._families.normal import Normal
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_quadrature import NORMAL, Continuous
-from predcp._families.row_kl import ScaledKL
-from predcp._families.second_parameter import SecondParameter, under_exp
-from predcp._families.series import mass_kl
+from predcp._likelihood.continuous import NORMAL, Continuous
+from predcp._likelihood.family import Family
+from predcp._likelihood.links import log_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.row_kl import ScaledKL
+from predcp._likelihood.second_parameter import SecondParameter, under_exp
+from predcp._numerics.series import mass_kl
 
 
 @dataclass(frozen=True, eq=False)

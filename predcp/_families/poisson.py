@@ -9,12 +9,12 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import PoissonRV
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family
-from predcp._families.links import LOG, log_of
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_sums import REACH, Counts
-from predcp._families.row_kl import NOWHERE, Exponential, RowKL, ScaledKL
-from predcp._families.series import mass_kl
+from predcp._likelihood.counts import REACH, Counts
+from predcp._likelihood.family import Family
+from predcp._likelihood.links import LOG, log_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.row_kl import NOWHERE, Exponential, RowKL, ScaledKL
+from predcp._numerics.series import mass_kl
 
 
 @dataclass(frozen=True, eq=False)

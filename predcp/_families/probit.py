@@ -9,13 +9,13 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BernoulliRV
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family
-from predcp._families.binary_kl import DROP, BinaryKL
-from predcp._families.cdf_graphs import argument_of
-from predcp._families.cdfs import NORMAL, Cdf
-from predcp._families.links import PROBIT
-from predcp._families.row_kl import ScaledKL
-from predcp._families.series import mass_kl
+from predcp._likelihood.binary_kl import DROP, BinaryKL
+from predcp._likelihood.cdf_graphs import argument_of
+from predcp._likelihood.family import Family
+from predcp._likelihood.links import PROBIT
+from predcp._likelihood.row_kl import ScaledKL
+from predcp._numerics.cdfs import NORMAL, Cdf
+from predcp._numerics.series import mass_kl
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._families.cdfs import GUMBEL, NORMAL
 from predcp._families.cumulative import CumulativeLogit, padded, quotient
-from predcp._families.links import CLOGLOG, PROBIT
+from predcp._likelihood.links import CLOGLOG, PROBIT
+from predcp._numerics.cdfs import GUMBEL, NORMAL
 
 
 class StoppingRatioLogit(CumulativeLogit):

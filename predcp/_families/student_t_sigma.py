@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._families.base import Family, parameter
-from predcp._families.links import log_of
-from predcp._families.outcomes import Outcomes
-from predcp._families.second_parameter import SecondParameter, under_exp
 from predcp._families.student_t import StudentT
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import log_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.second_parameter import SecondParameter, under_exp
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,9 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
 from predcp._backend.ops import Refusal
-from predcp._families.base import Family
-from predcp._families.bounds import Bounded
-from predcp._families.outcomes import NEVER, TINY, Outcomes, Part, at_least, at_most, is_absent
+from predcp._likelihood.bounds import Bounded
+from predcp._likelihood.family import Family
+from predcp._likelihood.outcomes import NEVER, TINY, Outcomes, Part, at_least, at_most, is_absent
 
 
 @dataclass(frozen=True, eq=False)

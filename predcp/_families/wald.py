@@ -9,12 +9,12 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
 from predcp._backend.ops import is_zero
-from predcp._families.base import Family, parameter
 from predcp._families.gamma import GammaKL
-from predcp._families.links import LOG, log_of
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_by_quadrature import POSITIVE, Continuous, Rows, Shape, held_shape
-from predcp._families.row_kl import ScaledKL
+from predcp._likelihood.continuous import POSITIVE, Continuous, Rows, Shape, held_shape
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOG, log_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.row_kl import ScaledKL
 
 _SHAPE = Shape(
     lambda z, phi, mode: -(z + phi * (xp.expm1(z + mode) + xp.expm1(-z - mode))) / 2,

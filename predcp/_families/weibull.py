@@ -16,12 +16,12 @@ from scipy import special
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import at_centre, is_elemwise
-from predcp._families.base import Family, parameter
 from predcp._families.exponential import Exponential
-from predcp._families.links import LOG, log_of
-from predcp._families.outcomes import Outcomes
-from predcp._families.outcomes_in_closed_form import weibull
-from predcp._families.row_kl import ScaledKL
+from predcp._likelihood.closed_forms import weibull
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOG, log_of
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.row_kl import ScaledKL
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,9 +17,9 @@ from pytensor.tensor.shape import SpecifyShape
 from predcp._backend import Array, inputs, xp
 from predcp._backend.graphs import evaluate, is_fixed, is_random_variable
 from predcp._backend.ops import freeze_with_shapes, is_elemwise
-from predcp._families.base import Family, parameter
 from predcp._families.class_pairs import ClassPairs
-from predcp._families.wrapper import Wrapper
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.wrapper import Wrapper
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,14 +16,14 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs, xp
-from predcp._families.base import Family, parameter
 from predcp._families.bernoulli import Bernoulli
-from predcp._families.condensing import AS_IT_IS, Predictor
-from predcp._families.links import LOGIT
-from predcp._families.outcomes import TINY, Outcomes, log_sum
-from predcp._families.outcomes_by_sums import Counts
-from predcp._families.wrapper import Wrapper
-from predcp._families.zeros import WithZeros, log_odds_of, parts_of
+from predcp._likelihood.condensing import AS_IT_IS, Predictor
+from predcp._likelihood.counts import Counts
+from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.links import LOGIT
+from predcp._likelihood.outcomes import TINY, Outcomes, log_sum
+from predcp._likelihood.wrapper import Wrapper
+from predcp._likelihood.zeros import WithZeros, log_odds_of, parts_of
 
 _NEARLY_ALL = np.float64(1 - 1e-15)
 

@@ -12,7 +12,7 @@ from scipy import special
 
 from predcp._backend import Array, inputs, xp
 from predcp._backend.tree import SymbolicTree
-from predcp._families.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link
+from predcp._likelihood.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link
 from predcp._priors.density import Density
 from predcp._priors.kappa import R2, KappaPrior
 from predcp._priors.kappa.tempered import Tempered

@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from predcp._backend import Array
 from predcp._backend.graphs import parents
 from predcp._backend.ops import Refusal, shape_of
-from predcp._families.links import IDENTITY
+from predcp._likelihood.links import IDENTITY
 from predcp._priors.budget import DEFAULTS
 from predcp._priors.kappa import KappaPrior
 from predcp._pymc.reader.likelihood import Likelihood

@@ -11,7 +11,7 @@ import pandas as pd
 from predcp._backend import Array, inputs, xp
 from predcp._curves import Curve, Linear
 from predcp._families import Family
-from predcp._families.links import LOG
+from predcp._likelihood.links import LOG
 from predcp._reference.component import say_if_information_is_used
 from predcp._reference.estimate import Estimate
 from predcp._reference.predictor import as_predictor

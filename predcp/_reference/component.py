@@ -16,10 +16,10 @@ from predcp._backend.tree import SymbolicTree
 from predcp._curves import Curve, Linear, Rescaled, RowSum
 from predcp._curves.condense import few_offsets, few_points
 from predcp._families import Family
-from predcp._families.base import NoCurve
-from predcp._families.links import LOG
 from predcp._families.normal import GaussianEvidence
-from predcp._families.row_kl import ScaledKL
+from predcp._likelihood.family import NoCurve
+from predcp._likelihood.links import LOG
+from predcp._likelihood.row_kl import ScaledKL
 from predcp._reference.design import Design
 from predcp._reference.spectrum import spectrum
 

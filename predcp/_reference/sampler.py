@@ -7,7 +7,7 @@ import numpy as np
 
 from predcp._backend import inputs
 from predcp._families import Family, family_class, named
-from predcp._families.links import IDENTITY
+from predcp._likelihood.links import IDENTITY
 from predcp._reference.predictor import Predictor
 
 _BLOCK = 1 << 16

@@ -20,9 +20,9 @@ from typing import Any
 import numpy as np
 
 from predcp._backend.private_api import GLOBAL_RANDOM_STATE
-from predcp._migration import FIRST_HOMES, FIRST_NAMES
-from predcp._storage import Stored
+from predcp._storage import FIRST_HOMES, Stored
 
+_FIRST_NAMES = {("predcp.exchangeability._rules.row_matcher", "RowMatcher"): "Slots"}
 _ATOMS = (type(None), type(...), bool, int, float, complex, str, bytes)
 _DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property)
 
@@ -53,7 +53,7 @@ class _Walk:
             digests = [self.digest(part) for part in _parts(value)]
             self._depth -= 1
             ordered = sorted(digests) if kind in (set, frozenset) else digests
-            label = FIRST_NAMES.get((kind.__module__, kind.__name__), kind.__name__)
+            label = _FIRST_NAMES.get((kind.__module__, kind.__name__), kind.__name__)
             self._seen[id(value)] = value, _hash(label, b"".join(ordered))
         return self._seen[id(value)][1]
 
@@ -103,7 +103,7 @@ def _pickled_parts(value: Any) -> Any:
 
 def _class_parts(cls: type) -> Any:
     if library := _library(cls.__module__):
-        return library, FIRST_NAMES.get((cls.__module__, cls.__name__), cls.__qualname__)
+        return library, _FIRST_NAMES.get((cls.__module__, cls.__name__), cls.__qualname__)
     return cls.__qualname__, cls.__bases__, _own_attributes(vars(cls))
 
 
@@ -121,7 +121,7 @@ def _function_parts(function: FunctionType) -> Any:
     # A library's wrapper around the user's function takes on that function's module.
     home = sys.modules.get(function.__module__) if _library(function.__module__) else None
     if library and getattr(home, function.__name__, None) is function:
-        return library, FIRST_HOMES.get(function.__module__, function.__module__), function.__name__
+        return library, _first_home(function.__module__), function.__name__
     codes = list(_nested(function.__code__))
     names = sorted({name for code in codes for name in code.co_names})
     reached = []
@@ -166,6 +166,12 @@ def _own_source(module: str) -> bytes | None:
     return None
 
 
+def _first_home(module: str) -> str:
+    """Return the name that a module had when it was first released."""
+    inner = module.removeprefix("predcp.")
+    return f"predcp.{FIRST_HOMES[inner]}" if inner != module and inner in FIRST_HOMES else module
+
+
 def _library(name: str | None) -> tuple[str, str] | None:
     """The name and version of an installed module; None if it is the user's own."""
     if name is None or name == "__main__":
@@ -174,7 +180,7 @@ def _library(name: str | None) -> tuple[str, str] | None:
     top = sys.modules.get(package)
     location = getattr(top, "__file__", None) or next(iter(getattr(top, "__path__", ())), None)
     if package == "predcp":  # As first released, so that an upgrade keeps the fits that pass their audit.
-        return FIRST_HOMES.get(name, name), "0.1.0"
+        return _first_home(name), "0.1.0"
     if package in sys.builtin_module_names or (location and _installed(location)):
         return name, str(getattr(top, "__version__", sys.version_info[:2]))
     return None

@@ -13,7 +13,7 @@ from scipy import integrate, stats
 
 import predcp
 from predcp._families import named
-from predcp._families.base import readings_of
+from predcp._likelihood.family import readings_of
 from tests.budget import tools
 from tests.families.discrete import LATENT, TRIALS, N, X, check_replaced, predictor, scores, slope_of_kappa
 from tests.helpers import AS_BUILT, REWRITTEN, value_and_gradient

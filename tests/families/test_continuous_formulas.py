@@ -12,7 +12,7 @@ from scipy import integrate, special, stats
 
 import predcp
 from predcp._families import named
-from predcp._families.trigamma import trigamma_excess
+from predcp._numerics.trigamma import trigamma_excess
 from tests import oracle
 from tests.helpers import REWRITTEN, function, value_and_gradient
 

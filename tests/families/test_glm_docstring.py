@@ -2,7 +2,7 @@ import re
 
 import predcp
 from predcp._families import FAMILIES
-from predcp._families.wrapper import PREFIXES
+from predcp._likelihood.wrapper import PREFIXES
 
 
 def test_it_lists_every_family_with_its_keywords():

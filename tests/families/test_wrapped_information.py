@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from predcp._families import named
-from predcp._families.base import readings_of
+from predcp._likelihood.family import readings_of
 from tests.families.wrapped import BASES, CASES, dist, information, log_information
 from tests.helpers import function, value_and_gradient
 

@@ -28,7 +28,7 @@ from predcp._curves.compiled.rows import (
     STATE_FIXED,
     STATE_PER_ROW,
 )
-from predcp._families.row_kl import RowKL
+from predcp._likelihood.row_kl import RowKL
 
 _TABLES: dict[int, tuple[RowKL, np.ndarray, np.ndarray]] = {}
 """By the address of the surface. Compiled code reads them for as long as the process lives."""

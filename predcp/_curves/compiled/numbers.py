@@ -11,7 +11,7 @@ import numpy as np
 from predcp._backend import Array
 from predcp._curves.base import Curve
 from predcp._curves.compiled import library
-from predcp._families.row_kl import RowKL
+from predcp._likelihood.row_kl import RowKL
 
 
 @dataclass(frozen=True, eq=False)

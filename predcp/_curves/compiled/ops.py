@@ -22,7 +22,7 @@ from predcp._backend import Array, private_api
 from predcp._backend.graphs import interpreted
 from predcp._curves.compiled import library
 from predcp._curves.formula import ceiling_over_rows, sum_over_rows
-from predcp._families.row_kl import Ceiling, RowKL
+from predcp._likelihood.row_kl import Ceiling, RowKL
 from predcp._storage import Stored
 
 _PARTS = 5

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from predcp._curves.table import chebyshev_rule
-from predcp._families.row_kl import SMALL_VARIANCE, Ceiling, Exponential, RowKL
+from predcp._likelihood.row_kl import SMALL_VARIANCE, Ceiling, Exponential, RowKL
 
 TERMS = 12
 """Of each polynomial, along each axis."""

@@ -13,7 +13,7 @@ from predcp._backend.ops import Refusal, shape_of
 from predcp._backend.row_means import fixed_and_random, weighted_sum
 from predcp._blocks.base import ZERO
 from predcp._families import Family
-from predcp._families.links import log_of, logit_of
+from predcp._likelihood.links import log_of, logit_of
 from predcp._pymc.reader.elements import stand_in
 from predcp._pymc.reader.split import split
 

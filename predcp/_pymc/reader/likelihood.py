@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 from predcp._backend.graphs import has_named_axes, substitute
 from predcp._backend.ops import Refusal, describe, freeze_with_shapes, shape_of, with_inputs
 from predcp._families import Family
-from predcp._families.base import readings_of
+from predcp._likelihood.family import readings_of
 from predcp._pymc.budget import BudgetRV
 from predcp._pymc.distribution import PredCPRV
 

@@ -10,9 +10,9 @@ from scipy import special
 from predcp._backend import Array
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import Refusal, broadcast, shape_of
-from predcp._families.links import IDENTITY
-from predcp._families.second_parameter import SecondParameter
-from predcp._families.wrapper import Wrapper
+from predcp._likelihood.links import IDENTITY
+from predcp._likelihood.second_parameter import SecondParameter
+from predcp._likelihood.wrapper import Wrapper
 from predcp._pymc.reader.likelihood import Likelihood
 from predcp._pymc.reparameterized.nuisance import NODES, WEIGHTS, Nuisance, some
 from predcp._pymc.reparameterized.probing import are_equal

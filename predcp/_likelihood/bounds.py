@@ -11,12 +11,12 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array, inputs, xp
 from predcp._backend.graphs import evaluate, freeze, is_fixed
 from predcp._backend.ops import Refusal, freeze_with_shapes
-from predcp._families.base import Family, parameter, readings_of
-from predcp._families.condensing import AS_IT_IS, Predictor
-from predcp._families.links import LOG
-from predcp._families.outcomes import is_absent, numbers_in
-from predcp._families.outcomes_by_sums import LARGEST_BOUND
-from predcp._families.wrapper import Wrapper
+from predcp._likelihood.condensing import AS_IT_IS, Predictor
+from predcp._likelihood.counts import LARGEST_BOUND
+from predcp._likelihood.family import Family, parameter, readings_of
+from predcp._likelihood.links import LOG
+from predcp._likelihood.outcomes import is_absent, numbers_in
+from predcp._likelihood.wrapper import Wrapper
 
 
 def _bound(value: Any, name: str) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from predcp._backend import Array, xp
-from predcp._families.probit_mixture import normal_cdf, normal_pdf
+from predcp._numerics.probit_mixture import normal_cdf, normal_pdf
 
 
 class Cdf(NamedTuple):

@@ -21,32 +21,14 @@ from predcp._families import FAMILIES, Family
 from predcp._families.bernoulli import LogisticEvidence, LogisticKL
 from predcp._families.normal import GaussianEvidence
 from predcp._priors.kappa import as_kappa_prior
+from predcp._pymc import horseshoe  # noqa: F401  It still exists, and `_put_back` must not shadow it.
 from predcp._pymc.coordinates import LogTotalSd
 from predcp._reference.black_box import BlackBox, Simulation
 from predcp._reference.component import Component
 from predcp._reference.design import Design, matrix
 from predcp._reference.glm import GLM
-
-_MOVED = {
-    "_math": "_backend.arrays",
-    "_glm": "_reference.glm",
-    "_design": "_reference.design",
-    **{f"_simulated.{name}": f"_reference.{name}" for name in ("black_box", "estimate")},
-    **{f"_{name}": f"_priors.{name}" for name in ("density", "prior", "transfer")},
-    **{f"_networks.{name}": f"_priors.layerwise.{name}" for name in ("network", "prior")},
-    **{f"_kappa.{x}": f"_priors.kappa.{x}" for x in ("from_draws", "log_cauchy", "pymc_dist", "r2", "tail")},
-    "_replace.replace": "_pymc.replace",
-    "_bambi": "_bambi.priors",
-}
-FIRST_HOMES = {f"predcp.{new}": f"predcp.{old}" for old, new in _MOVED.items()}
-FIRST_HOMES["predcp.exchangeability._rules.row_matcher"] = _SLOTS = "predcp.exchangeability._rules.slots"
-FIRST_NAMES = {("predcp.exchangeability._rules.row_matcher", "RowMatcher"): "Slots"}
-"""The checker's cache knows a class or a function by the module and name of its first release."""
-
-
-def _become(old: Any, attributes: dict[str, Any]) -> None:
-    object.__setattr__(old, "__class__", type(old).__base__)
-    vars(old).update(attributes)
+from predcp._storage import FIRST_HOMES, become
+from predcp.exchangeability._rules.row_matcher import RowMatcher
 
 
 def _at_unit_parameters(family: Family) -> Family:
@@ -59,13 +41,13 @@ class _Rows(RowSum):
         shape = state.pop("family")
         if isinstance(shape, Family):
             shape = _at_unit_parameters(shape).expected_kl(0.0).shape  # type: ignore[union-attr]
-        _become(self, state | {"shape": shape})
+        become(self, state | {"shape": shape})
 
 
 class _FairCoin(RowSum):
     def __setstate__(self, state: dict[str, Any]) -> None:
         del state["family"]
-        _become(self, state | {"shape": LogisticKL()})
+        become(self, state | {"shape": LogisticKL()})
 
 
 def _fair_coin_derivatives(s: Array) -> list[Array]:
@@ -87,13 +69,13 @@ class _GLM(GLM):
             design = Design(design.squares, design.variances, matrix(snapshot._source), scales)
         family = kind(*[parameter] * len(kind.parameter_names()))
         weights = state["_share"] * state["_total_weight"]
-        _become(self, {"_reference": Component(family, design, offset, weights)})
+        become(self, {"_reference": Component(family, design, offset, weights)})
 
 
 class _BlackBox(BlackBox):
     def __setstate__(self, state: dict[str, Any]) -> None:
         del state["_is_random"]
-        _become(self, {"_reference": Simulation(state.pop("_estimate"), state.pop("_log_factor")), **state})
+        become(self, {"_reference": Simulation(state.pop("_estimate"), state.pop("_log_factor")), **state})
 
 
 class _Builder(SdBuilder):
@@ -102,7 +84,7 @@ class _Builder(SdBuilder):
         arguments = state["arguments"] | dict.fromkeys(sources, 1.0)
         components = [GLM.from_variance(column, **arguments)._reference for column in state["v"].T]
         options = {"kappa_prior": as_kappa_prior(state["kappa_prior"]), "divergence": state["divergence"]}
-        _become(self, {"components": components, "sources": sources, **options})
+        become(self, {"components": components, "sources": sources, **options})
 
 
 _RENAMED: dict[str, dict[str, Any]] = {
@@ -118,6 +100,7 @@ _RENAMED: dict[str, dict[str, Any]] = {
     "_pymc.horseshoe": {"_LogTotalSd": LogTotalSd},
     "_simulated.black_box": {"BlackBox": _BlackBox},
     "_snapshot": {"Snapshot": SimpleNamespace},
+    "exchangeability._rules.slots": {"Slots": RowMatcher},
 }
 
 
@@ -127,16 +110,7 @@ def _put_back(module: str, names: dict[str, Any]) -> None:
     vars(sys.modules[path]).update({name: x for name, x in names.items() if not name.startswith("__")})
 
 
-def _slots(name: str) -> Any:
-    """The checker is imported only on first use."""
-    if name != "Slots":
-        raise AttributeError(name)
-    return import_module("predcp.exchangeability._rules.row_matcher").RowMatcher
-
-
-vars(sys.modules.setdefault(_SLOTS, ModuleType(_SLOTS)))["__getattr__"] = _slots
-import_module("predcp._pymc.horseshoe")  # It still exists, and must not be shadowed.
-for _old, _new in _MOVED.items():
+for _new, _old in FIRST_HOMES.items():
     _put_back(_old, vars(import_module(f"predcp.{_new}")))
 for _old, _names in _RENAMED.items():
     _put_back(_old, _names)

@@ -15,9 +15,9 @@ from typing import ClassVar
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._families.cdfs import Cdf
-from predcp._families.probit_mixture import normal_cdf, normal_pdf
-from predcp._families.row_kl import Ceiling, RowKL
+from predcp._likelihood.row_kl import Ceiling, RowKL
+from predcp._numerics.cdfs import Cdf
+from predcp._numerics.probit_mixture import normal_cdf, normal_pdf
 
 DROP = 24.0
 """The integrals stop where the log of f(η)·φ(z) has fallen this far from its peak."""

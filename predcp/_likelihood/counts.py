@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._families.outcomes import NEVER, Outcomes, Part, moments, numbers_in
+from predcp._likelihood.outcomes import NEVER, Outcomes, Part, moments, numbers_in
 
 LARGEST_BOUND = 1000
 REACH = 100.0

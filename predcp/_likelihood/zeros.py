@@ -23,11 +23,11 @@ from predcp._backend.ops import (
     with_inputs,
 )
 from predcp._backend.private_api import HurdleRV
-from predcp._families.base import parameter
-from predcp._families.condensing import Predictor
-from predcp._families.links import logit_of
-from predcp._families.outcomes import TINY
-from predcp._families.wrapper import Wrapper
+from predcp._likelihood.condensing import Predictor
+from predcp._likelihood.family import parameter
+from predcp._likelihood.links import logit_of
+from predcp._likelihood.outcomes import TINY
+from predcp._likelihood.wrapper import Wrapper
 
 
 def _probability(value: Any, name: str) -> Array:

@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array
 from predcp._backend.graphs import is_random_variable
 from predcp._backend.ops import is_elemwise
-from predcp._families.links import LOG, log_of
+from predcp._likelihood.links import LOG, log_of
 
 
 class SecondParameter:

@@ -13,9 +13,9 @@ from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise
 from predcp._backend.row_means import finite_logs, fixed_and_random, weighted_sum
-from predcp._families.base import Family, positive
-from predcp._families.few_rows import few_rows
-from predcp._families.links import LOG, log_of
+from predcp._likelihood.family import Family, positive
+from predcp._likelihood.links import LOG, log_of
+from predcp._numerics.few_rows import few_rows
 
 
 class Predictor(NamedTuple):

@@ -12,7 +12,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from predcp._backend import ops, xp
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise
-from predcp._families.links import log_of, logit_of
+from predcp._likelihood.links import log_of, logit_of
 
 
 def logit_and_precision(a: TensorVariable, b: TensorVariable) -> tuple[TensorVariable, TensorVariable]:

@@ -17,7 +17,7 @@ from scipy import optimize, special
 from predcp._backend import ops
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise, shape_of
-from predcp._families.cdfs import GUMBEL, NORMAL, Cdf
+from predcp._numerics.cdfs import GUMBEL, NORMAL, Cdf
 
 
 class Link(NamedTuple):

@@ -13,9 +13,9 @@ from predcp._backend import Array, inputs
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import Refusal, at_centre, dist_params
 from predcp._backend.tree import SymbolicTree
-from predcp._families.links import IDENTITY, LOG, Link
-from predcp._families.outcomes import Outcomes
-from predcp._families.row_kl import Ceiling, ScaledKL
+from predcp._likelihood.links import IDENTITY, LOG, Link
+from predcp._likelihood.outcomes import Outcomes
+from predcp._likelihood.row_kl import Ceiling, ScaledKL
 
 FAMILIES: dict[str, type["Family"]] = {}
 """Those that a user can name."""

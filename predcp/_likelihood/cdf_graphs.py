@@ -21,8 +21,8 @@ from predcp._backend import ops
 from predcp._backend.graphs import evaluate, is_fixed, substitute
 from predcp._backend.ops import is_elemwise, shape_of
 from predcp._backend.patterns import holes_filled
-from predcp._families.cdfs import GUMBEL, LOGISTIC, Cdf
-from predcp._families.links import guards_against_rounding, log_of
+from predcp._likelihood.links import guards_against_rounding, log_of
+from predcp._numerics.cdfs import GUMBEL, LOGISTIC, Cdf
 
 
 class Source(NamedTuple):

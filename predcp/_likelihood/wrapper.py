@@ -11,9 +11,9 @@ from scipy import optimize
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import Refusal, at_centre, describe
-from predcp._families.base import Family, readings_of
-from predcp._families.condensing import Condensing, Predictor, predictors_of
-from predcp._families.links import IDENTITY, Link
+from predcp._likelihood.condensing import Condensing, Predictor, predictors_of
+from predcp._likelihood.family import Family, readings_of
+from predcp._likelihood.links import IDENTITY, Link
 
 PREFIXES: dict[str, type["Wrapper"]] = {}
 """The wrappers that a user can name, as in "censored_normal"."""

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from predcp._backend import Array, xp
-from predcp._families.outcomes import TINY, Outcomes, Part, at_least, at_most, is_absent, moments
-from predcp._families.trigamma import digamma_after, shape_score
+from predcp._likelihood.outcomes import TINY, Outcomes, Part, at_least, at_most, is_absent, moments
+from predcp._numerics.trigamma import digamma_after, shape_score
 
 _DROP = 27.0
 """How far the log density is followed down."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._families.outcomes import TINY, Part, is_absent
-from predcp._families.outcomes_by_quadrature import LOG_GAMMA, POSITIVE, Continuous
-from predcp._families.probit_mixture import normal_cdf, normal_pdf
+from predcp._likelihood.continuous import LOG_GAMMA, POSITIVE, Continuous
+from predcp._likelihood.outcomes import TINY, Part, is_absent
+from predcp._numerics.probit_mixture import normal_cdf, normal_pdf
 
 _FAR = 14.0
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2

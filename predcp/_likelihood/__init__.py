@@ -1,0 +1,1 @@
+"""The parts from which `_families` builds each family: its base classes, links, KL curves and outcomes."""
