@@ -14,10 +14,8 @@ def fit(model, prior):
 
 @pytest.mark.parametrize("model", real_models.STUDIES)
 def test_the_posterior_is_that_of_the_data(model):
-    if model == "spatial":
-        pytest.importorskip("libpysal")
     usual, ours = fit(model, "usual"), fit(model, "auto_prior")
-    assert len(ours["replaced"]) == len(ours["sds"])
+    assert len(ours["replaced"]) == len(ours["sds"]) == len(usual["sds"]) > 0
     assert ours["r_hat"] < 1.1
     for name, (_, low, high) in usual["sds"].items():
         assert low < ours["sds"][name][0] < high
