@@ -12,6 +12,7 @@ import predcp
 from predcp._backend.graphs import interpreted
 from predcp._report.redrawn import drawable
 from tests.census import take
+from tests.census.entry import YES
 from tests.census.models import CENSUS
 
 pytestmark = pytest.mark.usefixtures("interpreted")
@@ -100,9 +101,13 @@ def test_a_simulated_budget_says_what_it_lacks():
     assert "not checked by simulation, because it is itself simulated" in " ".join(report.warnings)
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("buildable_hsgp")
-@pytest.mark.parametrize("name", CENSUS)
-def test_it_reports_on_whatever_replace_prior_takes(name):
-    outcome = take.report_replaced(CENSUS[name])
-    assert outcome == ("yes", "") or not take.replace_prior(CENSUS[name]).taken, outcome
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name in ("eight_schools", "bambi_slopes") else pytest.mark.slow)
+        for name, entry in CENSUS.items()
+        if entry.expected["replace_prior"] == YES
+    ],
+)
+def test_the_report_has_no_blank_on_a_model_that_replace_prior_must_take(name):
+    assert take.report_replaced(CENSUS[name]) == take.Outcome("yes")

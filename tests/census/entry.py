@@ -1,29 +1,64 @@
-"""One model of the census, and the synthetic data that many of them start from."""
+"""One model of the census, what each call must make of it, and the data that many of them start from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+
+CALLS = ["auto_prior", "audit", "replace_prior", "report", "reparameterize"]
+
+
+class Expected(NamedTuple):
+    verdict: str
+    """It is "yes", "simulated", "partly" or "no", as in the manual's table."""
+    left: frozenset[str] = frozenset()
+    """These are the variables for which the call falls short."""
+
+
+def no(*left):
+    """Expect a call to take nothing, and so to leave these variables as they were."""
+    return Expected("no", frozenset(left))
+
+
+def partly(*left):
+    """Expect a call to take everything but these variables."""
+    return Expected("partly", frozenset(left))
+
+
+YES, SIMULATED = Expected("yes"), Expected("simulated")
 
 
 @dataclass(frozen=True)
 class Entry:
     write: Callable[[np.random.Generator], Any]
     group: str
-    """A heading of the manual's table."""
+    """This is a heading of the manual's table."""
     about: str
     scales: tuple[str, ...]
-    """The hierarchical scales that a statistician would replace, as variables of the PyMC graph."""
+    """These are the hierarchical scales that a statistician would replace, as variables of the PyMC graph."""
+    expected: dict[str, Expected]
+    """Each call must do this. It follows from the model and the manual, and is never copied from a run."""
 
     def build(self):
-        """A fresh PyMC or Bambi model, on the same data every time."""
+        """Return a fresh PyMC or Bambi model, on the same data every time."""
         return self.write(np.random.default_rng(crc32(self.write.__name__.encode())))
 
 
-def entry(group, about, *scales):
-    return lambda write: Entry(write, group, about, scales)
+def entry(group, about, *scales, **exceptions):
+    """Enter a model in the census.
+
+    Every call must take it in full, as befits effects that add to the linear predictor of a known family.
+    A model of another kind names the calls that do otherwise, and its docstring says why.
+    """
+    assert exceptions.keys() <= set(CALLS), exceptions
+
+    def enter(write):
+        assert write.__doc__ or not exceptions, f"Say why {write.__name__} is an exception."
+        return Entry(write, group, about, scales, dict.fromkeys(CALLS, YES) | exceptions)
+
+    return enter
 
 
 def labels(stem, count):

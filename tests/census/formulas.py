@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr, softmax
 
-from tests.census.entry import entry, grouped, labels
+from tests.census.entry import entry, grouped, labels, no
 
 GROUP = "Bambi"
 
@@ -161,8 +161,15 @@ def bambi_distributional(rng):
     return bmb.Model(bmb.Formula("y ~ x + (1 | site)", "sigma ~ arm + (1 | site)"), data)
 
 
-@entry(GROUP, "`hsgp()`, beside varying intercepts", "smooth_sigma", "1|site_sigma")
+@entry(
+    GROUP,
+    "`hsgp()`, beside varying intercepts",
+    "smooth_sigma",
+    "1|site_sigma",
+    reparameterize=no("smooth_weights_raw", "1|site_offset"),
+)
 def bambi_hsgp(rng):
+    """The pilot cannot find a length scale, so a predictor with an HSGP keeps its coordinates."""
     data, eta = frame(rng)
     data["y"] = rng.normal(eta + np.sin(2 * data["x"]), 0.4)
     term = "hsgp(x, m=12, c=1.5)"

@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import expit, ndtr, softmax
 
-from tests.census.entry import entry, grouped, labels
+from tests.census.entry import entry, grouped, labels, no
 
 GROUP = "Likelihoods"
 
@@ -240,8 +240,18 @@ def truncated(rng):
     return model
 
 
-@entry(GROUP, "survey weights, through a `Potential`", "sd_state")
+@entry(
+    GROUP,
+    "survey weights, through a `Potential`",
+    "sd_state",
+    auto_prior=no("sd_state"),
+    audit=no("sd_state"),
+    replace_prior=no("sd_state"),
+    report=no(),
+    reparameterize=no("z"),
+)
 def weighted(rng):
+    """A `Potential` has no family to read and cannot be drawn from, so there is no budget to report on."""
     state, age, eta = grouped(rng, 10, 120)
     vote, weight = rng.binomial(1, expit(eta)), rng.gamma(5, 0.2, 120)
     with pm.Model(coords={"state": labels("state", 10)}) as model:

@@ -4,13 +4,22 @@ import numpy as np
 import pymc as pm
 from scipy.special import expit
 
-from tests.census.entry import entry, grouped, labels
+from tests.census.entry import SIMULATED, entry, grouped, labels, no, partly
 
 GROUP = "Mixtures, nonlinear and custom models"
 
 
-@entry(GROUP, "a mixture of two regressions", "sd_subject")
+@entry(
+    GROUP,
+    "a mixture of two regressions",
+    "sd_subject",
+    auto_prior=SIMULATED,
+    audit=SIMULATED,
+    replace_prior=no("sd_subject"),
+    reparameterize=no("u"),
+)
 def mixture(rng):
+    """A mixture is of no family, so κ has no formula, but it can be drawn from."""
     subject, x, eta = grouped(rng, 8, 120)
     y = rng.normal(eta + 3 * rng.binomial(1, 0.3, 120), 0.5)
     with pm.Model(coords={"subject": labels("subject", 8), "state": ["fast", "slow"]}) as model:
@@ -24,8 +33,21 @@ def mixture(rng):
     return model
 
 
-@entry(GROUP, "a logistic growth curve for each tree", "sd_asymptote", "sd_midpoint")
+@entry(
+    GROUP,
+    "a logistic growth curve for each tree",
+    "sd_asymptote",
+    "sd_midpoint",
+    auto_prior=partly("rate"),
+    audit=partly("rate"),
+    replace_prior=no("sd_asymptote", "sd_midpoint"),
+    reparameterize=no("z", "midpoint"),
+)
 def growth_curve(rng):
+    """The mean is linear in neither effect, so both sds are simulated.
+
+    `rate` is positive and multiplies `midpoint`, as a scale would, so a warning says that it is kept.
+    """
     tree, age = np.repeat(np.arange(7), 9), np.tile(np.linspace(0.5, 8, 9), 7)
     girth = rng.normal(rng.lognormal(3, 0.2, 7)[tree] * expit(age - rng.normal(4, 0.5, 7)[tree]), 0.8)
     with pm.Model(coords={"tree": labels("tree", 7)}) as model:
@@ -40,8 +62,18 @@ def growth_curve(rng):
     return model
 
 
-@entry(GROUP, "two-parameter item response", "sd_difficulty", "sd_discrimination")
+@entry(
+    GROUP,
+    "two-parameter item response",
+    "sd_difficulty",
+    "sd_discrimination",
+    auto_prior=SIMULATED,
+    audit=SIMULATED,
+    replace_prior=partly("sd_discrimination"),
+    reparameterize=no("ability", "difficulty"),
+)
 def item_response(rng):
+    """The predictor is a product. Given the discriminations it is linear in the difficulties alone."""
     correct = rng.binomial(
         1, expit(rng.lognormal(0, 0.3, 8) * (rng.normal(size=(25, 1)) - rng.normal(size=8)))
     )
@@ -56,8 +88,17 @@ def item_response(rng):
     return model
 
 
-@entry(GROUP, "`CustomDist`: shifted log-normal reaction times", "sd_subject")
+@entry(
+    GROUP,
+    "`CustomDist`: shifted log-normal reaction times",
+    "sd_subject",
+    auto_prior=SIMULATED,
+    audit=SIMULATED,
+    replace_prior=no("sd_subject"),
+    reparameterize=no("z"),
+)
 def custom_dist(rng):
+    """A `CustomDist` is of no family, so κ has no formula, but `dist=` lets it be drawn from."""
     subject, load, eta = grouped(rng)
     seconds = 0.2 + rng.lognormal(-1 + eta / 2, 0.3)
 

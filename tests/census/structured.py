@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 from scipy.interpolate import BSpline
 from scipy.special import expit
 
-from tests.census.entry import entry, labels
+from tests.census.entry import entry, labels, no
 
 GROUP = "Space, time and smooths"
 
@@ -35,8 +35,9 @@ def icar(rng):
     return model
 
 
-@entry(GROUP, "proper `CAR`, by its precision", "tau_spatial")
+@entry(GROUP, "proper `CAR`, by its precision", "tau_spatial", reparameterize=no("phi"))
 def car(rng):
+    """The correlations of `phi` move with α, and coordinates need them fixed."""
     W, x, expected, cases = lattice(rng)
     with pm.Model(coords={"area": labels("area", 25)}) as model:
         b0 = pm.Normal("b0", 0, 1)
@@ -69,8 +70,9 @@ def bym2(rng):
     return model
 
 
-@entry(GROUP, "a latent `AR` under counts", "sigma_ar")
+@entry(GROUP, "a latent `AR` under counts", "sigma_ar", reparameterize=no("state"))
 def autoregressive(rng):
+    """The correlations of `state` move with ρ, and coordinates need them fixed."""
     season = np.sin(2 * np.pi * np.arange(48) / 12)
     visits = rng.poisson(np.exp(2.5 + 0.4 * season + np.cumsum(rng.normal(0, 0.08, 48))))
     with pm.Model(coords={"month": np.arange(48)}) as model:
@@ -99,8 +101,9 @@ def second_order_walk(rng):
     return model
 
 
-@entry(GROUP, "a latent GP under a binary outcome", "eta")
+@entry(GROUP, "a latent GP under a binary outcome", "eta", reparameterize=no("f_rotated_"))
 def latent_gp(rng):
+    """The pilot cannot find a length scale, so a predictor with a GP keeps its coordinates."""
     x = np.sort(rng.uniform(0, 10, 40))
     with pm.Model() as model:
         ell = pm.InverseGamma("ell", mu=2, sigma=1)
@@ -112,8 +115,15 @@ def latent_gp(rng):
     return model
 
 
-@entry(GROUP, "`HSGP`, beside weekday effects", "amplitude", "sd_weekday")
+@entry(
+    GROUP,
+    "`HSGP`, beside weekday effects",
+    "amplitude",
+    "sd_weekday",
+    reparameterize=no("f_hsgp_coeffs", "weekday_effect"),
+)
 def hsgp(rng):
+    """The pilot cannot find a length scale, so a predictor with an HSGP keeps its coordinates."""
     day = np.arange(84)
     births = rng.normal(np.sin(day / 12) - 0.5 * (day % 7 > 4), 0.3)
     with pm.Model(coords={"day": day, "weekday": np.arange(7)}) as model:

@@ -36,13 +36,15 @@ class Outcome(NamedTuple):
     verdict: str
     """ "yes", "simulated", "partly", "no" (a refusal), "wrong" (a result that fails a check) or "crash"."""
     reason: str = ""
+    left: frozenset[str] = frozenset()
+    """These are the variables for which the call falls short."""
 
     @property
     def taken(self):
         return self.verdict in ("yes", "simulated")
 
     def __str__(self):
-        return ": ".join(filter(None, self))
+        return ": ".join(filter(None, [self.verdict, self.reason]))
 
 
 class Wrong(Exception):
@@ -75,9 +77,8 @@ def auto_prior(entry):
     if shortfall := judge_priors(entry, new, said):
         return shortfall
     others = {x.name for x in graph(entry.build()).free_RVs} - set(entry.scales)
-    for warning in said.warnings:
-        if others & set(re.findall(r"'([^']+)'", warning)):
-            return Outcome("partly", f"a warning names what is no scale: {warning}")
+    if named := [x for x in said.warnings if others & set(quoted(x))]:
+        return naming_no_scale(named)
     return Outcome("simulated" if "simulated" in list(new.predcp_summary.get("method", [])) else "yes")
 
 
@@ -92,7 +93,7 @@ def audit(entry):
     if missed := [x for x in entry.scales if x not in found]:
         return falling_short(missed, entry.scales, unread)
     if unread:
-        return Outcome("partly", f"a warning names what is no scale: {unread[0]}")
+        return naming_no_scale(unread)
     simulated = table.select_dtypes(exclude="number").map(lambda x: "simulated" in str(x)).any(axis=None)
     return Outcome("simulated" if simulated else "yes")
 
@@ -106,8 +107,8 @@ def replace_prior(entry):
             try:
                 model = predcp.replace_prior(model, entry.scales)
             except ValueError as error:
-                if is_refusal(error) and any(can_replace(model, x) for x in entry.scales):
-                    return Outcome("partly", one_line(error))
+                if is_refusal(error) and (left := [x for x in entry.scales if not can_replace(model, x)]):
+                    return falling_short(left, entry.scales, [str(error)])
                 raise
         else:
             predcp.set_bambi_priors(model)
@@ -211,18 +212,28 @@ def judge_priors(entry, model, said):
         return falling_short(kept, entry.scales, said.warnings)
     free = {x.name for x in new.free_RVs if not is_ours(x)}
     if extra := [x.name for x in old.free_RVs if x.name not in {*free, *entry.scales}]:
-        return Outcome("partly", f"it also replaced {', '.join(extra)}")
+        return Outcome("partly", f"it also replaced {', '.join(extra)}", frozenset(extra))
     return None
 
 
 def falling_short(missed, expected, reasons):
     verdict = "no" if len(missed) == len(expected) else "partly"
-    return Outcome(verdict, one_line(" ".join([f"not {', '.join(missed)}.", *reasons])))
+    return Outcome(verdict, one_line(" ".join([f"not {', '.join(missed)}.", *reasons])), frozenset(missed))
+
+
+def quoted(text):
+    return re.findall(r"'([^']+)'", text)
+
+
+def naming_no_scale(said):
+    """Return the outcome of warnings about other variables than the scales. Each names its subject first."""
+    subjects = frozenset(name for text in said for name in quoted(text)[:1])
+    return Outcome("partly", one_line(f"a warning names what is no scale: {' '.join(said)}"), subjects)
 
 
 def is_ours(x):
     op = x.owner and x.owner.op
-    return type(getattr(op, "core_op", op)).__module__.startswith("predcp._pymc")
+    return type(getattr(op, "core_op", op)).__module__.startswith("predcp.")
 
 
 def is_replaced(model, name):
@@ -233,7 +244,9 @@ def is_replaced(model, name):
 def can_replace(model, name):
     try:
         predcp.replace_prior(model, name)
-    except ValueError:
+    except ValueError as error:
+        if not is_refusal(error):
+            raise
         return False
     return True
 

@@ -1,27 +1,25 @@
-"""The package takes the models that the manual says it does."""
+"""Each call makes of each model what its entry says, and the manual's table says the same."""
 
 import pytest
 
-from tests.census import table
+from tests.census import table, take
+from tests.census.entry import CALLS, YES
 from tests.census.models import CENSUS
-from tests.census.take import FUNCTIONS
 
 
 def cases():
-    """CI has time for `auto_prior` on each model, and for the other calls on one model in sixteen."""
-    for i, name in enumerate(CENSUS):
-        for j, call in enumerate(table.CALLS):
-            quick = call == "auto_prior" or i % 16 == 3 * j
+    """CI has time for `auto_prior` on each model, every exception, and the rest on one model in sixteen."""
+    for i, (name, entry) in enumerate(CENSUS.items()):
+        for j, call in enumerate(CALLS):
+            quick = call == "auto_prior" or entry.expected[call] != YES or i % 16 == 3 * j
             yield pytest.param(name, call, marks=[] if quick else [pytest.mark.slow])
 
 
 @pytest.mark.parametrize(("name", "call"), [*cases()])
-def test_the_verdict_is_the_manual_s(name, call):
-    outcome = FUNCTIONS[call](CENSUS[name])
-    assert outcome.verdict == table.claimed()[name][call], outcome
+def test_a_call_does_what_the_entry_expects(name, call):
+    outcome = take.FUNCTIONS[call](CENSUS[name])
+    assert (outcome.verdict, outcome.left) == CENSUS[name].expected[call], outcome
 
 
-def test_the_table_is_whole_and_has_no_fault():
-    claimed = table.claimed()
-    assert table.printed() == table.table(claimed)
-    assert {x for verdicts in claimed.values() for x in verdicts.values()}.isdisjoint({"wrong", "crash"})
+def test_the_manual_s_table_is_that_of_the_entries():
+    assert table.printed() == table.table(), "Run python -m tests.census.table."

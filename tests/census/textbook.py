@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 from scipy.special import expit
 
-from tests.census.entry import entry, grouped, labels
+from tests.census.entry import entry, grouped, labels, no
 
 GROUP = "Textbook models"
 
@@ -59,8 +59,14 @@ def tadpoles(rng):
     return model
 
 
-@entry(GROUP, "measurement error in the outcome and in a covariate", "sigma")
+@entry(
+    GROUP,
+    "measurement error in the outcome and in a covariate",
+    "sigma",
+    reparameterize=no("M_true", "D_true"),
+)
 def measurement_error(rng):
+    """Two likelihoods read `M_true`, one of them through the mean of `D_true`, so neither stands alone."""
     age, marriage = rng.normal(size=(2, 30))
     se_d, se_m = rng.uniform(0.2, 0.9, (2, 30))
     divorce = rng.normal(rng.normal(-0.6 * age + 0.2 * marriage, 0.5), se_d)
