@@ -7,10 +7,8 @@ import numpy as np
 import pymc as pm
 from pymc.distributions import transforms
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.pytensorf import reseed_rngs
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.type import RandomType
 
 from predcp._backend import private_api
 from predcp._backend.graphs import interpreted, is_random_variable, known_shape
@@ -76,5 +74,5 @@ def _stratified(x: TensorVariable, count: int, held: Held, rng: np.random.Genera
 
 def _seeded(given: list[TensorVariable], outputs: list[TensorVariable], rng: np.random.Generator) -> Any:
     function = interpreted(given, outputs)
-    reseed_rngs([x for x in function.get_shared() if isinstance(x.type, RandomType)], rng.integers(2**31))
+    function.seed(rng.integers(2**31))
     return function

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs, xp
+from predcp._backend.graphs import evaluate
 from predcp._backend.inverse_root import inverse_root
 from predcp._families import named
 from predcp._priors.density import Density
@@ -100,7 +101,7 @@ def _coefficient_dims(model: pm.Model, dims: Any, columns: int | None, labels: A
         raise ValueError(f"dims must name the one dimension of the coefficients, not {dims!r}.")
     if names[0] not in model.dim_lengths:
         model.add_coord(names[0], values=labels, length=columns)
-    elif columns not in (None, found := int(model.dim_lengths[names[0]].eval())):
+    elif columns not in (None, found := int(evaluate(model.dim_lengths[names[0]]))):
         raise ValueError(f"dims={dims!r} has length {found}, but X has {columns} columns. Make them agree.")
     return (names[0],)
 

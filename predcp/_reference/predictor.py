@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_graph
 
 from predcp._backend import xp
-from predcp._backend.graphs import INTERPRETED, freeze, parents
+from predcp._backend.graphs import freeze, interpreted, parents
 
 type Predictor = Callable[[Sequence[np.ndarray]], Any]
 
@@ -30,5 +29,5 @@ def as_predictor(predict: Callable[[Sequence[Any]], Any], phi: Sequence[Any]) ->
             f"predict reads the random variable {random[0].name or random[0]}, but its curve is estimated "
             "once. Fix that variable at a typical value, or use predcp.GLM, which can be conditional."
         )
-    function = compile_graph(weights, graph, mode=INTERPRETED, on_unused_input="ignore", random_seed=0)
-    return lambda parts: function(*parts)
+    function = interpreted(weights, [graph])
+    return lambda parts: function(*parts)[0]

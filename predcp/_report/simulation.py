@@ -19,10 +19,8 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
-from pymc.pytensorf import reseed_rngs
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.type import RandomType
 
 from predcp._backend.graphs import interpreted, reader_of
 from predcp._backend.ops import Refusal, at_centre, is_cholesky
@@ -120,7 +118,6 @@ def kappa_ratios(
     at_fit = interpreted(list(fitted), [predictor, *(x for part in parts for x in part._symbols())])
     elements = list(np.ndindex(fitted[scale].shape[1:]))
     redraws = int(np.clip(_REDRAWS**2 // len(elements), 1, _REDRAWS))
-    generators = [x for x in simulate.get_shared() if isinstance(x.type, RandomType)]
 
     def weights_at(draw: int, reference: np.ndarray) -> np.ndarray:
         eta, *values = at_fit(*(values[draw] for values in fitted.values()))
@@ -136,7 +133,7 @@ def kappa_ratios(
         weights = weights_at(draw, centre := at_mean(*(values[draw] for values in held.values()))[0])
 
         def simulated(value: np.ndarray, seed: int) -> np.ndarray:
-            reseed_rngs(generators, seed)
+            simulate.seed(seed)
             return simulate(*(point | {scale: value}).values())[0]
 
         def squares(moved: np.ndarray, still: np.ndarray) -> np.ndarray:

@@ -10,14 +10,13 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.distribution import support_point
-from pymc.pytensorf import compile as compile_graph
-from pymc.pytensorf import reseed_rngs, rvs_in_graph
+from pymc.pytensorf import rvs_in_graph
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
-from predcp._backend.graphs import INTERPRETED, evaluate, freeze, is_random_variable
+from predcp._backend.graphs import evaluate, freeze, interpreted, is_random_variable
 from predcp._backend.jax_bridge import differentiable
 from predcp._backend.roots import solve
 from predcp._priors.kappa.base import KappaPrior
@@ -53,14 +52,15 @@ class _Template(Stored):
         if method not in self._compiled:
             value = pt.dvector()
             self._compiled[method] = self._compile([value], self._apply(method, self.dist, value))
-        return self._compiled[method](np.ravel(x), *parents).reshape(np.shape(x))
+        return self._compiled[method](np.ravel(x), *parents)[0].reshape(np.shape(x))
 
     def in_jax(self, key: Any, graph: Callable[[Array], Array]) -> Callable[[Array], Array]:
         """An elementwise graph as a JAX function."""
         if ("jax", key) not in self._compiled:
             value = graph(x := pt.dvector())
             slope = pt.grad(value.sum(), x, disconnected_inputs="ignore")
-            self._compiled["jax", key] = differentiable(self._compile([x], pt.stack([value, slope])))
+            both = self._compile([x], value, slope)
+            self._compiled["jax", key] = differentiable(lambda x: np.stack(both(x)))
         return self._compiled["jax", key]
 
     def has(self, method: Callable[..., TensorVariable]) -> bool:
@@ -74,11 +74,11 @@ class _Template(Stored):
             size = pt.lscalar()
             draws = pm.distributions.shape_utils.change_dist_size(self.dist, (size,))
             self._compiled["draw"] = self._compile([size], draws)
-        reseed_rngs(self._compiled["draw"].get_shared(), int(seed.integers(2**63)))
-        return self._compiled["draw"](count, *parents)
+        self._compiled["draw"].seed(seed.integers(2**63))
+        return self._compiled["draw"](count, *parents)[0]
 
     def typical(self, parents: tuple[Array, ...]) -> np.ndarray:
-        return self._compile([], support_point(self.dist))(*parents)
+        return self._compile([], support_point(self.dist))(*parents)[0]
 
     def _apply(self, method: Callable[..., TensorVariable], dist: TensorVariable, x: Array) -> TensorVariable:
         try:
@@ -89,15 +89,8 @@ class _Template(Stored):
                 f"probabilities and quantiles need one. Use a prior that has it, {_EXAMPLE}."
             ) from error
 
-    def _compile(self, inputs: list[TensorVariable], output: TensorVariable) -> Any:
-        return compile_graph(
-            [*inputs, *self.placeholders],
-            output,
-            mode=INTERPRETED,
-            on_unused_input="ignore",
-            allow_input_downcast=True,
-            random_seed=0,
-        )
+    def _compile(self, inputs: list[TensorVariable], *outputs: TensorVariable) -> interpreted:
+        return interpreted([*inputs, *self.placeholders], outputs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.rewriting.linalg.solvers import batched_vector_b_solve_to_matrix_b_solve
 
 from predcp._backend.graphs import freeze, is_random_variable, substitute
+from predcp._backend.interpreter import Program
 from predcp._backend.ops import Refusal, describe, freeze_with_shapes
-from predcp._pymc.simulated.program import Program
 
 type Point = dict[str, np.ndarray]
 """A value for each variable, by name."""

@@ -11,11 +11,11 @@ from scipy import stats
 from scipy.cluster import vq
 
 from predcp._backend.graphs import substitute
+from predcp._backend.interpreter import Program
 from predcp._backend.ops import Refusal
 from predcp._pymc.reader.candidates import scale_names
 from predcp._pymc.simulated.conditionals import Conditionals, Point, stabilised
 from predcp._pymc.simulated.optimise import best_mode, mode
-from predcp._pymc.simulated.program import Program
 from predcp._pymc.simulated.scale import Scale
 from predcp._pymc.simulated.start import is_continuous, unconstrained
 

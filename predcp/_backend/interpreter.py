@@ -4,17 +4,20 @@ PyTensor's own interpreter loops in Python over the elements of several common o
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
+from contextlib import nullcontext
+from copy import copy, deepcopy
 from functools import partial, reduce
 from operator import is_
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.scalar as ps
 from pymc.distributions.custom import CustomDistRV
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
@@ -22,12 +25,15 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import TensorType
 from scipy import special
+from scipy.sparse import issparse
 
 from predcp._backend.private_api import GLOBAL_RANDOM_STATE
 
+type NodeFunction = Callable[..., Sequence[Any]]
+
 
 def _along_rows(function: np.ufunc, *inputs: Any) -> np.ndarray:
-    """NumPy is slow along a short last axis, such as a mixture's. Later steps inherit this layout."""
+    """Apply a ufunc in Fortran order, since NumPy is slow along a short last axis such as a mixture's."""
     return function(*inputs, order="F")
 
 
@@ -36,7 +42,7 @@ _BY_ARRAY: dict[type, Callable[..., Any]] = {
     ps.Mul: lambda *x: reduce(partial(_along_rows, np.multiply), x),
     ps.Cast: lambda x: x,
     ps.Identity: lambda x: x,
-    ps.Second: lambda x, y: np.full(np.broadcast_shapes(x.shape, y.shape), y, order="F"),
+    ps.Second: lambda x, y: np.full(np.broadcast_shapes(np.shape(x), np.shape(y)), y, order="F"),
     ps.Clip: np.clip,
     ps.Reciprocal: np.reciprocal,
     ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
@@ -56,20 +62,31 @@ _DRAWS: dict[type, Callable[..., Any]] = {
 
 
 class Program:
-    """Each node keeps its last result, and runs again only when an input is another object."""
+    """A program runs the nodes of some graphs in order. A node runs again only when an input is a new object.
 
-    def __init__(self, outputs: Sequence[Variable], gradients: Sequence[Variable] = ()) -> None:
-        self._outputs, forward = [*outputs, *gradients], set(toposort(outputs))
-        self._steps = [(x, _function(x) if x in forward else _backward(x)) for x in toposort(self._outputs)]
+    By default it computes in float64 throughout, and a failed check of a parameter gives NaN, so that −∞
+    means a value outside the support. With `as_compiled` it keeps each node's dtype and gives −∞, as
+    `pm.compile` does. `gradients` are further outputs, in which 0 · ∞ is 0.
+    """
+
+    def __init__(
+        self, outputs: Sequence[Variable], gradients: Sequence[Variable] = (), *, as_compiled: bool = False
+    ) -> None:
+        self._outputs = [*outputs, *gradients]
+        functions = {node: _function(node, as_compiled) for node in toposort(outputs)}
+        for node in toposort(gradients):
+            if node not in functions:
+                functions[node] = _absorbing_zeros(node, _function(node, as_compiled))
+        self._steps = list(functions.items())
         leaves = list(graph_inputs(self._outputs))
         self._known = {x: x.data for x in leaves if isinstance(x, Constant)}
-        self._inputs = [x for x in leaves if x not in self._known]
+        self.inputs = [x for x in leaves if x not in self._known]
         self._last: dict[Apply, list[Any]] = {}
 
     def __call__(self, values: Mapping[Variable, Any], seed: Sequence[int] = (0,)) -> list[Any]:
-        """The seed stands in for the generators that have no value, which are never touched."""
+        """Return the outputs, given a value for each input. A generator without one is made from `seed`."""
         known = self._known
-        for i, x in enumerate(self._inputs):
+        for i, x in enumerate(self.inputs):
             fresh = isinstance(x.type, RandomType) and x not in values
             known[x] = np.random.default_rng([*seed, i]) if fresh else values[x]
         for node, function in self._steps:
@@ -80,42 +97,53 @@ class Program:
         return [known[x] for x in self._outputs]
 
 
-def _function(node: Apply) -> Callable[..., Sequence[Any]]:
-    op = node.op
-    if isinstance(op, CheckParameterValue):  # Not −∞, which is kept for a value outside the support.
-        return lambda x, *checks: [x if all(checks) else np.full(np.shape(x), np.nan)]
+def _function(node: Apply, as_compiled: bool) -> NodeFunction:
+    """Return the function from the values of a node's inputs to those of its outputs."""
+    op, output = node.op, node.outputs[0]
+    if isinstance(op, CheckParameterValue) and (op.can_be_replaced_by_ninf or not as_compiled):
+        invalid = -np.inf if as_compiled else np.nan
+        return lambda x, *checks: [x if all(checks) else np.full(np.shape(x), invalid)]
     if type(op) in _DRAWS:
         return partial(_drawn, node)
     if isinstance(op, OpFromGraph):
         symbols = [x.type() for x in node.inputs]
-        inner = Program(op.fgraph.bind(symbols))
+        inner = Program(op.fgraph.bind(symbols), as_compiled=as_compiled)
         return lambda *inputs: inner(dict(zip(symbols, inputs, strict=True)))
-    if isinstance(op, Elemwise) and (function := _by_array(op.scalar_op, len(node.inputs))):
-        dtype = np.dtype(np.float64 if node.outputs[0].dtype.startswith("float") else node.outputs[0].dtype)
+    is_real = isinstance(op, Elemwise) and not any(x.dtype.startswith("complex") for x in node.inputs)
+    if is_real and (function := _by_array(op.scalar_op, len(node.inputs))):
+        dtype = np.dtype(np.float64 if output.dtype.startswith("float") and not as_compiled else output.dtype)
         if dtype.kind == "b" or isinstance(op.scalar_op, ps.Switch | ps.Cast):
             return lambda *inputs: [np.asarray(function(*inputs), dtype)]
         return lambda *inputs: [np.asarray(function(*(np.asarray(x, dtype) for x in inputs)), dtype)]
+    return _with_global_state_seeded(_performed(node)) if isinstance(op, CustomDistRV) else _performed(node)
 
-    node = node.clone_with_new_inputs([x if isinstance(x, Constant) else x.type() for x in node.inputs])
+
+def _performed(node: Apply) -> NodeFunction:
+    """Return the op's own Python implementation."""
+    has_graph = isinstance(getattr(node.op, "core_op", node.op), HasInnerGraph)
+    node = node.clone()  # An op leaves Python functions on its node, and one with an inner graph on itself.
+    node.op = copy(node.op) if has_graph else node.op
+    without_c: Any = partial(pytensor.config.change_flags, cxx="") if has_graph else nullcontext
     cells: dict[Variable, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
-    thunk = op.make_thunk(node, cells, {x: [x in node.inputs] for x in cells}, [], impl="py")
-    copy = isinstance(op, RandomVariable) or None  # SciPy will not draw given a view of a constant.
+    with without_c():
+        thunk = node.op.make_thunk(node, cells, {x: [x not in node.outputs] for x in cells}, [], impl="py")
+    writable = isinstance(node.op, RandomVariable) or None  # SciPy will not draw from a view of a constant.
 
     def run(*inputs: Any) -> list[Any]:
         for x, value in zip(node.inputs, inputs, strict=True):
-            is_dense = isinstance(x.type, TensorType)
-            cells[x][0] = np.array(value, x.dtype, copy=copy) if is_dense else value
+            is_dense = isinstance(x.type, TensorType) and not issparse(value)
+            cells[x][0] = np.array(value, x.dtype, copy=writable) if is_dense else value
         for x in node.outputs:
             cells[x][0] = None  # Or the op may write over its last result.
-        thunk()
+        with without_c():
+            thunk()
         return [cells[x][0] for x in node.outputs]
 
-    return _with_global_state_seeded(run) if isinstance(op, CustomDistRV) else run
+    return run
 
 
-def _backward(node: Apply) -> Callable[..., Sequence[Any]]:
-    """A branch that a switch drops adds nothing to a gradient, even if it is infinite, as a bound may be."""
-    function = _function(node)
+def _absorbing_zeros(node: Apply, function: NodeFunction) -> NodeFunction:
+    """Make 0 · ∞ zero, so that a branch that a switch drops adds nothing to a gradient even if infinite."""
     if not isinstance(getattr(node.op, "scalar_op", None), ps.Mul | ps.TrueDiv):
         return function
 
@@ -133,10 +161,10 @@ def _drawn(node: Apply, rng: np.random.Generator, size: Any, *parameters: Any) -
     return [rng, np.asarray(draws, node.outputs[1].dtype)]
 
 
-def _with_global_state_seeded(draw: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
-    """A user's `random` may ignore the generator that it is given."""
+def _with_global_state_seeded(draw: NodeFunction) -> NodeFunction:
+    """Seed NumPy's global state too, since a user's `random` may ignore the generator that it is given."""
 
-    def run(rng: np.random.Generator, *inputs: Any) -> list[Any]:
+    def run(rng: np.random.Generator, *inputs: Any) -> Sequence[Any]:
         state = GLOBAL_RANDOM_STATE.get_state()
         GLOBAL_RANDOM_STATE.seed(deepcopy(rng).integers(2**32, size=4))
         try:
@@ -148,6 +176,7 @@ def _with_global_state_seeded(draw: Callable[..., list[Any]]) -> Callable[..., l
 
 
 def _by_array(op: Any, count: int) -> Callable[..., Any] | None:
+    """Return a function that applies a scalar op to whole arrays, or None if there is none."""
     if type(op) in _BY_ARRAY:
         return _BY_ARRAY[type(op)]
     name, inputs, outputs = getattr(op, "nfunc_spec", None) or ("", 0, 0)
