@@ -26,10 +26,11 @@ def auto_prior(
 ) -> Any:
     """Return a copy of the model in which the hierarchical scales share one prior on their total κ.
 
-    The scales keep their names and dims. The trace gains `budget_kappa`, `budget_r2` and `budget_shares`, and
-    `budget`, the vector of sds that is sampled. A table of what changed is shown, and kept as the new model's
-    `predcp_summary`. Where the graph cannot be read, κ is simulated at a fit to the data. A scale that can be
-    neither read nor simulated keeps its prior, with a warning.
+    The scales stay free variables, with their names and dims. The trace gains `budget_kappa`, `budget_r2`,
+    `budget_shares` and `budget`, the vector of their sds. A table of what changed is shown, and kept as the
+    new model's `predcp_summary`. Where the graph cannot be read, κ is simulated at a fit to the data. A scale
+    that can be neither read nor simulated keeps its prior, with a warning. A second call renews the budgets
+    of the first, for the present data and with its own arguments.
 
     Parameters
     ----------

@@ -6,13 +6,11 @@ import bambi as bmb
 import cloudpickle
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytest
 from scipy import special, stats
 
 import predcp
-from tests.budget.tools import USUAL_SHARE
-from tests.helpers import AS_BUILT, function
+from tests.budget.tools import USUAL_SHARE, budget_density
 from tests.reparameterize.test_map import assert_same_posterior, moved
 
 RNG = np.random.default_rng(0)
@@ -43,9 +41,7 @@ def by_hand(sds, sizes, information, a=(USUAL_SHARE, USUAL_SHARE)):
 
 
 def budget_logp(new, sds, **given):
-    inner = new.backend.model
-    logp = pm.logp(inner["budget"], sds)
-    return function([inner[name] for name in given], logp, AS_BUILT)(*given.values())
+    return budget_density(new.backend.model, given | {"budget": sds})
 
 
 @pytest.mark.parametrize("noncentered", [True, False])
@@ -73,6 +69,10 @@ def test_terms_and_coefficients_may_be_named():
     sds = np.array([0.4, 0.05])
     assert budget_logp(new, sds, sigma=2.0) == pytest.approx(by_hand(sds, sizes, 1 / 4), abs=1e-7)
     assert set(labels(predcp.auto_prior(new, "1|g"))) == {"x_sd", "1|h_sigma", "1|g_sigma"}
+    again = predcp.auto_prior(new, reparameterize=False, shares={"x": 2}, **CHOICE)
+    assert list(again.predcp_summary.index) == labels(again)
+    assert set(labels(again)) == {"x_sd", "1|h_sigma", "1|g_sigma"}
+    assert [name for name in again.backend.model.named_vars if "kappa" in name] == ["budget_kappa"]
     with pytest.raises(ValueError, match="'nothing' is not a free random variable"):
         predcp.auto_prior(model(), "nothing")
 
@@ -192,7 +192,7 @@ def test_the_log_prior_reads_the_centred_intercept(fitted):
     assert "log_prior" not in few
     information = np.exp(float(p["Intercept"] + p["x"] * DATA.x.mean())) * DATA.e.mean()
     expected = by_hand(p["budget"].values, np.array([1, np.mean(DATA.x**2)]), information)
-    assert found["budget"][0, 2] == pytest.approx(expected, abs=1e-6)
+    assert (found["1|g_sigma"] + found["x|h_sigma"])[0, 2] == pytest.approx(expected, abs=1e-6)
     new.compute_log_likelihood(few)
     assert np.isfinite(special.logsumexp(few["log_likelihood"]["y"]))
 

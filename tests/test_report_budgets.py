@@ -52,7 +52,7 @@ def exact_fit(sds=(2.0, 1.5), a=(1, 1), r2=(0.5, 0.5)):
     by_row = np.repeat(added[at], J, axis=-1)
     z = rng.normal(y * by_row**0.5 / (1 + by_row), (1 + by_row) ** -0.5)
     groups = {
-        "posterior": {"b": np.sqrt(added[at]) / [1, 2], "z": z},
+        "posterior": {"b_u": added[at, 0] ** 0.5, "b_v": added[at, 1] ** 0.5 / 2, "z": z},
         "log_likelihood": {"any": stats.norm.logpdf(y, 0, np.sqrt(1 + by_row))},
     }
     return az.from_dict(groups), model, R[at], share[at]
@@ -73,7 +73,9 @@ def test_the_total_and_the_shares_are_those_of_the_definition(tmp_path):
     assert list(rows["share_95%"]) == pytest.approx(np.quantile([share, 1 - share], 0.95, (1, 2)), abs=5e-3)
     assert list(rows["prior_share_median"]) == pytest.approx(stats.beta.median([2, 3], [3, 2]), abs=0.02)
     assert rows.loc["u", "prior_below"] == pytest.approx(stats.beta.cdf(share, 2, 3).mean())
-    assert list(rows["sd_median"]) == pytest.approx(np.median(idata.posterior["b"], (0, 1)), rel=0.01)
+    assert list(rows["sd_median"]) == pytest.approx(
+        [np.median(idata.posterior[x]) for x in ("b_u", "b_v")], rel=0.01
+    )
     rng = np.random.default_rng(0)
     prior_sd = abs(rng.standard_cauchy(10**5)) * np.sqrt(rng.beta(3, 2, 10**5) / 2)
     assert rows.loc["v", "prior_sd_median"] == pytest.approx(np.median(prior_sd), rel=0.1)
@@ -182,9 +184,15 @@ def test_simulation_agrees_with_correct_budgets(build):
     assert set(report.summary.index) - {"t"} == {"b" if "b" in model else "budget"}
 
 
+def test_a_budget_with_a_scale_that_was_fixed_is_refused():
+    model = pm.do(by_hand(), {"b_g": 1.0})
+    with pytest.raises(ValueError, match="'b_g' is in the budget 'b' but was not sampled"):
+        predcp.report(some_fit(model), model)
+
+
 def test_one_component_that_has_not_mixed_is_named():
     idata = some_fit(model := by_hand())
-    idata.posterior["b"][0, :, 0] = idata.posterior["b"][0, :, 0] / 100
+    idata.posterior["b_g"][0] = idata.posterior["b_g"][0] / 100
     assert "The chains disagree about g in b" in " ".join(predcp.report(idata, model, seed=0).warnings)
 
 

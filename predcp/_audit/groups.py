@@ -14,7 +14,7 @@ from predcp._audit.measure import Member
 from predcp._audit.observed import Observed
 from predcp._backend import Array
 from predcp._backend.ops import Refusal
-from predcp._pymc.budget import BudgetRV
+from predcp._pymc.budget import BudgetRV, with_budgets_joined
 from predcp._pymc.covariances import with_sds_apart
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import moved
@@ -60,7 +60,7 @@ class Scales:
 
     @classmethod
     def of(cls, model: pm.Model, seed: int) -> "Scales":
-        model, renamed = with_sds_apart(model := readable(model), scale_names(model))
+        model, renamed = with_sds_apart(model := with_budgets_joined(readable(model)), scale_names(model))
         sigmas = {x.name: names for x, names in icars(model).items()}
         model = with_icars_normalised(model, set().union(*sigmas.values()))
         ops, others = {x.name: x.owner.op for x in model.free_RVs}, scale_names(model)

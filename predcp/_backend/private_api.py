@@ -6,6 +6,7 @@ import numpy as np
 from pymc.distributions.distribution import _support_point as support_point_of
 from pymc.distributions.mixture import _HurdleRV as HurdleRV
 from pymc.distributions.multivariate import _LKJCholeskyCovRV as LKJCholeskyCovRV
+from pymc.distributions.shape_utils import _change_dist_size as resized
 from pymc.distributions.transforms import _default_transform as transform_of
 from pymc.logprob.abstract import _icdf as icdf_of
 from pymc.logprob.abstract import _logccdf as logccdf_of
@@ -20,6 +21,7 @@ __all__ = [
     "logccdf_of",
     "logcdf_of",
     "logp_of",
+    "resized",
     "support_point_of",
     "transform_of",
     "vectorize_node",

@@ -74,10 +74,10 @@ def with_budget(
     by_term = {key: name for name, (term, _, _) in slots.items() for key in (term.name, term.alias) if key}
     names = [var_names] if isinstance(var_names, str) else var_names
     if names is not None:
-        names = [*(by_term.get(x, x) if isinstance(x, str) else x for x in names), *_in_budget(marks)]
+        names = [by_term.get(x, x) if isinstance(x, str) else x for x in names]
     if isinstance(shares := choices.shares, Mapping):
         shares = {by_term.get(key, key): value for key, value in shares.items()}
-    outcome = with_budgets(plain, names, choices := replace(choices, shares=shares))
+    outcome = with_budgets(plain, names, choices := replace(choices, shares=shares), _in_budget(marks))
     members = [member.name for group in outcome.budgets.values() for member in group]
     if others := [name for name in members if name not in slots]:
         if names is not None:
@@ -90,7 +90,7 @@ def with_budget(
     in_budgets = [member.name for group in outcome.budgets.values() for member in group]
     old_priors, concentration = {}, concentrations(shares if in_budgets else None, in_budgets)
     for budget, group in outcome.budgets.items():
-        prior = outcome.model[budget].owner.op.template
+        prior = outcome.node(budget).op.template
         for member in group:
             term, holder, key = slots[member.name]
             marker = InBudget(concentration[member.name], coefficient=holder is None)

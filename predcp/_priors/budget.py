@@ -63,26 +63,77 @@ class Budget(SymbolicTree):
         return cls(total, sizes, concentration, tuple(labels), divergence.lower())
 
     def log_total_and_shares(self, log_sds: Array) -> tuple[Array, Array]:
+        """Return log S and the log of each x_k / S."""
         log_parts = 2 * log_sds + xp.log(self.sizes)
-        top = xp.stop_gradient(xp.largest(log_parts, axis=-1))
-        log_total = top + xp.log(xp.total(xp.exp(log_parts - xp.trailing(top)), axis=-1))
+        log_total = _log_sum(log_parts)
         return log_total, log_parts - xp.trailing(log_total)
 
     def log_kappa_and_shares(self, sds: Array) -> tuple[Array, Array]:
+        """Return log κ(S) and each x_k / S."""
         log_total, log_shares = self.log_total_and_shares(xp.log(sds))
         return self.total.curve.evaluate(log_total)[0], xp.exp(log_shares)
 
     def sds(self, total: Array, shares: Array) -> Array:
+        """Return each sd_k = √(S · share_k / size_k)."""
         return xp.trailing(xp.sqrt(total)) * xp.sqrt(shares / self.sizes)
 
-    def logpdf(self, sds: Array) -> Array:
-        inside = (sds > 0) & (sds < np.inf)
-        log_sds, a = xp.log(xp.where(inside, sds, 1.0)), self.concentration
-        log_total, log_shares = self.log_total_and_shares(log_sds)
-        # The density of the log x_k is that of log S, times the Dirichlet's, times the product of the shares.
-        constant = special.gammaln(a.sum()) - special.gammaln(a).sum() + len(a) * np.log(2)
-        by_share = xp.total(xp.where(inside, a * log_shares - log_sds, -np.inf), axis=-1)
+    def typical(self, like: np.ndarray) -> np.ndarray:
+        """Fill an array with the sds at a typical total and the mean shares, where sampling can start."""
+        sds = self.sds(self.total.typical(np.zeros(1)), self.concentration / self.concentration.sum())
+        return np.resize(sds, like.shape)
+
+    def logpdf(self, scales: Array, powers: np.ndarray | float = 2.0) -> Array:
+        """Return the joint log density of scales s_k with sd_k² = s_k^power_k. By default they are sds.
+
+        It is log p(log S) + log Dirichlet(shares) + Σ log share_k, which is the log density of the log x_k,
+        plus Σ log |power_k / s_k|.
+        """
+        inside, a = (scales > 0) & (scales < np.inf), self.concentration
+        log_scales = xp.log(xp.where(inside, scales, 1.0))
+        log_total, log_shares = self.log_total_and_shares(powers / 2 * log_scales)
+        constant = special.gammaln(a.sum()) - np.sum(special.gammaln(a) - np.log(np.abs(powers)))
+        by_share = xp.total(xp.where(inside, a * log_shares - log_scales, -np.inf), axis=-1)
         return self.total.logpdf_of_log(log_total) + by_share + constant
+
+    def marginal(self, kept: np.ndarray) -> "Budget":
+        """Return the prior of the components at these positions, for its `logpdf` alone.
+
+        Their shares of their own total are still Dirichlet. That total is S·B, where B is an independent beta
+        variable whose parameters are the sums of their concentrations and of the others'.
+        """
+        a, total = self.concentration[kept], self.total
+        part = PartOfTotal(
+            total.curve, total.prior, total.on, a.sum(), np.delete(self.concentration, kept).sum()
+        )
+        return Budget(part, self.sizes[kept], a, tuple(self.labels[k] for k in kept), self.divergence)
+
+
+@dataclass(frozen=True, eq=False)
+class PartOfTotal(Density):
+    """This gives the density of log(S·B), where S has the inherited prior and B ~ Beta(a, b)."""
+
+    a: float
+    b: float
+
+    def logpdf_of_log(self, log_x: Array) -> Array:
+        """Return the log of E[p(log x − log B)], by the trapezoidal rule in t = logit B.
+
+        The density of t has exponential tails, whose mass goes to the two end nodes. The weights sum to one,
+        so the result is a proper density even where p has a jump.
+        """
+        step = min(0.2, np.sqrt(1 / self.a + 1 / self.b) / 2)
+        t = np.arange(-100, 20, step)
+        log_weights = self.a * special.log_expit(t) + self.b * special.log_expit(-t)
+        log_weights[[0, -1]] -= np.log(-np.expm1(-step * np.array([self.a, self.b])))
+        log_weights = special.log_softmax(log_weights)
+        t, log_weights = t[used := log_weights > -50], log_weights[used]
+        return _log_sum(super().logpdf_of_log(xp.trailing(log_x) - special.log_expit(t)) + log_weights)
+
+
+def _log_sum(logs: Array) -> Array:
+    """Return log Σ exp(logs) over the last axis. It is −∞, and not NaN, where all are −∞."""
+    top = xp.stop_gradient(xp.maximum(xp.largest(logs, axis=-1), np.float64(-1e300)))
+    return top + xp.log(xp.total(xp.exp(logs - xp.trailing(top)), axis=-1))
 
 
 def concentrations(shares: Any, names: Collection[str]) -> dict[str, float]:

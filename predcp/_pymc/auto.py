@@ -12,19 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.basic import Apply
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
 
 from predcp._backend import xp
-from predcp._backend.graphs import evaluate, is_fixed
-from predcp._backend.ops import Refusal, at_centre, dist_params, freeze_with_shapes, shape_of, with_inputs
+from predcp._backend.graphs import is_fixed
+from predcp._backend.ops import Refusal, dist_params, shape_of, with_inputs
 from predcp._backend.row_mask import ROW_MASK
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.kappa import KappaPrior
-from predcp._pymc.budget import SUFFIXES, BudgetRV, add_sds, add_summaries, from_sd, to_sd
+from predcp._pymc.budget import SUFFIXES, add_summaries, budgets_in, remove_summaries
+from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
 from predcp._pymc.covariances import with_sds_apart
-from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
+from predcp._pymc.editing import Free, copy_of, moved, redefine, refuse_foreign, rewire
 from predcp._pymc.names import element_names, free_variables, listed, unused_name
 from predcp._pymc.normalising import icars, warn_of_normalised, with_icars_normalised
 from predcp._pymc.plans import Member, Plan, by_simulation, from_graph
@@ -54,28 +56,46 @@ class Choices(Stored):
 
 
 class Outcome(NamedTuple):
+    """This is the new model, with an account of what was done to it."""
+
     model: pm.Model
     before: pm.Model
-    """The user's model, with the sds of each covariance in a budget as a variable of their own."""
+    """This is the user's model, with the sds of each covariance in a budget as a variable of their own."""
     budgets: dict[str, list[Member]]
     unread: dict[str, str]
-    """Why each other scale keeps its prior."""
+    """This says why each other scale keeps its prior."""
     off_centre: tuple[str, ...] = ()
-    """The named coefficients whose columns are far from centred."""
+    """These named coefficients have columns far from centred."""
+
+    def node(self, budget: str) -> Apply:
+        """Return the node that draws the variables of a budget."""
+        return self.model[self.budgets[budget][0].scale].owner
 
 
-def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices: Choices) -> Outcome:
+def with_budgets(
+    model: pm.Model, var_names: str | Iterable[str] | None, choices: Choices, also: Iterable[str] = ()
+) -> Outcome:
+    """Give the named variables, or all the scales, one budget for each linear predictor, in a copy.
+
+    The variables in `also` join them, and so do those of an earlier call, whose budgets are renewed.
+    """
     _check(model, choices)
-    names = None if var_names is None else listed(var_names)
+    earlier = [x.name for x in model.free_RVs if _is_in_budget(x) and x.owner.op.layout.automatic]
+    aliases = {x.removesuffix(end): x for end in ("_sd", "_stds") for x in earlier if x.endswith(end)}
+    aliases = {
+        key: x for name, x in aliases.items() if name not in earlier for key in (name, model.name_of(name))
+    }
+    names = None if var_names is None else [aliases.get(x, x) for x in listed(var_names)]
     to_part, kept = names or scale_names(model), dict[str, str]()
     while True:  # A covariance or an ICAR whose sds cannot be read stays as it was written.
         parted, renamed = with_sds_apart(model, to_part)
         parted = with_icars_normalised(parted, to_part)
         if isinstance(shares := choices.shares, Mapping):
-            shares = {renamed.get(key, key): value for key, value in shares.items()}
+            shares = {(aliases | renamed).get(key, key): value for key, value in shares.items()}
         outcome = _with_budgets(
             parted,
             names and [renamed.get(x, x) for x in names],
+            [*also, *earlier],
             replace(choices.moved(model, parted), shares=shares),
         )
         left = {x: reason for x in to_part if (reason := outcome.unread.get(renamed.get(x, x)))}
@@ -85,13 +105,17 @@ def with_budgets(model: pm.Model, var_names: str | Iterable[str] | None, choices
         to_part, kept = [x for x in to_part if x not in left], kept | left
 
 
-def _with_budgets(model: pm.Model, var_names: list[str] | None, choices: Choices) -> Outcome:
-    if var_names is None:
-        names, coefficients = scale_names(model), []
-    else:
-        names = [x.name for x in free_variables(model, var_names)]
-        coefficients = [name for name in names if _is_coefficient(model[name], model)]
-    unread = {name: "it is a budget already" for name in names if isinstance(model[name].owner.op, BudgetRV)}
+def _with_budgets(model: pm.Model, var_names: list[str] | None, also: list[str], choices: Choices) -> Outcome:
+    named = [*(var_names or ()), *also]
+    chosen = {x.name for x in free_variables(model, named)} if named else set()
+    coefficients = [x.name for x in model.free_RVs if x.name in chosen and _is_coefficient(x, model)]
+    chosen.update(scale_names(model) if var_names is None else ())
+    names = [x.name for x in model.free_RVs if x.name in chosen]
+    unread = {
+        name: f"it is in the budget {layout.name or name!r} already"
+        for name in names
+        if _is_in_budget(model[name]) and not (layout := model[name].owner.op.layout).automatic
+    }
     known_as = {f"{name}_sd" if name in coefficients else name: name for name in names if name not in unread}
     found = survey(_with_scales(model, coefficients), known_as)
     if var_names is None:
@@ -114,23 +138,29 @@ def _with_budgets(model: pm.Model, var_names: list[str] | None, choices: Choices
     for predictor in found.predictors:
         with _explained(predictor.label):
             plans.append(from_graph(predictor, offsets, choices.divergence, known_as))
-    result, budgets = _with_plans(copy, [*plans, *simulated], found.predictors, choices)
-    named = {known_as[x.scale.name]: x for predictor in found.predictors for x in predictor.readings}
-    uncentred = (
+    read = {known_as[x.scale.name]: x for predictor in found.predictors for x in predictor.readings}
+    uncentred = tuple(
         label
         for name in coefficients
-        if name in named
-        for label in _off_centre(named[name], element_names(model, name))
+        if name in read
+        for label in _off_centre(read[name], element_names(model, name))
     )
-    return Outcome(result, model, budgets, unread, tuple(uncentred))
+    renewed = (x.op.layout.name for x in budgets_in(model) if x.op.layout.automatic and (plans or simulated))
+    summaries = {name: x for budget in renewed for name, x in remove_summaries(copy, budget).items()}
+    budgets = _write(copy, [*plans, *simulated], found.predictors, choices)
+    # What the user computed from the old summaries follows the new ones.
+    rewire(
+        copy, {x: copy[name] for name, x in summaries.items() if name in copy and x.type == copy[name].type}
+    )
+    return Outcome(copy, model, budgets, unread, uncentred)
 
 
-def _with_plans(
+def _write(
     model: pm.Model, plans: list[Plan], predictors: list[Predictor], choices: Choices
-) -> tuple[pm.Model, dict[str, list[Member]]]:
-    """The model, which is the survey's copy, is added to."""
+) -> dict[str, list[Member]]:
+    """Put the budgets into the survey's copy of the model, in place, and return their members by name."""
     concentration = concentrations(choices.shares, [x.name for plan in plans for x in plan.members])
-    budgets, definitions = {}, dict[Any, Any]()
+    budgets, nodes, definitions = {}, [], dict[TensorVariable, Free]()
     for plan, predictor in zip_longest(plans, predictors):
         with _explained(plan.label):
             prior = _prior(plan, concentration, choices.kappa_prior, model)
@@ -141,14 +171,26 @@ def _with_plans(
             )
         stem = "budget" if len(plans) == 1 else f"{model.name_of(plan.label)}_budget"
         budgets[name := unused_name(model, stem, SUFFIXES)] = plan.members
-        definitions |= _from_vector(add_sds(model, name, prior), plan.members, model)
-    _check_order(model, budgets)
+        scales = [model[x.scale] for x in plan.members]
+        outputs = (
+            BudgetOutput(x.name, y.on, shape_of(x), x.dtype)
+            for x, y in zip(scales, plan.members, strict=True)
+        )
+        variables = BudgetRV.variables(
+            prior, BudgetLayout(model.name_for(name), tuple(outputs), automatic=True)
+        )
+        definitions |= zip(scales, map(Free, variables), strict=True)
+        nodes.append(variables[0].owner)
+    _check_order(definitions)
 
-    result = redefined(model, definitions)
-    for name, group in budgets.items():
-        add_summaries(result, name, [to_sd(result[x.scale], x.on) for x in group])
-        _carry_initial_values(model, result, name, group)
-    return result, budgets
+    redefine(model, definitions)
+    for node in nodes:
+        add_summaries(model, node)
+    return budgets
+
+
+def _is_in_budget(x: TensorVariable) -> bool:
+    return isinstance(x.owner.op, BudgetRV)
 
 
 def _check(model: pm.Model, choices: Choices) -> None:
@@ -158,10 +200,10 @@ def _check(model: pm.Model, choices: Choices) -> None:
         raise ValueError('auto_prior reads all the rows, so it cannot be rebuilt on some. Use prior="once".')
 
 
-def _check_order(model: pm.Model, budgets: dict[str, list[Member]]) -> None:
-    """One budget may be conditional on another, but none on itself."""
-    owner = {model[x.scale]: name for name, group in budgets.items() for x in group}
-    reads = {name: {owner[x] for x in ancestors([model[name]]) if x in owner} for name in budgets}
+def _check_order(definitions: dict[TensorVariable, Free]) -> None:
+    """Raise an error if a budget is conditional on itself. One may be conditional on another."""
+    owner = {scale: x.variable.owner for scale, x in definitions.items()}
+    reads = {node: {owner[x] for x in ancestors(node.inputs) if x in owner} for node in set(owner.values())}
     try:
         TopologicalSorter(reads).prepare()
     except CycleError:
@@ -201,14 +243,15 @@ def _with_scales(model: pm.Model, coefficients: list[str]) -> pm.Model:
     """Give each coefficient an sd of its own, called `{name}_sd`. Its mean stays."""
     if not coefficients:
         return model
-    copy, new = redefined(model, {}), {}
+    copy, new = copy_of(model), {}
     for name in coefficients:
         if f"{name}_sd" in copy.named_vars:
             raise ValueError(f"The sds of {name!r} need the name {name + '_sd'!r}. Rename that variable.")
         x, dims = copy[name], copy.named_vars_to_dims.get(name)
         sd = copy.register_rv(placeholder(x), f"{name}_sd", dims=dims)
         new[x] = Free(with_inputs(x, [*x.owner.inputs[:-1], sd]), copy.rvs_to_transforms[x])
-    return redefined(copy, new)
+    redefine(copy, new)
+    return copy
 
 
 def _offsets(offset: Any, predictors: list[Predictor], any_simulated: bool) -> dict[str, Any]:
@@ -223,25 +266,3 @@ def _offsets(offset: Any, predictors: list[Predictor], any_simulated: bool) -> d
     for key in offset.keys() - set(labels):
         raise ValueError(f"offset has the key {key!r}, but its keys are linear predictors. Use {labels}.")
     return dict(offset)
-
-
-def _from_vector(sds: TensorVariable, group: list[Member], model: pm.Model) -> dict[TensorVariable, Any]:
-    definitions, start = {}, 0
-    for member in group:
-        size = int(np.prod(shape := shape_of(scale := model[member.scale])))
-        value = sds[start : start + size].reshape(shape) if shape else sds[start]
-        definitions[scale], start = from_sd(value, member.on).astype(scale.dtype), start + size
-    return definitions
-
-
-def _carry_initial_values(old: pm.Model, new: pm.Model, name: str, group: list[Member]) -> None:
-    """Numbers that were given for the scales become the start of the vector that is sampled."""
-    given = {x.scale: old.rvs_to_initial_values[old[x.scale]] for x in group}
-    given = {x: pt.as_tensor(value) for x, value in given.items() if not isinstance(value, str | None)}
-    if given:
-        starts = (evaluate(at_centre(freeze_with_shapes(given.get(x.scale, new[x.scale])))) for x in group)
-        sds = (
-            np.broadcast_to(to_sd(1.0 * y, x.on), shape_of(old[x.scale]))
-            for x, y in zip(group, starts, strict=True)
-        )
-        new.set_initval(new[name], np.concatenate([*map(np.ravel, sds)]))

@@ -1,33 +1,33 @@
-"""A budget as a PyMC distribution, and the variables that it adds to a model."""
+"""Add a budget's variables to a model, and find them in one."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable
-from pymc.logprob.transforms import Transform
-from pymc.pytensorf import floatX, normalize_rng_param
-from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.utils import normalize_size_param
+from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor import TensorType, TensorVariable
 
-from predcp._backend import inputs, private_api, xp
+from predcp._backend import inputs, xp
 from predcp._backend.graphs import interpreted, parents
 from predcp._backend.ops import shape_of
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.density import POWERS
-from predcp._priors.kappa.r2 import r2_form
-from predcp._pymc.distribution import core_signature, log_probability, positive_float
-from predcp._pymc.inverse import Inverse
+from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
+from predcp._pymc.editing import Free, copy_of, redefine, remove_deterministic
 from predcp._pymc.names import check_free, register
 from predcp._reference.component import Component, refuse_joint
 from predcp._reference.glm import GLM
 from predcp._reference.typical import offset_of, per_trial, typical
 from predcp._storage import Stored
 
-SUFFIXES = "", "_kappa", "_r2", "_shares", "_component"
-"""What a budget adds to its name, for its variables and for their dimension."""
+SUMMARIES = "", "_kappa", "_r2", "_shares"
+"""A budget adds these to its name for its deterministics."""
+SUFFIXES = *SUMMARIES, "_component"
+"""The last of these is for the dimension of its components."""
 
 
 def budget(
@@ -41,8 +41,8 @@ def budget(
 ) -> dict[str, TensorVariable]:
     """Add scales to the model that share one prior on their total κ, and return them by key.
 
-    The model gains `{name}_{key}` for each scale; `{name}_kappa`, `{name}_r2` and `{name}_shares`; and
-    `name`, the vector of sds that is sampled.
+    The model gains a free variable `{name}_{key}` for each scale, and the deterministics `{name}_kappa`,
+    `{name}_r2`, `{name}_shares` and `name`, which is the vector of all the sds.
 
     Parameters
     ----------
@@ -83,92 +83,88 @@ def budget(
     concentration = np.array(list(concentrations(shares, refs).values()))
     prior = Budget.of(typical(longest), sizes, concentration, refs, kappa_prior, divergence)
     check_free(model, name, [*SUFFIXES, *(f"_{key}" for key in refs)])
-
-    sds = add_sds(model, name, prior)
-    scales = {key: pm.Deterministic(f"{name}_{key}", from_sd(sds[i], on)) for i, key in enumerate(refs)}
-    add_summaries(model, name, [to_sd(x, on) for x in scales.values()])
-    return scales
-
-
-class BudgetRV(Stored, SymbolicRandomVariable):
-    """A vector of sds. Like `PredCPRV`, it has the random parts of its template as inputs."""
-
-    name = "Budget"
-    _print_name = ("Budget", "\\operatorname{Budget}")
-    template: Budget
-
-    @classmethod
-    def rv_op(cls, prior: Budget, *, size: Any = None, rng: Any = None) -> TensorVariable:
-        rng, size, params = normalize_rng_param(rng), normalize_size_param(size), prior._symbols()
-        inner, first = prior._template(), rng.type()
-        options = {"size": size, "dtype": "float64", "return_next_rng": True}
-        second, uniform = pt.random.uniform(rng=first, **options)
-        third, shares = pt.random.dirichlet(inner.concentration, rng=second, **options)
-        op = cls(
-            inputs=[first, size, *inner._symbols()],
-            outputs=[third, _sds(inner, "draws", uniform, shares)],
-            extended_signature=f"[rng],[size]{core_signature(params)}->[rng],(k)",
-        )
-        op.template = inner
-        return op(rng, size, *params)
-
-    def rebuild_rv(self, *params: TensorVariable, **kwargs: Any) -> TensorVariable:
-        return self.rv_op(self.template._bind(params), **kwargs)
-
-    def density(self, inputs: Any) -> Budget:
-        return self.template._bind(inputs[2:])
-
-
-class LogOfEach(Stored, Transform):
-    """PyMC's log transform is for distributions of single numbers."""
-
-    name = "log"
-    ndim_supp = 1
-
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.log(value)
-
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.exp(value)
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return value.sum(axis=-1)
-
-
-def add_sds(model: pm.Model, name: str, prior: Budget) -> TensorVariable:
     if (dim := _dim(model, name)) in model.coords:
         raise ValueError(f"name: the model already has a dimension {dim!r}. Choose another name.")
-    model.add_coord(dim, prior.labels)
-    register(model, sds := BudgetRV.rv_op(prior), name, dims=(dim,))
-    return sds
+
+    outputs = (BudgetOutput(model.name_for(f"{name}_{key}"), on, (), pytensor.config.floatX) for key in refs)
+    scales = BudgetRV.variables(prior, BudgetLayout(model.name_for(name), tuple(outputs)))
+    for key, scale in zip(refs, scales, strict=True):
+        register(model, scale, f"{name}_{key}")
+    add_summaries(model, scales[0].owner)
+    return dict(zip(refs, scales, strict=True))
 
 
-def add_summaries(model: pm.Model, name: str, sds: list[TensorVariable]) -> None:
-    """They are computed from the variables that the model uses, so that they follow `pm.do`."""
-    prior = model[name].owner.op.density(model[name].owner.inputs)
-    joined = pt.concatenate([pt.atleast_1d(x).ravel() for x in sds]).astype("float64")
-    with np.errstate(all="ignore"):
-        log_kappa, shares = prior.log_kappa_and_shares(pt.specify_shape(joined, len(prior.labels)))
-    pm.Deterministic(f"{name}_kappa", floatX(pt.exp(log_kappa)), model=model)
-    pm.Deterministic(f"{name}_r2", floatX(r2_form(log_kappa)), model=model)
-    pm.Deterministic(f"{name}_shares", floatX(shares), dims=_dim(model, name), model=model)
+def add_summaries(model: pm.Model, node: Apply) -> None:
+    """Add the deterministics of a budget. They read the model's scales, and so follow `pm.do`."""
+    name = node.op.layout.name
+    model.add_coord(dim := _dim(model, name), node.op.template.labels)
+    values = node.op.summaries(node.outputs[1:], node.inputs[2:])
+    values[0] = pt.identity(values[0])
+    values[0].type = RefuseValues(name).on(values[0].type)
+    for suffix, value in zip(SUMMARIES, values, strict=True):
+        pm.Deterministic(name + suffix, value, dims=dim if value.ndim else None, model=model)
 
 
-def from_sd(sd: Any, on: str) -> Any:
-    return sd if on == "sd" else sd ** (2 // POWERS[on])
+def remove_summaries(model: pm.Model, name: str) -> dict[str, TensorVariable]:
+    """Remove the deterministics of a budget and their dimension, and return the variables by name."""
+    names = [name + x for x in SUMMARIES if model.named_vars.get(name + x) in model.deterministics]
+    for by_dim in model.coords, model.dim_lengths:
+        by_dim.pop(_dim(model, name), None)
+    return {name: remove_deterministic(model, name) for name in names}
 
 
-def to_sd(x: Any, on: str) -> Any:
-    return x if on == "sd" else x ** (POWERS[on] / 2)
+def budgets_in(model: pm.Model) -> list[Apply]:
+    """Return the node of each budget that has a free variable in the model."""
+    return list(dict.fromkeys(x.owner for x in model.free_RVs if isinstance(x.owner.op, BudgetRV)))
+
+
+def with_budgets_joined(model: pm.Model) -> pm.Model:
+    """Return the same model with each budget as one free vector of sds, and its scales as deterministics.
+
+    The audit and the report read a budget in that form, since they judge it as one prior.
+    """
+    if all(x.op.layout.is_joined for x in budgets_in(model)):
+        return model
+    model, new = copy_of(model), dict[TensorVariable, Any]()
+    for node in (x for x in budgets_in(model) if not x.op.layout.is_joined):
+        layout, prior = node.op.layout, node.op.density(node.inputs)
+        vector = BudgetOutput(layout.name, "sd", (len(prior.labels),), pytensor.config.floatX)
+        (sds,) = BudgetRV.variables(prior, BudgetLayout(layout.name, (vector,)))
+        if layout.name not in model.named_vars:  # It was pruned.
+            pm.Deterministic(layout.name, sds, model=model)
+        new[model[layout.name]] = Free(sds)
+        pairs = zip(node.outputs[1:], layout.split(sds), strict=True)
+        new |= {scale: value for scale, value in pairs if scale in model.free_RVs}
+    redefine(model, new)
+    return model
+
+
+class RefuseValues(Stored):
+    """This makes `pm.do` and `pm.observe` refuse a budget's vector of sds, which would not set its scales.
+
+    Both pass the user's numbers to the `filter_variable` of the variable's type, so it stands in for that.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def on(self, plain: TensorType) -> TensorType:
+        """Return an equal type that refuses numbers."""
+        self.plain, guarded = plain, copy.copy(plain)
+        guarded.filter_variable = self
+        return guarded
+
+    def __call__(self, value: Any, allow_convert: bool = True) -> Variable:
+        if not isinstance(value, Variable):
+            raise ValueError(
+                f"{self.name!r} is computed from the budget's scales, so setting it would not set them. Give "
+                "pm.do or pm.observe the scales themselves, by their own names."
+            )
+        return self.plain.filter_variable(value, allow_convert)
 
 
 def _dim(model: pm.Model, name: str) -> str:
     return f"{model.name_for(name)}_component".replace("::", "_")
-
-
-def _sds(prior: Budget, method: Any, like: TensorVariable, shares: Any) -> TensorVariable:
-    total = Inverse(prior.total._template(), method)(like, *prior.total._symbols())
-    return pt.specify_shape(positive_float(prior.sds(total, shares)), (*like.type.shape, len(prior.labels)))
 
 
 def _common_reference(components: dict[str, Component]) -> Component:
@@ -198,7 +194,7 @@ def _parts(component: Component) -> dict[str, Any]:
 
 
 def _agree(a: Any, b: Any) -> bool:
-    """Graphs agree if they read the same variables, and have the same value at an arbitrary point."""
+    """Say whether two graphs read the same variables, and have the same value at an arbitrary point."""
     if xp.is_symbolic(a, b):
         a, b, rng = pt.as_tensor(a), pt.as_tensor(b), np.random.default_rng(0)
         if set(given := parents([a])) != set(parents([b])):
@@ -206,19 +202,3 @@ def _agree(a: Any, b: Any) -> bool:
         point = [np.ceil(u) if "int" in x.dtype else u for x in given for u in [rng.random(shape_of(x))]]
         a, b = interpreted(given, [a, b])(*point)
     return np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True)
-
-
-@private_api.transform_of.register(BudgetRV)
-def _transform(op: BudgetRV, rv: TensorVariable) -> Transform:
-    return LogOfEach()
-
-
-@private_api.logp_of.register(BudgetRV)
-def _logp(op: BudgetRV, values: list[TensorVariable], *inputs: Any, **kwargs: Any) -> TensorVariable:
-    return log_probability(op, "logpdf", values[0], inputs)
-
-
-@private_api.support_point_of.register(BudgetRV)
-def _start(op: BudgetRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
-    prior, like = op.density(inputs), pt.zeros(inputs[1]) if rv.ndim > 1 else pt.constant(0.0)
-    return _sds(prior, "typical", like, prior.concentration / prior.concentration.sum())

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.basic import Apply
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from scipy import special
@@ -22,9 +23,9 @@ _ROWS = 1000
 _LEVELS = 0.05, 0.5, 0.95
 
 
-def marginal_quantiles(variable: TensorVariable) -> tuple[np.ndarray, str]:
+def marginal_quantiles(node: Apply) -> tuple[np.ndarray, str]:
     """The 5%, 50% and 95% points of each sd, and a remark to end a sentence with."""
-    template, params = variable.owner.op.template, variable.owner.inputs[2:]
+    template, params = node.op.template, node.inputs[2:]
     given = [x for x in ancestors(params) if is_random_variable(x)]
     improper = {x for x in given if isinstance(x.owner.op, pm.Flat | pm.HalfFlat)}
     for drawn in [x for x in given if improper.isdisjoint(ancestors([x]))], []:

@@ -19,8 +19,8 @@ from predcp._backend import inputs
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise
 from predcp._pymc.auto import Outcome
-from predcp._pymc.budget import from_sd
 from predcp._pymc.budget_marginals import marginal_quantiles
+from predcp._pymc.budget_rv import BudgetRV, from_sd
 from predcp._pymc.plans import Member
 from predcp._reference.component import log
 
@@ -31,9 +31,9 @@ def say(outcome: Outcome, old_priors: dict[str, str] | None = None) -> pd.DataFr
     """Warn of what was left, show the table unless PyMC's log is silenced, and return it."""
     for message in _warnings(outcome):
         inputs.warn(message)
-    model, rows, captions = outcome.model, {}, []
+    rows, captions = {}, []
     for name, group in outcome.budgets.items():
-        prior, (sds, remark) = model[name].owner.op.template, marginal_quantiles(model[name])
+        prior, (sds, remark) = outcome.node(name).op.template, marginal_quantiles(outcome.node(name))
         by_element = [(x, error) for x in group for error in x.error]
         was = {x.name: (old_priors or {}).get(x.name) or prior_text(outcome.before[x.name]) for x in group}
         for label, (member, error), figures in zip(prior.labels, by_element, sds.T, strict=True):
@@ -57,7 +57,9 @@ def _how(group: list[Member], divergence: str) -> str:
 
 
 def prior_text(x: TensorVariable) -> str:
-    """As PyMC prints it, but with numbers where it would print "<constant>"."""
+    """Return the prior as PyMC prints it, but with numbers where PyMC would print "<constant>"."""
+    if isinstance(x.owner.op, BudgetRV):
+        return f"Budget({x.owner.op.template.total.prior})"
 
     def number(value: TensorVariable) -> TensorVariable:
         if not isinstance(value, TensorVariable) or value.owner is None or not is_fixed(value):

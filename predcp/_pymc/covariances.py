@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import private_api
 from predcp._backend.graphs import evaluate, interpreted, parents
 from predcp._backend.ops import shape_of, with_inputs
-from predcp._pymc.editing import Free, redefined
+from predcp._pymc.editing import Free, copy_of, redefine
 from predcp._pymc.names import unused_name
 from predcp._pymc.reader.correlated import factor_of
 
@@ -25,13 +25,16 @@ def with_sds_apart(model: pm.Model, names: Iterable[str]) -> tuple[pm.Model, dic
     found = {x.name: _stds_name(x, model) for x in model.free_RVs if _can_be_parted(x, model)}
     chosen = {model.name_for(name) for name in names}
     found = {name: stds for name, stds in found.items() if chosen & {name, stds}}
+    model = copy_of(model) if found else model
     for name, stds in found.items():
-        model = _parted(model, name, stds)
+        _part(model, name, stds)
     return model, found | {model.name_of(name): stds for name, stds in found.items()}
 
 
-def _parted(model: pm.Model, name: str, stds: str) -> pm.Model:
-    start, model = model.rvs_to_initial_values[model[name]], _with_free_sds(model, name, stds)
+def _part(model: pm.Model, name: str, stds: str) -> None:
+    """Make the packed factor a deterministic of its sds and its partial correlations, in place."""
+    start = model.rvs_to_initial_values[model[name]]
+    _free_sds(model, name, stds)
     n, eta = shape_of(model[stds])[0], model[name].owner.inputs[2]
     # Lewandowski, Kurowicka and Joe 2009: under LKJ, a C-vine's partial correlations are independent.
     shape = eta + floatX((n - 2 - np.tril_indices(n, -1)[1]) / 2)
@@ -41,7 +44,7 @@ def _parted(model: pm.Model, name: str, stds: str) -> pm.Model:
     if not isinstance(start, str | None):
         _carry_start(evaluate(pt.as_tensor(start)), model[stds], vine, model)
     chol = model[stds][:, None] * factor_of(vine)
-    return redefined(model, {model[name]: chol[np.tril_indices(n)].astype(model[name].dtype)})
+    redefine(model, {model[name]: chol[np.tril_indices(n)].astype(model[name].dtype)})
 
 
 def _can_be_parted(x: TensorVariable, model: pm.Model) -> bool:
@@ -61,13 +64,12 @@ def _stds_name(x: TensorVariable, model: pm.Model) -> str:
     return model.name_for(unused_name(model, f"{model.name_of(x.name)}_stds"))
 
 
-def _with_free_sds(model: pm.Model, name: str, stds: str) -> pm.Model:
+def _free_sds(model: pm.Model, name: str, stds: str) -> None:
     if stds not in model.named_vars:
-        model = redefined(model, {})
         pm.Deterministic(model.name_of(stds), model[name].owner.inputs[3].copy(), model=model)
     prior = model[name].owner.inputs[3]
     transform = private_api.transform_of(prior.owner.op, prior) or transforms.log
-    return redefined(model, {model[stds]: Free(with_inputs(prior, prior.owner.inputs), transform)})
+    redefine(model, {model[stds]: Free(with_inputs(prior, prior.owner.inputs), transform)})
 
 
 def _triangle(packed: np.ndarray) -> np.ndarray:

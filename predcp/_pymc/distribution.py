@@ -20,6 +20,8 @@ from predcp._pymc.inverse import Inverse
 from predcp._reference.component import Component
 from predcp._storage import Stored
 
+INVALID_REFERENCE = "v, scales, weights >= 0 and not all 0; the family's parameters > 0"
+
 
 class PredCPRV(Stored, SymbolicRandomVariable):
     """Its inputs are the random parts of the density. The fixed parts stay in `template`."""
@@ -115,8 +117,7 @@ def log_probability(op: Any, method: str, value: TensorVariable, inputs: Any) ->
     """Work in float64 whatever floatX is. An invalid reference shows as NaN, and is reported as PyMC does."""
     with np.errstate(all="ignore"):
         result = getattr(op.density(inputs), method)(pt.as_tensor(value).astype("float64"))
-    message = "v, scales, weights >= 0 and not all 0; the family's parameters > 0"
-    return check_parameters(result.astype(pytensor.config.floatX), ~pt.isnan(result), msg=message)
+    return check_parameters(result.astype(pytensor.config.floatX), ~pt.isnan(result), msg=INVALID_REFERENCE)
 
 
 @private_api.logp_of.register(PredCPRV)

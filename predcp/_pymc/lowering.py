@@ -13,6 +13,8 @@ from pymc.model.fgraph import (
     ModelPotential,
     ModelValuedVar,
     ModelVar,
+    fgraph_from_model,
+    model_from_fgraph,
 )
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
@@ -28,25 +30,45 @@ from pytensor.xtensor.rewriting.utils import lower_aligned, lower_xtensor_db
 from pytensor.xtensor.type import XTensorType
 
 from predcp._backend import private_api
-from predcp._backend.graphs import is_random_variable
+from predcp._backend.graphs import initial_values_aside, is_random_variable
 from predcp._backend.ops import Refusal
-from predcp._pymc.editing import edited
+from predcp._pymc.editing import moved
+from predcp._pymc.handles import accept_handles
 
 
 def lowered(model: pm.Model) -> pm.Model:
-    """Names, dims, data containers and the sampled coordinates stay. Refuses what has no plain form."""
-    with edited(model) as edit:
-        fgraph = edit.fgraph
-        transforms = {x.name: x.owner.op.transform for x in fgraph.outputs if _is(x, ModelFreeRV)}
-        for node in fgraph.toposort():
-            if isinstance(node.op, ModelVar) and isinstance(node.outputs[0].type, XTensorType):
-                _with_plain_axes(fgraph, node)
-        lower_xtensor_db.query(RewriteDatabaseQuery(include=["minimum_compile"])).rewrite(fgraph)
-        _plain_leaves(fgraph)
-        for i in range(len(fgraph.outputs)):
-            if _is(x := fgraph.outputs[i], ModelFreeRV, ModelObservedRV):
-                fgraph.replace(x, _registered(x.owner, transforms.get(x.name)), import_missing=True)
-    return edit.result
+    """Return a copy with the same names, dims, data and coordinates. Refuse what has no plain form."""
+    with initial_values_aside(model) as starts:
+        fgraph, _ = fgraph_from_model(model)
+    transforms = {x.name: x.owner.op.transform for x in fgraph.outputs if _is(x, ModelFreeRV)}
+    for node in fgraph.toposort():
+        if isinstance(node.op, ModelVar) and isinstance(node.outputs[0].type, XTensorType):
+            _with_plain_axes(fgraph, node)
+    lower_xtensor_db.query(RewriteDatabaseQuery(include=["minimum_compile"])).rewrite(fgraph)
+    _plain_leaves(fgraph)
+    for i in range(len(fgraph.outputs)):
+        if _is(x := fgraph.outputs[i], ModelFreeRV, ModelObservedRV):
+            fgraph.replace(x, _registered(x.owner, transforms.get(x.name)), import_missing=True)
+    _keep_aliases_apart(fgraph)
+
+    result = model_from_fgraph(fgraph, mutate_fgraph=True)
+    position = {name: i for i, name in enumerate(model.named_vars)}
+    for kind in "free_RVs", "observed_RVs", "deterministics", "potentials", "data_vars":
+        getattr(result, kind).sort(key=lambda x: position[x.name])
+    result.name, result.check_bounds = model.name, model.check_bounds
+    for old, start in starts.items():
+        result.set_initval(result[old.name], moved(start, model, result))
+    accept_handles(result, model)
+    return result
+
+
+def _keep_aliases_apart(fgraph: FunctionGraph) -> None:
+    """Stop PyMC's copy making one variable of two that are equal, such as a deterministic of another."""
+    named = {x for x in fgraph.outputs if not isinstance(x.owner.op, ModelValuedVar | ModelPotential)}
+    for node in [x.owner for x in fgraph.outputs if isinstance(x.owner.op, ModelDeterministic)]:
+        if isinstance(x := node.inputs[0], TensorVariable) and x in named:
+            fgraph.change_node_input(node, 0, pt.identity(x))
+        named.add(x)
 
 
 def _is(x: Variable, *kinds: type) -> bool:

@@ -12,6 +12,8 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
 from predcp._backend.graphs import initial_values_aside, interpreted, known_shape, substitute
+from predcp._priors.density import POWERS
+from predcp._pymc.budget import budgets_in
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import flat, group
 
@@ -121,6 +123,7 @@ def _in_log_density(
         exact, moved = (np.array([*map(function, *points)]) for points in (draws, nudged))
         tolerance = 1e-5 + 20 * np.median(np.nan_to_num(abs(moved - exact) + rounding * abs(exact), posinf=0))
         gaps = exact + np.outer(recorded, [-1, 1])  # NumPyro's has the other sign.
+        gaps = np.hstack([gaps, gaps + _log_powers(model)])
         constant = 0 if keeps_constants else np.median(gaps, axis=0)
         # Not every draw has to agree: `HamiltonianMC` records the density of a proposal that it rejects.
         if (np.sum(abs(gaps - constant) <= tolerance, axis=0) > _DRAWS / 4).any():
@@ -128,6 +131,12 @@ def _in_log_density(
         slight |= bool((np.median(abs(gaps), axis=0) < _SLIGHT).any())
     reason = "the sampler recorded another log density at these draws, so the data or a prior differ"
     return Mismatch(reason, certain=not slight)
+
+
+def _log_powers(model: pm.Model) -> float:
+    """Return Σ log |d log scale / d log sd|, by which a stored fit differs if it sampled log sds."""
+    outputs = (x for node in budgets_in(model) for x in node.op.layout.outputs)
+    return sum(x.size * np.log(2 / abs(POWERS[x.on])) for x in outputs)
 
 
 def _as_sampled(model: pm.Model, x: TensorVariable) -> TensorVariable:

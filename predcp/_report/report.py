@@ -14,7 +14,8 @@ from predcp._backend.graphs import parents
 from predcp._bambi import fit as _bambi
 from predcp._priors.layerwise.network import Network
 from predcp._priors.prior import Prior
-from predcp._pymc.budget import BudgetRV
+from predcp._pymc.budget import with_budgets_joined
+from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.reparameterized import readable
 from predcp._report import depth, matching, shares
@@ -126,7 +127,8 @@ def report(
         if priors is None:
             model, posterior = _as_fitted(idata, model, said)
             model = readable(model)  # Only the sampler's log density depends on its coordinates.
-            scales, ratios = _from_model(model, posterior, rng, warnings)
+            joined = with_budgets_joined(model), shares.with_sds(posterior, model)
+            scales, ratios = _from_model(*joined, rng, warnings)
         else:
             scales, ratios = _from_priors(priors, posterior, rng, warnings), {}
         total, loo = None, _NO_LOO

@@ -6,11 +6,14 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 from scipy import stats
 
 from predcp._backend.progress import track
 from predcp._priors.budget import Budget
+from predcp._priors.density import POWERS
+from predcp._pymc.budget import budgets_in
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import PRIOR_CONDITIONS, PRIOR_DRAWS, Scale, flat, quantiles, scales_of
 
@@ -34,6 +37,24 @@ class BudgetScale(Scale):
     @property
     def subject(self) -> str:
         return f"{self.name}'s total"
+
+
+def with_sds(posterior: xr.Dataset, model: pm.Model) -> xr.Dataset:
+    """Return the draws with each budget's vector of sds, computed from its scales, under its name."""
+    shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
+    for node in (x for x in budgets_in(model) if not x.op.layout.is_joined):
+        name, parts = node.op.layout.name, []
+        for x, output in zip(node.outputs[1:], node.op.layout.outputs, strict=True):
+            if x not in model.free_RVs:
+                raise ValueError(
+                    f"{output.name!r} is in the budget {name!r} but was not sampled, so the fit has another "
+                    "prior than that. Fix the scale in the original model, and then call auto_prior."
+                )
+            parts.append(flat(posterior, x.name).reshape(shape) ** (POWERS[output.on] / 2))
+        posterior = posterior.assign(
+            {name: (("chain", "draw", f"{name} sds"), np.concatenate(parts, axis=-1))}
+        )
+    return posterior
 
 
 def total_of(

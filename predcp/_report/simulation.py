@@ -29,7 +29,7 @@ from predcp._curves import Rescaled
 from predcp._priors.budget import Budget
 from predcp._priors.density import POWERS, Density
 from predcp._priors.elementwise import Elementwise
-from predcp._pymc.budget import BudgetRV
+from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.reader.conditions import family_without
 from predcp._pymc.reader.likelihood import Likelihood

@@ -375,7 +375,7 @@ def has_our_horseshoe():
     normal(X @ predcp.horseshoe("b", X, "normal", sigma=1.0), 1.0)
 
 
-@case(kept={"sd": "a budget already"})
+@case(kept=dict.fromkeys(["sd_g", "sd_h"], "in the budget 'sd' already"))
 def has_a_budget():
     refs = dict.fromkeys("gh", predcp.GLM.from_variance(1.0, "normal", sigma=1.0))
     sds = predcp.budget("sd", refs, on="sd")

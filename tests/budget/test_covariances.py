@@ -50,7 +50,7 @@ def test_the_sds_get_the_budget_and_the_rest_stays(spelling):
 
 
 def test_v_is_the_variance_of_the_draws():
-    new = pm.do(tools.with_budget(slopes(SPELLINGS["MvNormal by its covariance"])), {"budget": [0.5, 2.0]})
+    new = pm.do(tools.with_budget(slopes(SPELLINGS["MvNormal by its covariance"])), {"chol_stds": [0.5, 2.0]})
     u = pm.draw(new["u"], 600, random_seed=1, mode=AS_BUILT)
     squares = np.mean((u[:, G, 0] + u[:, G, 1] * x) ** 2, axis=1)
     assert squares.mean() == pytest.approx(0.25 + 4 * X2, abs=3 * stats.sem(squares))

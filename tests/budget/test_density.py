@@ -1,11 +1,14 @@
 """The joint density against its definition, against R2D2 as published, and against its own draws."""
 
+from itertools import pairwise
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pymc.logprob import conditional_logp
 from scipy import integrate, special, stats
 
 import predcp
@@ -193,19 +196,69 @@ def by_hand(family, sizes, divergence="kl", kappa_prior=tools.PRIOR, **parameter
     ],
 )
 def test_it_integrates_to_one(family, divergence, parameters):
-    sds = pt.tensor("sds", shape=(None, None, 2))
-    logp = function([sds], pm.logp(by_hand(family, [0.3, 5.0], divergence, **parameters)["budget"], sds))
+    model, sds = by_hand(family, [0.3, 5.0], divergence, **parameters), [pt.matrix(), pt.matrix()]
+    logp = function(sds, sum(conditional_logp(dict(zip(model.free_RVs, sds, strict=True))).values()))
     first, gap = np.linspace(-16, 18, 1201), np.linspace(-9, 7, 81)
     logs = np.stack(np.broadcast_arrays(first[:, None], first[:, None] + gap), axis=-1)
-    density = np.exp(logp(np.exp(logs)) + logs.sum(axis=-1))
+    density = np.exp(logp(*np.exp(logs).transpose(2, 0, 1)) + logs.sum(axis=-1))
     assert integrate.trapezoid(integrate.trapezoid(density, gap), first) == pytest.approx(1, abs=1e-6)
+
+
+def many_draws(model, count):
+    """Of all the variables of the model's one budget."""
+    last = pm.distributions.shape_utils.change_dist_size(model.free_RVs[-1], count)
+    assert last.index == len(model.free_RVs)
+    return pm.draw(last.owner.outputs[1:], random_seed=1)
+
+
+@pytest.mark.parametrize("a", [(0.35, 0.35, 0.35), (0.02, 0.05, 3), (60, 2, 90)])
+@pytest.mark.parametrize("free", ["a", "b", "ac", "bc"])
+def test_scales_that_are_left_free_have_their_marginal_density(free, a):
+    """The joint density, integrated over the log of the others' part of the total."""
+    sizes, sds, kept = np.array([0.3, 5.0, 1.0]), np.array([0.2, 0.01, 3.0]), np.isin([*"abc"], [*free])
+    with pm.Model() as model:
+        refs = {
+            k: predcp.GLM.from_variance(v, "normal", sigma=0.7) for k, v in zip("abc", sizes, strict=True)
+        }
+        predcp.budget(
+            "v", refs, on="variance", kappa_prior=tools.PRIOR, shares=dict(zip("abc", a, strict=True))
+        )
+    model = pm.do(model, {f"v_{k}": 1.0 for k in "abc" if k not in free})
+    point = {f"v_{k}": sd**2 for k, sd in zip("abc", sds, strict=True) if k in free}
+    found = sum(tools.log_densities(model, point, list(point)).values()) + np.log(2 * sds[kept]).sum()
+
+    merged = [*np.array(a)[kept], np.sum(np.array(a)[~kept])]
+    parts, total = sds[kept] ** 2 * sizes[kept], np.sum(sds[kept] ** 2 * sizes[kept])
+
+    def ratio(log_rest):
+        every, log_every = np.append(parts, np.exp(log_rest)), np.append(np.log(parts), log_rest)
+        of_shares = np.subtract(merged, 1) @ (log_every - np.log(every.sum()))
+        of_shares += special.gammaln(sum(merged)) - special.gammaln(merged).sum()
+        of_total = tools.KAPPA.logpdf(every.sum() / 0.98) - np.log(0.98) - len(parts) * np.log(every.sum())
+        return np.exp(of_shares + of_total + log_rest + np.log(2 * sds * sizes)[kept].sum() - found)
+
+    breaks = np.log(total) + np.array([-3000, -300, -40, -5, 0, 5, 15, 60])
+    assert sum(integrate.quad(ratio, *ends)[0] for ends in pairwise(breaks)) == pytest.approx(1, abs=1e-7)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_the_density_of_one_scale_is_that_of_its_draws(family):
+    model, sd = by_hand(family, [0.3, 5.0, 1.0], offset=-1.0), pt.vector()
+    logs = np.linspace(-12, 9, 211)
+    for variable, draws in zip(model.free_RVs[1:], many_draws(model, 3000)[1:], strict=True):
+        value, gradient = value_and_gradient([sd], pm.logp(variable, sd))(np.exp(logs))
+        cdf = integrate.cumulative_simpson(np.exp(value + logs), x=logs, initial=0)
+        assert cdf[-1] == pytest.approx(1, abs=1e-4)
+        assert stats.kstest(np.interp(np.log(draws), logs, cdf), "uniform").pvalue > 1e-3
+        np.testing.assert_allclose(
+            (gradient * np.exp(logs))[1:110], np.gradient(value, logs)[1:110], atol=0.02
+        )
 
 
 def test_draws_have_the_stated_total_and_independent_dirichlet_shares():
     sizes, a = np.array([0.3, 5.0, 1.0]), np.array([1.5, 2.0, 0.8])
     model = by_hand("bernoulli", sizes, offset=-1.0)
-    many = pm.distributions.shape_utils.change_dist_size(model["budget"], 3000)
-    total = (parts := pm.draw(many, random_seed=1) ** 2 * sizes).sum(axis=1)
+    total = (parts := np.transpose(many_draws(model, 3000)) ** 2 * sizes).sum(axis=1)
     shares, curve = parts / total[:, None], by_quadrature(logistic_kl, np.array([-1.0]), "kl")
     for at in (0.3, 1, 3, 9):
         expected = tools.KAPPA.cdf(curve(at)[0]) / tools.KAPPA.cdf(logistic_ceiling(-1.0))
@@ -270,15 +323,15 @@ GRADIENTS = {
 def test_gradients_are_right_and_stay_finite(family, divergence, mode):
     model = tools.with_budget(varying(GRADIENTS[family]), divergence=divergence)
     values = [
-        model.rvs_to_values[model[name]] for name in ("budget", "a", "b", "c", "nuisance") if name in model
+        model.rvs_to_values[model[name]] for name in ("s", "t", "a", "b", "c", "nuisance") if name in model
     ]
-    compiled = value_and_gradient(values, model.logp([model["budget"]]), mode)
+    compiled = value_and_gradient(values, model.logp([model["s"], model["t"]]), mode)
 
     def call(point):
-        value, *gradient = compiled(point[:2], *point[2 : len(values) + 1])
+        value, *gradient = compiled(*point[: len(values)])
         return value, np.hstack(gradient)
 
-    point = np.array([-0.5, -1.5, 0.4, -0.3, 0.2])[: len(values) + 1]
+    point = np.array([-0.5, -1.5, 0.4, -0.3, 0.2])[: len(values)]
     differences = [(call(point + h)[0] - call(point - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(point))]
     np.testing.assert_allclose(call(point)[1], differences, rtol=1e-5, atol=1e-7)
     for log_sds in ([-300, -300], [-300, 2], [3, 2], [40, -40]):
@@ -321,7 +374,7 @@ def test_each_outcome_has_its_own_budget():
 
     model = tools.with_budget(varying(observe), divergence="fisher")
     point = POINT | {"counts_budget": POINT["budget"], "y_budget": [0.4]}
-    assert tools.log_densities(model, point, ["counts_budget", "y_budget"]) == pytest.approx(
+    assert {x: tools.budget_density(model, point, x) for x in ("counts_budget", "y_budget")} == pytest.approx(
         {
             "counts_budget": tools.log_density([0.6, 0.2], [1, np.mean(x**2)], tools.line(np.exp(shift()))),
             "y_budget": tools.log_density([0.4], [np.mean(EXPOSURE**2)], tools.line(1.7**-2)),

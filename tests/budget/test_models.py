@@ -48,8 +48,7 @@ def test_model(name):
         k: x for k, x in before.items() if k not in added
     }
     assert all(
-        after[k][0] == "deterministics" and after[k][-1] == before[k][-1]
-        for k in set(case.read) & set(before)
+        after[k][0] == "free_RVs" and after[k][-1] == before[k][-1] for k in set(case.read) & set(before)
     )
 
     point = tools.random_point(new)

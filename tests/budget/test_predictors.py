@@ -25,7 +25,7 @@ def location_and_scale():
 def test_log_sigma_has_a_budget_of_its_own_and_neither_reads_the_other():
     new = tools.with_budget(location_and_scale())
     point = {"y_budget": [0.7], "y_sigma_budget": [0.4], "c": 0.3}
-    found = tools.log_densities(new, point, ["y_budget", "y_sigma_budget"])
+    found = {x: tools.budget_density(new, point, x) for x in ("y_budget", "y_sigma_budget")}
     assert found["y_budget"] == pytest.approx(tools.log_density([0.7], [1], tools.line(np.exp(-0.6))))
     expected = tools.log_density([0.4], [1], lambda s: (np.expm1(2 * s) / 2, np.exp(2 * s)))
     assert found["y_sigma_budget"] == pytest.approx(expected)
@@ -91,13 +91,8 @@ def test_a_model_written_with_dims():
     model, point = with_dims(), {"budget": [0.7], "s": 0.7, "sigma": 2.0, "z": np.arange(4.0)}
     expected = tools.log_density([0.7], [X2], tools.line(1 / 4))
     likelihood = stats.norm(0.7 * G * x, 2).logpdf(Y).sum()
-    for name, new in {
-        "budget": tools.with_budget(model),
-        "s": predcp.replace_prior(model, "s", kappa_prior=tools.PRIOR),
-    }.items():
-        assert tools.log_densities(new, point, [name, "y"]) == pytest.approx(
-            {name: expected, "y": likelihood}
-        )
+    for new in tools.with_budget(model), predcp.replace_prior(model, "s", kappa_prior=tools.PRIOR):
+        assert tools.log_densities(new, point, ["s", "y"]) == pytest.approx({"s": expected, "y": likelihood})
         for key, dims in model.named_vars_to_dims.items():
             assert tuple(new.named_vars_to_dims.get(key, ())) == tuple(dims)
 
@@ -143,10 +138,10 @@ def test_a_simulated_budget_says_so_and_is_within_its_error(caplog):
     assert "simulated information, with a standard error of up to" in caplog.text
     table = new.predcp_summary
     assert list(table["method"]) == ["simulated"] * 2
-    kappa = function([new["budget"]], new["budget_kappa"], AS_BUILT)
+    kappa = function([new["s"], new["t"]], new["budget_kappa"], AS_BUILT)
     for sds, v, error in zip(np.eye(2) + 1e-9, [1, X2], table["error"], strict=True):
         assert 0 < error < 0.05
-        assert kappa(sds) == pytest.approx(4 * v / 2, rel=3 * error)
+        assert kappa(*sds) == pytest.approx(4 * v / 2, rel=3 * error)
     with pytest.raises(ValueError, match=r"(?s)SkewNormal variable 'y'.*auto_prior takes more"):
         predcp.replace_prior(unreadable(), "s")
     with pytest.raises(ValueError, match="offset cannot be used, because the information is simulated"):

@@ -9,7 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 import predcp
 from predcp._backend.row_mask import row_mask
@@ -102,7 +102,7 @@ def test_pymcs_nuts_in_float32(means):
 def test_advi(minibatch, means):
     with build(minibatch=minibatch):
         fit = pm.fit(8000, obj_optimizer=pm.adam(learning_rate=0.005), random_seed=1, progressbar=False)
-    where = fit.ordering["budget_log__"][1]
+    where = [fit.ordering[name][1].start for name in ("s_log__", "t_log__")]
     mean, sd = function([], [fit.mean[where], fit.std[where]])()
     np.testing.assert_allclose(np.exp(mean + sd**2 / 2), list(means.values()), rtol=0.25)
 
@@ -138,14 +138,14 @@ def test_log_prior_and_log_likelihood_and_that_new_data_leave_the_prior():
     expected = [tools.log_density(sds, sizes, curve(m)) for sds, m in zip(p["budget"], rates, strict=True)]
     for _ in range(2):
         prior = pm.stats.compute_log_prior(idata, **options)
-        np.testing.assert_allclose(prior["budget"][0], expected)
+        np.testing.assert_allclose(prior["s"][0] + prior["t"][0], expected)
         np.testing.assert_allclose(prior["u"][0], stats.norm.logpdf(p["u"].T, p["a"], p["s"]).T)
         pm.set_data({"x": 100 + x}, model=model)
 
 
 @interpreted
 def test_new_rows_and_new_groups_use_the_fitted_scales():
-    values = {"a": 0.0, "b": 1.0, "budget": [30.0, 2.0], "u": np.arange(6.0), "z": np.ones(6)}
+    values = {"a": 0.0, "b": 1.0, "s": 30.0, "t": 2.0, "u": np.arange(6.0), "z": np.ones(6)}
     draws = {k: np.full((1, 300, *np.shape(v)), v) for k, v in values.items()}
     idata = az.from_dict({"posterior": draws}, coords={"site": list("abcdef")}, dims={"u": ["site"]})
     options = {"predictions": True, "random_seed": 1, "progressbar": False}
@@ -170,8 +170,53 @@ def test_do_sets_a_scale_and_the_summaries_follow():
     assert np.std(u - a[:, None]) == pytest.approx(2, rel=0.1)
     np.testing.assert_allclose(kappa, (4 + t**2 * np.mean(x**2)) / 2)
     assert np.isfinite(list(model.point_logps().values())).all()
-    both = pm.do(build(), {"budget": np.array([2.0, 3.0])})
-    assert pm.draw([both["s"], both["t"]], random_seed=1) == [2, 3]
+    assert list(pm.draw(pm.do(build(), {"s": 2.0, "t": 3.0})["budget"], random_seed=1)) == [2, 3]
+
+
+@interpreted
+@pytest.mark.parametrize("edit", [pm.do, pm.observe])
+def test_the_vector_of_sds_cannot_be_set(edit):
+    for model in build(), pm.do(build(), {"a": 0.0}), pickle.loads(cloudpickle.dumps(build())):
+        with pytest.raises(ValueError, match="the scales themselves"):
+            edit(model, {"budget": [2.0, 3.0]})
+
+
+@interpreted
+def test_an_observed_scale_leaves_the_others_their_conditional_prior():
+    model = pm.observe(tools.with_budget(original()), {"s": 1.5})
+    for t in 0.1, 2.0:
+        found = tools.log_densities(model, {"t": t}, ["s", "t"])
+        expected = tools.log_density([1.5, t], [1, np.mean(x**2)], tools.line(1))
+        assert found == pytest.approx({"s": 0, "t": expected})
+
+
+@interpreted
+def test_a_pruned_scale_leaves_the_others_their_marginal_prior():
+    model = pm.do(tools.with_budget(original()), {"u": np.zeros(6)}, prune_vars=True)
+    assert {x.name for x in model.free_RVs} == {"t", "z", "b"}
+
+    def joint(s):
+        return np.exp(tools.log_density([s, 0.7], [1, np.mean(x**2)], tools.line(1)))
+
+    expected = np.log(integrate.quad(joint, 0, np.inf)[0])
+    assert tools.log_densities(model, {"t": 0.7}, ["t"])["t"] == pytest.approx(expected, abs=1e-7)
+
+
+@interpreted
+@pytest.mark.parametrize("names", [None, ["s", "t", "b"], "b"])
+def test_a_second_call_renews_the_first_for_the_present_data(names):
+    first = predcp.auto_prior(old := original(), ["s", "t", "b"], shares=5)
+    pm.Deterministic("twice", 2 * first["budget_kappa"], model=first)
+    for model in old, first:
+        pm.set_data({"x": 1000 * x}, model=model)
+    second = tools.with_budget(first, names, shares={"b": 2, "s": 1, "t": 1})
+    assert second.named_vars.keys() == first.named_vars.keys()
+    size = {"s": 1, "t": 1e6 * np.mean(x**2), "b_sd": 1e6 * np.mean(x**2)}
+    labels, point = second.coords["budget_component"], tools.random_point(second)
+    sizes, shares = [size[k] for k in labels], [1 + (k == "b_sd") for k in labels]
+    expected = tools.log_density(point["budget"], sizes, tools.line(1), shares)
+    assert tools.budget_density(second, point) == pytest.approx(expected)
+    assert point["twice"] == pytest.approx(point["budget"] ** 2 @ sizes)
 
 
 @interpreted
@@ -182,20 +227,20 @@ def test_do_and_observe_reach_what_the_budget_is_conditional_on():
         model = edit(build("poisson"), {"a": 3.0})
         assert tools.budget_density(model, point) == pytest.approx(expected)
         assert np.isfinite(list(model.point_logps().values())).all()
-    model = pm.observe(build("poisson"), {"budget": np.array(point["budget"])})
-    assert tools.budget_density(model, {"a": 3.0, "b": 0.3}) == pytest.approx(expected)
+    model = pm.observe(build("poisson"), {"s": 0.5, "t": 0.2})
+    assert sum(tools.log_densities(model, {"a": 3.0, "b": 0.3}, "st").values()) == pytest.approx(expected)
 
 
 @interpreted
 def test_initial_values():
     def start(model, **overrides):
         point = pm.initial_point.make_initial_point_fn(model=model, overrides=overrides)(1)
-        return np.exp(point["budget_log__"])
+        return np.exp([point["s_log__"], point["t_log__"]])
 
     usual = np.sqrt(tools.KAPPA.median() / np.array([1, np.mean(x**2)]))
     np.testing.assert_allclose(start(build()), usual)
     np.testing.assert_allclose(start(build(initval=3)), [3, usual[1]])
-    np.testing.assert_allclose(start(build(), budget=np.array([0.1, 0.2])), [0.1, 0.2])
+    np.testing.assert_allclose(start(build(), t=77), [usual[0], 77])
 
 
 @interpreted
@@ -217,12 +262,12 @@ def test_named_and_nested_models():
 @interpreted
 def test_printing_and_graphviz():
     model = build("poisson")
-    assert "budget ~ Budget(" in model.str_repr()
+    assert "s ~ Budget(" in model.str_repr()
     assert "u ~ Normal(a, s)" in model.str_repr()
     assert r"\operatorname{Budget}" in model.str_repr(formatting="latex")
     edges = {line.strip() for line in pm.model_to_graphviz(model).source.splitlines()}
-    assert {"a -> budget", "budget -> s", "s -> u"} <= edges
-    assert "x -> budget" not in edges
+    assert {"a -> s", "s -> budget", "s -> u"} <= edges
+    assert "x -> s" not in edges
 
 
 @interpreted

@@ -1,5 +1,7 @@
 """The budget's density from its definition, and ways to evaluate a model at named values."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph.traversal import ancestors
@@ -11,6 +13,8 @@ from tests.helpers import AS_BUILT, function
 PRIOR = predcp.R2(1.5, 2)
 KAPPA = stats.betaprime(1.5, 2, scale=0.5)
 """The same prior, by SciPy."""
+POWERS = {"sd": 1, "variance": 2, "precision": -2}
+NO_LAYOUT = SimpleNamespace(name=None)
 USUAL_SHARE = 0.35
 """The concentration that the manual gives as the default."""
 
@@ -46,8 +50,26 @@ def log_densities(model, point, names):
     return dict(zip(names, map(float, values), strict=True))
 
 
+def scales_in(model, name="budget"):
+    """The variables of a budget, each with the power of its sd that it is."""
+    (node,) = {x.owner for x in model.basic_RVs if getattr(x.owner.op, "layout", NO_LAYOUT).name == name}
+    return {x: POWERS[output.on] for x, output in zip(node.outputs[1:], node.op.layout.outputs, strict=True)}
+
+
 def budget_density(model, point, name="budget"):
-    return log_densities(model, point, [name])[name]
+    """The joint log density of the vector of sds `point[name]`, from the terms of the model's scales.
+
+    The name of a free variable gives that variable's own term.
+    """
+    if model[name] in model.free_RVs:
+        return log_densities(model, point, [name])[name]
+    sds, values, log_jacobian = np.asarray(point[name], float), {}, 0.0
+    for x, power in scales_in(model, name).items():
+        own, sds = np.split(sds, [np.prod(x.type.shape, dtype=int)])
+        values[x.name] = own.reshape(x.type.shape) ** power
+        log_jacobian += 0 if power == 1 else np.sum(np.log(abs(power) * own ** (power - 1)))
+    assert not len(sds)
+    return sum(log_densities(model, point | values, list(values)).values()) + log_jacobian
 
 
 def random_point(model, seed=0):

@@ -33,6 +33,12 @@ def opened(name):
 def assert_same_posterior(model, name):
     for point in STORED["posteriors"][name]:
         logp, deterministics = whole_models.posterior_at(whole_models.graph(model), point["values"])
+        # The stored density is that of a budget's sds. Where a variance is free, it is that of the variance.
+        free = whole_models.graph(model).free_RVs
+        variances = [
+            x for x in free if x.name in ("v", "tau_site", "tau_slope") and x.owner.op.name == "Budget"
+        ]
+        logp += sum(np.log(2 * point["values"][x.name] ** 0.5) for x in variances)
         assert logp == pytest.approx(point["logp"], rel=1e-8)
         assert point["values"].keys() == {
             *deterministics,
