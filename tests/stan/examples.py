@@ -13,9 +13,7 @@ import predcp
 from tests.helpers import ROOT, python_blocks
 
 FOLDER = ROOT / "stan_models"
-# The others are in the executable that the quick tests share. These would make it slower to compile.
-COMPILED_APART = ["bym2", "ordinal_multilevel"]
-SHARED = sorted(path.stem for path in FOLDER.glob("*.stan") if path.stem not in COMPILED_APART)
+NAMES = sorted(path.stem for path in FOLDER.glob("*.stan"))
 
 
 def horseshoe_data():
@@ -128,6 +126,20 @@ def intercepts_terms(draw, group, y, **_):
         stats.norm.logpdf(draw.z).sum(),
         np.log(sd * sigma),
     )
+
+
+def intercepts_on_a_grid(group, y, **_):
+    """Return log sd, log σ and the log joint density with y, up to a constant, on a grid of the two.
+
+    The intercept and the effects are integrated out: y ~ Normal(0, 5²·11ᵀ + sd²·ZZᵀ + σ²·I). The default
+    prior on the sd is a half-Cauchy of scale σ.
+    """
+    sd, sigma = (x.ravel() for x in np.meshgrid(np.geomspace(1e-4, 50, 70), np.geomspace(0.05, 15, 70)))
+    same = np.equal.outer(group, group)
+    covariance = 25 + np.multiply.outer(sd**2, same) + np.multiply.outer(sigma**2, np.eye(len(y)))
+    fit = np.linalg.solve(covariance, y) @ y + np.linalg.slogdet(2 * np.pi * covariance)[1]
+    prior = stats.halfcauchy.logpdf(sd, scale=sigma) + stats.expon.logpdf(sigma) + np.log(sd * sigma)
+    return np.log(sd), np.log(sigma), prior - fit / 2
 
 
 def poisson_terms(draw, X, exposure, group, y, **_):

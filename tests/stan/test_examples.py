@@ -1,6 +1,6 @@
 """Each example program, compiled as a user would, gives the right posterior.
 
-test_library.py has the quick checks of most of them: their densities, point by point.
+test_library.py has the quick checks: the density of each, point by point, and the posterior of one.
 """
 
 import shutil
@@ -24,7 +24,7 @@ def fit(name, folder, draws=1000):
 
 
 def clean_fit(name, folder):
-    """At Stan's default settings. The density is checked too, since the quick tests leave these out."""
+    """Fit at Stan's default settings, and check the density of the optimised program too."""
     program = predcp.stan.compile(shutil.copy(examples.FOLDER / f"{name}.stan", folder))
     found = program.sample(examples.DATA[name], chains=2, seed=1, sig_figs=18, show_progress=False)
     examples.check_the_density(name, found)

@@ -6,9 +6,12 @@ All that needs the compiled program is in this file, so that only one worker com
 import itertools
 import logging
 import re
+import shutil
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
+import arviz as az
 import mpmath
 import numpy as np
 import pymc as pm
@@ -48,7 +51,9 @@ CASES = [
 def program(tmp_path_factory):
     path = tmp_path_factory.mktemp("a folder with spaces") / "parity.stan"
     path.write_text(parity.PROGRAM)
-    return shared_executable.build(path, [examples.FOLDER / f"{name}.stan" for name in examples.SHARED])
+    main = Path(shutil.copy(examples.FOLDER / "varying_intercepts.stan", path.parent))
+    others = [examples.FOLDER / f"{name}.stan" for name in examples.NAMES if name != main.stem]
+    return shared_executable.build(main, [path, *others])
 
 
 def inputs(family, kind=0, what=0, **changes):
@@ -503,11 +508,11 @@ def short_fits(program):
     options |= {"inits": 0.5, "seed": 1, "show_progress": False}
     return {
         name: shared_executable.sample(program, name, examples.DATA[name], **options)
-        for name in examples.SHARED
+        for name in examples.NAMES
     }
 
 
-@pytest.mark.parametrize("name", examples.SHARED)
+@pytest.mark.parametrize("name", examples.NAMES)
 def test_an_example_has_the_density_that_it_describes_and_arviz_reads_it(short_fits, name):
     examples.read(short_fits[name], examples.DATA[name])
     examples.check_the_density(name, short_fits[name])
@@ -532,6 +537,35 @@ def test_an_example_has_the_density_of_its_pymc_model(short_fits, name):
         joint = logp(*(getattr(draw, stan_names[x.name]) for x in model.value_vars))
         targets.append([draw.lp__, joint + log_jacobian])
     assert_equal_but_for_a_constant(targets)
+
+
+def test_an_example_has_the_posterior_that_quadrature_gives(program):
+    data = examples.DATA["varying_intercepts"]
+    options = {"chains": 2, "iter_warmup": 150, "iter_sampling": 400, "seed": 1, "show_progress": False}
+    posterior = examples.read(shared_executable.sample(program, "varying_intercepts", data, **options), data)
+    *logs, log_joint = examples.intercepts_on_a_grid(**data)
+    for name, values in zip(["sd_group", "sigma"], logs, strict=True):
+        draws, weights = np.log(posterior[name]), special.softmax(log_joint)
+        error, mean = float(az.mcse(draws)), weights @ values
+        assert float(draws.mean()) == pytest.approx(mean, abs=4 * error)
+        assert error < 0.15 * np.sqrt(weights @ (values - mean) ** 2)
+
+
+def test_a_rule_from_a_compiled_program_predicts_as_quadrature_does(program, monkeypatch):
+    group, y = np.array([1, 2, 1, 2, 1, 2, 1]), np.array([2.1, -0.3, 1.4, 0.5, 2.9, -1.0, 2.0])
+
+    def data(X_past, y_past, X_next):
+        return {"N": len(y_past), "J": 2, "group": X_past[:, 0].astype(int), "y": y_past}
+
+    def likelihood(draws, X_next):
+        effects = draws["sd_group"][:, None] * draws["z"][:, X_next[:, 0].astype(int) - 1]
+        return stats.norm(draws["intercept"][:, None] + effects, draws["sigma"][:, None])
+
+    monkeypatch.setenv("STAN_PROGRAM", "varying_intercepts")
+    rule = predcp.exchangeability.from_stan(program, data, likelihood, draws=1000)
+    before, after = (special.logsumexp(examples.intercepts_on_a_grid(group[:n], y[:n])[2]) for n in (6, 7))
+    found = rule(group[:6, None], y[:6], group[6:, None], 1).logpdf(y[6:])
+    assert found == pytest.approx(after - before, abs=0.08)  # About four Monte Carlo standard errors.
 
 
 def test_the_manuals_example_and_its_report(program, monkeypatch):
