@@ -1,0 +1,132 @@
+"""Call the machine from a graph that Numba compiles.
+
+Numba optimises a function again inside each one that calls it, and a sampler wraps a graph several times. So
+the machine is called by name, and the call is written in LLVM's own terms, which leaves little to optimise.
+"""
+
+import hashlib
+import inspect
+import math
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from llvmlite.binding import add_symbol
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from pytensor import config
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_njit
+
+from predcp._kernel import machine
+from predcp._kernel.tape import Place, Program
+
+_RESIZED = "A variable has changed its shape since the model was compiled. Compile or sample it again."
+_MIXED = "A density and its gradient must be compiled by the same backend."
+
+
+@cache
+def version() -> str:
+    """Return a hash of the code, which keeps Numba's caches from going stale."""
+    source = "".join(map(inspect.getsource, [machine, sys.modules[__name__]]))
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+def forwards(program: Program) -> Callable[..., Any]:
+    """Return a Numba function from the inputs to the outputs and the slots."""
+    code, indices, constants, size = program[:4]
+    call = _caller(program, program.inputs, [*program.outputs, Place(0, (3 * size,))], False)
+
+    @numba_njit
+    def kernel(*inputs: Any) -> Any:
+        values = np.empty(3 * size)
+        return call(code, indices, constants, values, values, inputs)
+
+    return kernel
+
+
+def backwards(program: Program, used: Sequence[int]) -> Callable[..., Any]:
+    """Return a Numba function from the slots, the inputs and some cotangents to the gradient."""
+    code, indices, constants, size = program[:4]
+    call = _caller(program, [program.outputs[k] for k in used], program.inputs, True)
+
+    @numba_njit
+    def kernel_gradient(*arguments: Any) -> Any:
+        return call(code, indices, constants, arguments[0], np.empty(size), arguments)
+
+    return kernel_gradient
+
+
+@cache
+def _compiled() -> tuple[str, Any]:
+    """Return the machine's symbol, and what keeps it alive. It is cached where PyTensor caches its own."""
+    symbol = f"predcp_machine_{version()}"
+    copy = compile_numba_function_src(inspect.getsource(machine.run), "run", vars(machine), cache_key=symbol)
+    compiled = numba.cfunc(machine.SIGNATURE, cache=config.numba__cache, **machine.OPTIONS)(copy)
+    add_symbol(symbol, compiled.address)
+    return symbol, compiled
+
+
+def _caller(program: Program, given: Sequence[Place], wanted: Sequence[Place], is_gradient: bool) -> Any:
+    """Make f(code, indices, constants, values, results, arrays), which returns views of the results.
+
+    The last few arrays are those that are `given`.
+    """
+    symbol = _compiled()[0]
+    kinds = [types.Array(types.float64, len(place.shape), "C") for place in wanted]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def opened(kind: Any, array: Any) -> Any:
+            return context.make_array(kind)(context, builder, array)
+
+        def require(length: Any, expected: int, message: str) -> None:
+            with cgutils.if_unlikely(builder, builder.icmp_signed("!=", length, number(expected))):
+                context.call_conv.return_user_exc(builder, ValueError, (message,))
+
+        def table(entries: list[Any]) -> Any:
+            place = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, entries))
+            return builder.bitcast(place, entries[0].type.as_pointer())
+
+        number = context.get_value_type(types.intp)
+        code, indices, constants, values, results = map(opened, signature.args[:5], arguments[:5])
+        require(values.nitems, 3 * program.size, _MIXED)
+        arrays = [*map(opened, signature.args[5], cgutils.unpack_tuple(builder, arguments[5]))][-len(given) :]
+        layout: list[Any] = []
+        for array, (first, shape) in zip(arrays, given, strict=True):
+            layout += map(number, (first, math.prod(shape), len(shape)))
+            lengths, strides = (
+                cgutils.unpack_tuple(builder, x, len(shape)) for x in (array.shape, array.strides)
+            )
+            for length, expected, stride in zip(lengths, shape, strides, strict=True):
+                require(length, expected, _RESIZED)
+                layout += [length, builder.sdiv(stride, number(8))]
+        passed = [code.data, number(len(program.code)), indices.data, constants.data, values.data]
+        passed += [number(program.size), results.data, number(int(is_gradient))]
+        passed += [table(layout), table([array.data for array in arrays]), number(len(arrays))]
+        function = ir.FunctionType(ir.VoidType(), [x.type for x in passed])
+        builder.call(cgutils.get_or_insert_function(builder.module, function, symbol), passed)
+
+        views = []
+        for kind, (first, shape) in zip(kinds, wanted, strict=True):
+            view = context.make_array(kind)(context, builder)
+            strides = [number(8 * math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+            start = builder.gep(results.data, [number(first)])
+            form = {"shape": [*map(number, shape)], "strides": strides, "itemsize": number(8)}
+            context.populate_array(view, data=start, meminfo=results.meminfo, **form)
+            context.nrt.incref(builder, kind, view._getvalue())
+            views.append(view._getvalue())
+        return context.make_tuple(builder, signature.return_type, views) if len(views) > 1 else views[0]
+
+    @intrinsic
+    def call(
+        typing: Any, code: Any, indices: Any, constants: Any, values: Any, results: Any, arrays: Any
+    ) -> Any:
+        returned = types.Tuple(kinds) if len(kinds) > 1 else kinds[0]
+        return returned(code, indices, constants, values, results, arrays), generate
+
+    return call
