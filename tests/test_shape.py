@@ -34,6 +34,8 @@ LAYERS = [
     "_likelihood",
     "_families",
     "_blocks",
+    "_kernel",
+    "_coordinates",
     "_curves",
     "_reference",
     "_priors",

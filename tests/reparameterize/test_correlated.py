@@ -87,12 +87,12 @@ def test_the_factors_coordinates_are_independent_under_its_prior(k):
     with pm.Model() as old:
         pm.Normal("y", (z(6, k) @ factor(k).T)[G, CROSSED % k], observed=Y - 50)
     new = predcp.reparameterize(old)
-    density = function([new.rvs_to_values[new["chol"]]], new.logp(new["chol"]), AS_BUILT)
+    density = function([new.rvs_to_values[new[x]] for x in ("chol", "u")], new.logp(new["chol"]), AS_BUILT)
     row, column = np.tril_indices(k)
     gaps, shape = [], 2 + (k - 2 - column) / 2
     for x in np.random.default_rng(0).normal(size=(3, len(row))):
         partial = stats.beta.logpdf(np.tanh(x), shape, shape, -1, 2) - 2 * np.log(np.cosh(x))
-        gaps.append(density(x) - np.where(row == column, x - np.exp(x), partial).sum())
+        gaps.append(density(x, np.zeros((6, k))) - np.where(row == column, x - np.exp(x), partial).sum())
     np.testing.assert_allclose(gaps, gaps[0], atol=1e-9)
     assert {x.name for x in plain(new).value_vars} == {x.name for x in old.value_vars}
 

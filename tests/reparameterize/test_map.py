@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import predcp
-from predcp._pymc.reparameterized import tables
+from predcp._coordinates import tables
 from tests import oracle
 from tests.helpers import AS_BUILT, function
 from tests.reparameterize.shapes import (

@@ -1,57 +1,52 @@
-"""From a linearised predictor, through the pilot and its tables, to a transform for each variable."""
+"""Go from a linearised predictor, through the pilot and its tables, to a map for each variable."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
-from pymc.pytensorf import resolve_shapes
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
-from scipy import sparse
 
 from predcp._backend import Array, xp
-from predcp._backend.graphs import evaluate, is_fixed, parents
-from predcp._backend.ops import Refusal, at_centre, known, shape_of
-from predcp._pymc.editing import Free
-from predcp._pymc.reparameterized import groups
-from predcp._pymc.reparameterized.matrices import Stacked
-from predcp._pymc.reparameterized.pilot import Pilot, fit
+from predcp._backend.graphs import evaluate
+from predcp._backend.ops import Refusal, at_centre, known
+from predcp._coordinates import grouped
+from predcp._coordinates.linear_algebra import StackedDesign
+from predcp._coordinates.maps import EffectsMap, GroupMap, Map, PartMap
+from predcp._coordinates.tables import PartLayout, PartTable, Pilot, tables
+from predcp._kernel import times
+from predcp._pymc.reparameterized.pilot import fit
 from predcp._pymc.reparameterized.reading import Effect, Linearised, Part, ordered
-from predcp._pymc.reparameterized.rows import Rows, rows_of
-from predcp._pymc.reparameterized.tables import Slot, Table, tables
-from predcp._pymc.reparameterized.transform import Carrier, Conditional, GroupResiduals, Residuals, times
+from predcp._pymc.reparameterized.system import last_read
+from predcp._pymc.reparameterized.working_rows import WorkingRows, working_rows
 
 _CORRELATED = 0.3
 """If the pilot finds a correlation above this, it is fitted again with it."""
 
 
-def definitions(model: pm.Model, linearised: Linearised) -> Iterator[tuple[TensorVariable, Free]]:
-    predictors = rows_of(linearised.likelihoods, linearised.offsets)
+def maps_of(linearised: Linearised) -> Iterator[tuple[TensorVariable, Map]]:
+    """Yield each variable that gets new coordinates, with a map that reads only what comes before it."""
+    predictors = working_rows(linearised.likelihoods, linearised.offsets)
     effects = ordered([*_locations(predictors), *linearised.effects], linearised.likelihoods)
-    design, slots, pilot = _fitted(effects, predictors)
-    if (turned := [*_decorrelated(effects, slots, pilot)]) != effects:
-        design, slots, pilot = _fitted(effects := turned, predictors)
-    found = tables(pilot, slots, design.entries)
+    design, layouts, pilot = _fitted(effects, predictors)
+    if (decorrelated := [*_decorrelated(effects, layouts, pilot)]) != effects:
+        design, layouts, pilot = _fitted(effects := decorrelated, predictors)
+    found = tables(pilot, layouts, design.entries)
     if not all(np.isfinite(x).all() for table in found for x in _numbers(table)):
         raise Refusal("the pilot fit failed")
 
-    parts = [(effect, part) for effect in effects for part in effect.parts]
     factors = [rows.noise_factor() for rows in predictors]
-    graphs = _Graphs(parts, slots, pilot, {x: factors[_chief(x, pilot)] for x in effects})
+    graphs, first = _Graphs(effects, layouts, pilot, factors), 0
     for position, effect in enumerate(effects):
+        own = range(first, first := first + len(effect.parts))
         if effect.moves:
-            barred = {x.variable for x in effects[position:]}
-            own = [k for k, (owner, _) in enumerate(parts) if owner is effect]
-            conditionals = tuple(graphs.conditional(k, found[k], own[0], barred) for k in own)
-            sd = pilot.sd[np.sort(np.concatenate([slots[k].members for k in own]))]
-            yield (
-                effect.variable,
-                _carried(model, effect, _residuals(effect, conditionals, found[own[0]], sd)),
-            )
+            factor = factors[_most_informative(effect, pilot)]
+            parts = tuple(graphs.part_map(k, found[k], own[0], position, factor) for k in own)
+            sd = pilot.sd[np.sort(np.concatenate([layouts[k].members for k in own]))]
+            yield effect.variable, _map(effect, parts, found[own[0]], sd)
 
 
-def _locations(predictors: list[Rows]) -> Iterator[Effect]:
+def _locations(predictors: list[WorkingRows]) -> Iterator[Effect]:
     """To raise all the cutpoints is to lower η, so their mean is an intercept that keeps its coordinates."""
     for rows in predictors:
         if (cutpoints := rows.nuisance.cutpoints) is not None:
@@ -59,27 +54,29 @@ def _locations(predictors: list[Rows]) -> Iterator[Effect]:
             yield Effect.intercept(pt.sum(rows.nuisance.location * cutpoints), column)
 
 
-def _fitted(effects: list[Effect], predictors: list[Rows]) -> tuple[Stacked, list[Slot], Pilot]:
-    slots, pattern = list[Slot](), np.zeros(0)
+def _fitted(
+    effects: list[Effect], predictors: list[WorkingRows]
+) -> tuple[StackedDesign, list[PartLayout], Pilot]:
+    layouts, pattern = list[PartLayout](), np.zeros(0)
     for effect in effects:
         own = np.zeros(np.prod(effect.form.shape, dtype=int))
         for part in effect.parts:
             own[part.elements] = np.inf if effect.form.sd is None else _pattern(part)
             together = len(effect.parts) if effect.mixing and part is effect.parts[0] else 1
-            fixed, turns = not xp.is_symbolic(part.spread), np.ndim(part.spread) == 0
-            slots.append(Slot(len(pattern) + part.elements, fixed, turns, together))
+            is_fixed, can_rotate = not xp.is_symbolic(part.spread), np.ndim(part.spread) == 0
+            layouts.append(PartLayout(len(pattern) + part.elements, is_fixed, can_rotate, together))
         pattern = np.append(pattern, own)
-    design = Stacked([effect.design for effect in effects], [effect.basis for effect in effects])
-    return design, slots, fit(design, predictors, pattern, [x.members for x in slots if not x.fixed])
+    design = StackedDesign([effect.design for effect in effects], [effect.basis for effect in effects])
+    return design, layouts, fit(design, predictors, pattern, [x.members for x in layouts if not x.is_fixed])
 
 
-def _decorrelated(effects: list[Effect], slots: list[Slot], pilot: Pilot) -> Iterator[Effect]:
+def _decorrelated(effects: list[Effect], layouts: list[PartLayout], pilot: Pilot) -> Iterator[Effect]:
     """The pilot and the other effects' tables take a group's effects as independent. Make them nearly so."""
-    remaining = iter(slots)
+    remaining = iter(layouts)
     for effect in effects:
         members = [next(remaining).members for _ in effect.parts]
         if effect.mixing:
-            covariance = groups.covariance(pilot.information, pilot.mode, np.array(members))
+            covariance = grouped.covariance(pilot.information, pilot.mode, np.array(members))
             root = np.linalg.cholesky(covariance)
             if np.abs(np.tril(root, -1) / np.sqrt(np.diag(covariance))[:, None]).max() > _CORRELATED:
                 root *= pilot.sd[[x[0] for x in members], None]
@@ -87,109 +84,93 @@ def _decorrelated(effects: list[Effect], slots: list[Slot], pilot: Pilot) -> Ite
         yield effect
 
 
-def _chief(effect: Effect, pilot: Pilot) -> int:
-    """The number of the predictor that says most about it."""
+def _most_informative(effect: Effect, pilot: Pilot) -> int:
+    """Return the number of the predictor that says most about the effect."""
     squares = np.split(effect.design.power(2).sum(axis=1), np.cumsum([len(x) for x in pilot.weights])[:-1])
     return int(np.argmax([w @ x for w, x in zip(pilot.weights, squares, strict=True)]))
 
 
 class _Graphs:
-    """The live quantities that the tables multiply, in the pilot's units."""
+    """This holds the random quantities that the tables multiply, by part."""
 
     def __init__(
-        self,
-        parts: list[tuple[Effect, Part]],
-        slots: list[Slot],
-        pilot: Pilot,
-        noise_factors: dict[Effect, Array],
+        self, effects: list[Effect], layouts: list[PartLayout], pilot: Pilot, noise_factors: list[Array]
     ) -> None:
-        self.parts, self.slots, self.pilot, self.noise_factors = parts, slots, pilot, noise_factors
-        self.values = {effect: effect.values() for effect, _ in parts}
-        self.spreads = [self._spread(k) for k in range(len(parts))]
+        self.parts = [part for effect in effects for part in effect.parts]
+        order = np.concatenate([x.members for x in layouts])
+        self.mode, self.sd = pilot.mode[order], pilot.sd[order]
+        self.ends = np.cumsum([0, *(len(x.members) for x in layouts)])
+        values = (x[part.elements] for effect in effects for x in [effect.values()] for part in effect.parts)
+        self.up_to = list(accumulate(values, lambda earlier, x: pt.concatenate([earlier, x])))
+        """These are the effects of each part, joined to those of the parts before it."""
+        self.spreads = [_spread(*pair, pilot) for pair in zip(self.parts, layouts, strict=True)]
+        self.variances = [x * x for x in self.spreads]
+        self.mean_variances = [x.mean() if np.ndim(x) else x for x in self.variances]
+        graphs = [x for x in (*self.variances, *self.mean_variances, *noise_factors) if xp.is_symbolic(x)]
+        self.last_read = last_read(graphs, [effect.variable for effect in effects])
 
-    def conditional(self, k: int, table: Table, first: int, barred: set[TensorVariable]) -> Conditional:
-        """Whatever reads a `barred` variable, which comes later, stays at the pilot's value."""
-
-        def allowed(x: Array) -> Array:
-            return x if not xp.is_symbolic(x) or barred.isdisjoint(ancestors([x])) else 1.0
-
-        variances = {m: allowed(self.spreads[m]) ** 2 for m in table.noise}
-        terms = [
-            _one_if_alike(table.noise[m]) * (x.mean() if np.ndim(x) and m != k else x)
-            for m, x in variances.items()
-        ]
-        residual = _one_if_alike(table.residual) * allowed(self.noise_factors[self.parts[k][0]])
-        noise = sum(sorted([residual, *terms], key=xp.is_symbolic))
-        estimate = table.estimate + sum(
-            x @ self.pilot.mode[self.slots[m].members] for m, x in table.slopes.items()
-        )
-        for group in _products({m: x for m, x in sorted(table.slopes.items()) if m < first}):
-            matrix = sparse.hstack(
-                [x / self.pilot.sd[self.slots[m].members] for m, x in group.items()], format="csr"
-            )
-            values = [self._values(m) for m in group]
-            estimate = estimate - times(matrix, pt.concatenate(values) if len(values) > 1 else values[0])
-        within = tuple((m - first, x) for m, x in table.slopes.items() if m >= first)
-        return Conditional(
-            self.parts[k][1].elements, self.spreads[k], estimate, noise, table.rotation, within, table.wide
+    def part_map(self, k: int, table: PartTable, first: int, position: int, noise_factor: Array) -> PartMap:
+        """The part belongs to the effect at this `position`, whose `first` part has that number."""
+        estimate, start = table.estimate + table.slopes @ self.mode[: table.slopes.shape[1]], self.ends[first]
+        if (earlier := table.slopes[:, :start]).nnz:
+            estimate = estimate + times(earlier / -self.sd[:start], self.up_to[first - 1])
+        within = (table.slopes[:, self.ends[m] : self.ends[m + 1]] for m in range(first, k))
+        slopes = tuple((m, x) for m, x in enumerate(within) if x.nnz)
+        noise = self._noise(k, table, position, noise_factor)
+        return PartMap(
+            self.parts[k].elements, self.spreads[k], estimate, noise, table.rotation, slopes, table.wide
         )
 
-    def _spread(self, k: int) -> Array:
-        (_, part), slot = self.parts[k], self.slots[k]
-        if slot.fixed:
-            return 1.0
-        unit = part.pattern / self.pilot.sd[slot.members]
-        return part.spread * (unit[0] if slot.turns else unit)
+    def _noise(self, k: int, table: PartTable, position: int, noise_factor: Array) -> Array:
+        """Whatever reads this effect or a later one stays at the pilot's value, which is 1 in its units."""
+        used = np.flatnonzero(table.noise.any(axis=1))
+        factors = [noise_factor, *(self.variances[m] if m == k else self.mean_variances[m] for m in used)]
+        terms = [_one_if_alike(x) for x in (table.residual, *table.noise[used])]
+        noise, columns, numbers = 0.0, [], []
+        for term, x in zip(terms, factors, strict=True):
+            if not xp.is_symbolic(x) or self.last_read[x] >= position:
+                noise = noise + term
+            elif x.ndim:
+                noise = noise + term * x
+            else:
+                columns.append(term)
+                numbers.append(x.astype("float64"))
+        return (
+            noise + times(np.column_stack(np.broadcast_arrays(*columns)), pt.stack(numbers))
+            if numbers
+            else noise
+        )
 
-    def _values(self, k: int) -> TensorVariable:
-        effect, part = self.parts[k]
-        return self.values[effect] if len(effect.parts) == 1 else self.values[effect][part.elements]
+
+def _spread(part: Part, layout: PartLayout, pilot: Pilot) -> Array:
+    """Return the part's prior sd in the pilot's units."""
+    if layout.is_fixed:
+        return 1.0
+    unit = part.pattern / pilot.sd[layout.members]
+    return part.spread * (unit[0] if layout.can_rotate else unit)
 
 
 def _one_if_alike(values: np.ndarray) -> Array:
-    """In a balanced design one number serves, and the graph is then mostly scalars."""
+    """In a balanced design one number serves for all the effects, which saves most of the arithmetic."""
     return values.mean() if np.ptp(values) < 0.01 * values.mean() else values
 
 
-def _products(slopes: dict[int, sparse.csr_array]) -> list[dict[int, sparse.csr_array]]:
-    """The dense tables go into one product."""
-    dense = {m: x for m, x in slopes.items() if np.diff(x.indptr).max() > 1 and 4 * x.nnz > np.prod(x.shape)}
-    columns = {m: x for m, x in slopes.items() if x.shape[1] == 1}
-    dense |= columns if dense or len(columns) > 3 else {}
-    return [dense] * bool(dense) + [{m: x} for m, x in slopes.items() if m not in dense]
-
-
-def _residuals(
-    effect: Effect, parts: tuple[Conditional, ...], table: Table, pilot_sd: np.ndarray
-) -> Residuals | GroupResiduals:
-    form, mixing, joint = effect.form, effect.mixing, table.joint
-    if mixing is None or joint is None:
+def _map(effect: Effect, parts: tuple[PartMap, ...], table: PartTable, pilot_sd: np.ndarray) -> Map:
+    form, mixing, correlations = effect.form, effect.mixing, table.correlations
+    if mixing is None or correlations is None:
         sd = pilot_sd.reshape(form.shape) if form.sd is None else known(form.sd)
-        return Residuals(known(form.mean), sd, form.shape, form.lift, parts)
-    return GroupResiduals(
+        return EffectsMap(known(form.mean), sd, form.shape, form.lift, parts)
+    return GroupMap(
         known(form.mean),
         known(mixing.root),
         form.shape,
         mixing.groups,
         mixing.loading / pilot_sd.reshape(mixing.groups.shape)[:, :1],
         tuple(part.estimate for part in parts),
-        joint.root,
+        correlations.information_root,
         parts[0].noise,
-        joint.wide,
+        correlations.wide,
     )
-
-
-def _carried(model: pm.Model, effect: Effect, residuals: Residuals | GroupResiduals) -> Free:
-    x = effect.variable
-    lengths = [
-        (y.shape[i], n) for y in (x, *parents(residuals._symbols())) for i, n in enumerate(shape_of(y))
-    ]
-    now = resolve_shapes([length for length, _ in lengths]) if lengths else []
-    changeable = [pt.eq(a, n) for a, (_, n) in zip(now, lengths, strict=True) if not is_fixed(a)]
-    carrier = Carrier.of(
-        x, model.rvs_to_transforms[x], residuals, pt.all(changeable) if changeable else np.True_
-    )
-    return Free(carrier, carrier.owner.op.transform)
 
 
 def _pattern(part: Part) -> np.ndarray:
@@ -204,8 +185,10 @@ def _pattern(part: Part) -> np.ndarray:
     )
 
 
-def _numbers(table: Table) -> list[np.ndarray]:
-    turn = [] if table.rotation is None else [np.linalg.slogdet(table.rotation)[1]]
-    joint = [] if table.joint is None else [table.joint.root, *table.joint.wide]
-    noises = [np.log(table.residual), *(np.sqrt(x) for x in table.noise.values())]
-    return [table.estimate, *noises, *(x.data for x in table.slopes.values()), *turn, *joint]
+def _numbers(table: PartTable) -> list[np.ndarray]:
+    """Return what must be finite for the map to be a bijection."""
+    volume = [] if table.rotation is None else [np.linalg.slogdet(table.rotation)[1]]
+    joint = (
+        [] if table.correlations is None else [table.correlations.information_root, *table.correlations.wide]
+    )
+    return [table.estimate, np.log(table.residual), np.sqrt(table.noise), table.slopes.data, *volume, *joint]

@@ -15,7 +15,7 @@ from scipy.sparse import csgraph
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import broadcast, dist_params, shape_of
 from predcp._blocks.base import ZERO
-from predcp._pymc.reparameterized.matrices import SMALL
+from predcp._coordinates.linear_algebra import SMALL
 from predcp._storage import Stored
 
 _LOCATION_AND_SCALE = pm.Normal, pm.StudentT, pm.Cauchy, pm.Laplace, pm.Logistic

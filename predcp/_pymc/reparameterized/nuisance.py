@@ -1,4 +1,4 @@
-"""The pilot's fit of a family's own parameters, such as σ or the cutpoints, given η."""
+"""Fit a family's own parameters for the pilot, such as σ or the cutpoints, given η."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -17,15 +17,15 @@ from predcp._likelihood.links import IDENTITY
 from predcp._pymc.reader.likelihood import Likelihood
 
 NODES, WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
-"""Gauss–Hermite quadrature."""
+"""These make a three-point Gauss–Hermite rule."""
 _FITTED = 1000
-"""The most rows that a search looks at."""
+"""A search looks at this many rows at most."""
 _SEARCHES = 6
 """The later steps of the pilot keep what the last search found."""
 
 
-def some(counts: np.ndarray, most: int) -> np.ndarray:
-    """The numbers of some of the rows that count."""
+def sample_of_rows(counts: np.ndarray, most: int) -> np.ndarray:
+    """Return the numbers of a fixed random sample of the rows that count."""
     rows = np.flatnonzero(counts)
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
@@ -42,57 +42,57 @@ class Nuisance:
         family = likelihood.family.mapped(by_row)
         self._template = family._bind(map(known, family._symbols()))
         self.cutpoints = next(iter(self._template._symbols()), None)
-        """Their graph, if they are random. No other field is shared by the rows."""
+        """This is their graph, if they are random. No other field is shared by the rows."""
         self.family = self._template.at_start(y)
         self.cuts = np.zeros(0) if self.cutpoints is None else self.family.cutpoints  # type: ignore[attr-defined]
         self.location = np.zeros(len(self.cuts))
-        """The weights of the mean of the cutpoints that acts as an intercept. The pilot keeps it at 0."""
+        """The mean of the cutpoints with these weights acts as an intercept. The pilot keeps it at 0."""
         self._held: set[str] = set()
         self._searches = 0
 
     def set(self, values: Mapping[str, np.ndarray]) -> None:
-        """These are then no longer fitted."""
+        """Hold these parameters at these values from now on."""
         if values:
             self.family = self.family.with_parameters(values)
             self._held.update(values)
 
     def start(self, eta: np.ndarray, counts: np.ndarray) -> None:
-        """At the null model. The data may be in any units, which a search would take long to find."""
+        """Fit at the null model. The data may be in any units, which a search would take long to find."""
         if self.random and self.family.link is IDENTITY:
             self._match(self.random[-1], eta, counts, float(counts.sum()))
         if self.cutpoints is not None:
             self._search(self.random, eta, 0.0, counts)
             moved = [self._with(self.family.parameters, self.cuts + 1e-4 * x) for x in np.eye(len(self.cuts))]
-            pulls = np.array(
+            slopes = np.array(
                 [(x.score(self.y, eta) - self.family.score(self.y, eta)) @ counts for x in moved]
             )
-            self.location = pulls / pulls.sum()
+            self.location = slopes / slopes.sum()
             eta -= self.location @ self.cuts
             self._recentre()
 
-    def fit(self, eta: np.ndarray, doubt: Array, counts: np.ndarray, freedom: float) -> None:
+    def fit(self, eta: np.ndarray, eta_sd: Array, counts: np.ndarray, freedom: float) -> None:
         names = [name for name in self.random if name not in self._held]
         if not names and self.cutpoints is None:
             return
         if (len(names) == 1 and type(self.family).score is Family.score) or self._density is None:
             self._match(names[-1], eta, counts, freedom)
         elif self._searches < _SEARCHES:
-            self._search(names, eta, doubt, counts)
+            self._search(names, eta, eta_sd, counts)
             self._recentre()
 
     def log_density(
-        self, eta: np.ndarray, doubt: Array, changes: Mapping[str, Array], rows: Array = slice(None)
+        self, eta: np.ndarray, eta_sd: Array, changes: Mapping[str, Array], rows: Array = slice(None)
     ) -> np.ndarray:
-        """Of each row, averaged over the doubt about η, with some parameters or the "cuts" changed."""
+        """Return each row's, averaged over a normal η, with some parameters or the "cuts" changed."""
         if self._density is None:
             raise NotImplementedError(f"the {self.family.name} family has no distribution")
         values = self.family.parameters | dict(changes)
         values["weights of rows"] = self.family.unweighted()[1]
-        y, eta, doubt, *parameters, weights = (
+        y, eta, eta_sd, *parameters, weights = (
             np.tile(np.broadcast_to(x, self.y.shape)[rows], len(NODES))
-            for x in (self.y, eta, doubt, *(x for name, x in values.items() if name != "cuts"))
+            for x in (self.y, eta, eta_sd, *(x for name, x in values.items() if name != "cuts"))
         )
-        eta = eta + doubt * NODES.repeat(len(y) // len(NODES))
+        eta = eta + eta_sd * NODES.repeat(len(y) // len(NODES))
         (found,) = self._density(y, eta, values.get("cuts", self.cuts), *parameters)
         return WEIGHTS @ (weights * found).reshape(len(NODES), -1)
 
@@ -119,13 +119,13 @@ class Nuisance:
         self.cuts = self.cuts - self.location @ self.cuts
         self.family = self._with(self.family.parameters, self.cuts)
 
-    def _search(self, names: list[str], eta: np.ndarray, doubt: Array, counts: np.ndarray) -> None:
-        """For the most likelihood, within a few factors of e. A probability moves on the scale of logits."""
-        rows, now = some(counts, _FITTED), self.family.parameters
+    def _search(self, names: list[str], eta: np.ndarray, eta_sd: Array, counts: np.ndarray) -> None:
+        """Maximise the likelihood, within a few factors of e. A probability moves on the scale of logits."""
+        rows, now = sample_of_rows(counts, _FITTED), self.family.parameters
         self._searches += 1
 
         def total(changes: Mapping[str, Array]) -> float:
-            return self.log_density(eta, doubt, changes, rows).sum()
+            return self.log_density(eta, eta_sd, changes, rows).sum()
 
         bounded = {name for name in names if np.max(now[name]) < 1 and not np.isfinite(total({name: 1.5}))}
 

@@ -1,35 +1,25 @@
-"""A quick penalised fit, whose quadratic approximation the coordinates are made from. It is all numbers."""
+"""Make the pilot: a quick penalised fit, from whose quadratic approximation the coordinates are made."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from predcp._backend import Array
-from predcp._pymc.reparameterized.matrices import Precision, Stacked, scaled
-from predcp._pymc.reparameterized.rows import Rows
+from predcp._coordinates.linear_algebra import Precision, StackedDesign, scaled
+from predcp._coordinates.tables import Pilot
+from predcp._pymc.reparameterized.working_rows import WorkingRows
 
 _LEAST_INFORMATION, _WIDEST, _FLAT = 0.1, 5.0, 1e5
 """A pilot sd is kept where the data say something, and under a nonlinear link moves η by 5 at most."""
 _ROUGHLY = 1e-3
-"""How well a step is solved for. The next one corrects it."""
+"""A step is solved for to this tolerance. The next one corrects it."""
 
 
-class Pilot(NamedTuple):
-    """In these units each effect has prior sd 1, and the posterior precision is information + 1."""
-
-    sd: np.ndarray
-    information: sparse.csr_array
-    mode: np.ndarray
-    one_sided: np.ndarray
-    """For each effect, whether the data bound it from one side only, as when all its outcomes are alike."""
-    weights: list[np.ndarray]
-    """The information of the rows of each predictor."""
-
-
-def fit(design: Stacked, predictors: list[Rows], pattern: np.ndarray, unknown: list[np.ndarray]) -> Pilot:
-    """Fisher scoring, with the update of Fellner and Schall for the sds between its steps.
+def fit(
+    design: StackedDesign, predictors: list[WorkingRows], pattern: np.ndarray, unknown: list[np.ndarray]
+) -> Pilot:
+    """Fit by Fisher scoring, with the update of Fellner and Schall for the sds between its steps.
 
     `pattern` is each effect's prior sd: ∞ if it is flat, and only up to a factor within each set of
     `unknown`. The predictors are left in the state that the result was made from.
@@ -43,10 +33,10 @@ def fit(design: Stacked, predictors: list[Rows], pattern: np.ndarray, unknown: l
 
     ends = np.cumsum([len(x.y) for x in predictors])[:-1]
     counts, offset = joined(1 for _ in predictors), joined(x.offset for x in predictors)
-    squares = mean_squares(1 / x.reach for x in predictors)
-    squares[squares == 0] = predictors[0].reach ** -2
+    squares = mean_squares(1 / x.largest_effect for x in predictors)
+    squares[squares == 0] = predictors[0].largest_effect ** -2
     sd = np.where(np.isinf(pattern), _FLAT / np.sqrt(squares), abs(pattern))
-    squares = mean_squares(1 / x.start for x in predictors)
+    squares = mean_squares(1 / x.first_sd for x in predictors)
     for members in unknown:
         sd[members] /= np.sqrt(squares[members] @ sd[members] ** 2)
     squares = mean_squares(not x.linear for x in predictors)
@@ -65,26 +55,26 @@ def fit(design: Stacked, predictors: list[Rows], pattern: np.ndarray, unknown: l
         score += weights * (eta - offset - design.times(effects))  # The fit starts from η, not from effects.
         move = sd * precision.solve(sd * design.transposed_times(score) - effects / sd, _ROUGHLY)
         gap = (offset + design.times(effects + move) - eta) * counts
-        share = min(1.0, 1 / np.abs(gap * joined(1 / x.stride for x in predictors)).max())
+        share = min(1.0, 1 / np.abs(gap * joined(1 / x.longest_step for x in predictors)).max())
         effects, eta = effects + share * move, eta + share * gap
         pilot = Pilot(sd.copy(), information, effects / sd, one_sided, np.split(weights, ends))
 
-        doubts = np.split(np.sqrt(design.variances((sd * precision.unit) ** 2)), ends)
-        pulls, diagonal = _pulls(precision), information.diagonal()
+        eta_sds = np.split(np.sqrt(design.variances((sd * precision.unit) ** 2)), ends)
+        freedom, diagonal = _degrees_of_freedom(precision), information.diagonal()
         for members in unknown:
-            factor = np.sqrt(np.sum(pilot.mode[members] ** 2) / pulls[members].sum())
+            factor = np.sqrt(np.sum(pilot.mode[members] ** 2) / freedom[members].sum())
             widest = _WIDEST / np.sqrt(squares[members] @ sd[members] ** 2)
             least = np.sqrt(_LEAST_INFORMATION / diagonal[members].mean())
             sd[members] *= min(max(np.clip(factor, 0.2, 5), least), widest)
-        for rows, values, doubt in zip(predictors, np.split(eta, ends), doubts, strict=True):
-            rows.eta, rows.doubt = values, doubt if rows.linear else np.minimum(doubt, 2)
-        leverages = np.array([w @ x**2 for w, x in zip(pilot.weights, doubts, strict=True)]) + 1e-300
-        used = pulls.sum() * leverages / leverages.sum()
+        for rows, values, eta_sd in zip(predictors, np.split(eta, ends), eta_sds, strict=True):
+            rows.eta, rows.eta_sd = values, eta_sd if rows.linear else np.minimum(eta_sd, 2)
+        leverages = np.array([w @ x**2 for w, x in zip(pilot.weights, eta_sds, strict=True)]) + 1e-300
+        used = freedom.sum() * leverages / leverages.sum()
         before = [rows.nuisance.family for rows in predictors]
         drifts = [rows.refit(x) for rows, x in zip(predictors, used, strict=True)]
         if (
             share == 1
-            and weights @ gap**2 < 0.05 * pulls.sum()
+            and weights @ gap**2 < 0.05 * freedom.sum()
             and max(*drifts, *abs(np.log(sd / pilot.sd))) < 0.05
         ):
             break
@@ -93,8 +83,8 @@ def fit(design: Stacked, predictors: list[Rows], pattern: np.ndarray, unknown: l
     return pilot
 
 
-def _pulls(precision: Precision) -> np.ndarray:
-    """For each effect, the share of its prior variance that the data remove. If they are many, roughly."""
+def _degrees_of_freedom(precision: Precision) -> np.ndarray:
+    """Return the share of each effect's prior variance that the data remove; roughly, if they are many."""
     variances = (
         precision.unit**2
         if precision.factor is None

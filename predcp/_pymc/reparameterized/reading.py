@@ -20,13 +20,13 @@ from predcp._backend.graphs import is_random_variable, parents, substitute
 from predcp._backend.ops import Refusal, broadcast, describe, shape_of
 from predcp._backend.sparse_maps import selection
 from predcp._blocks.base import ONE, ZERO, Block, definition_of
+from predcp._coordinates.linear_algebra import SMALL
 from predcp._pymc.reader.likelihood import Likelihood, upstream
 from predcp._pymc.reader.linear import affine_terms
 from predcp._pymc.reader.terms import Term
 from predcp._pymc.reparameterized import correlated
 from predcp._pymc.reparameterized.correlated import Mixing
 from predcp._pymc.reparameterized.forms import Form, form_of
-from predcp._pymc.reparameterized.matrices import SMALL
 from predcp._pymc.reparameterized.probing import at_two_points
 
 _MOST_PARTS = 12

@@ -1,4 +1,4 @@
-"""The linear algebra of the pilot and its tables. A precision is an information matrix plus the identity."""
+"""Do the linear algebra of the pilot and its tables. A precision is an information plus the identity."""
 
 import numpy as np
 from scipy import linalg, sparse
@@ -12,8 +12,8 @@ _MOST_FACTORED, _FEW_COLUMNS = 4000, 12
 _MOST_PRODUCTS, _MOST_ENTRIES = 2e9, 5e7
 
 
-class Stacked:
-    """All the designs side by side, times the bases. Many full columns are kept dense."""
+class StackedDesign:
+    """This is X: all the designs side by side, times their bases. Many full columns are kept dense."""
 
     def __init__(self, designs: list[sparse.csr_array], bases: list[np.ndarray | None]) -> None:
         whole = sparse.hstack(designs, format="csc")
@@ -28,7 +28,8 @@ class Stacked:
         ):
             raise Refusal("too many of its effects meet in the same rows")
         blocks = [
-            sparse.eye_array(x.shape[1]) if b is None else b for x, b in zip(designs, bases, strict=True)
+            sparse.eye_array(x.shape[1]) if b is None else sparse.coo_array(b)
+            for x, b in zip(designs, bases, strict=True)
         ]
         self.basis = sparse.csr_array(sparse.block_diag(blocks, format="csr"))[
             np.argsort(~full, kind="stable")
@@ -41,15 +42,17 @@ class Stacked:
         return self.dense @ first + self.sparse @ rest
 
     def variances(self, of_effects: np.ndarray) -> np.ndarray:
+        """Return the variance of each row of X·e, for independent effects with these variances."""
         first, rest = np.split(self.basis.power(2) @ of_effects, [self.dense.shape[1]])
         return np.einsum("ij,ij,j->i", self.dense, self.dense, first) + self.sparse.power(2) @ rest
 
     def mean_squares(self, weights: np.ndarray) -> np.ndarray:
+        """Return Σ_n w_n·X_nj² for each column j."""
         by_column = np.einsum("i,ij,ij->j", weights, self.dense, self.dense), weights @ self.sparse.power(2)
         return np.concatenate(by_column) @ self.basis.power(2)
 
     def all_alike(self, signs: np.ndarray) -> np.ndarray:
-        """For each effect, whether these signs, times its entries, are all positive or all negative."""
+        """Say for each effect whether these signs, times its entries, are all positive or all negative."""
         most = np.concatenate([abs(self.dense).sum(axis=0), abs(self.sparse).sum(axis=0)]) @ abs(self.basis)
         return abs(self.transposed_times(signs)) > (1 - 1e-9) * most
 
@@ -57,6 +60,7 @@ class Stacked:
         return np.concatenate([by_row @ self.dense, by_row @ self.sparse]) @ self.basis
 
     def gram(self, weights: np.ndarray) -> sparse.csr_array:
+        """Return XᵀWX."""
         weighted, across = self.dense * weights[:, None], self.sparse.T.tocsr()
         across.data *= weights[across.indices]
         if self.is_plain:
@@ -68,7 +72,7 @@ class Stacked:
 
 
 class Precision:
-    """Solves with the precision of the effects from any one on. If `often`, a factor may repay its cost."""
+    """This solves with the precision of the effects from any one on. If `often`, a factor may pay."""
 
     def __init__(self, information: sparse.csr_array, often: bool = False) -> None:
         self.information, self.unit, self.factor = information, 1 / np.sqrt(information.diagonal() + 1), None
@@ -80,7 +84,7 @@ class Precision:
             self.factor = linalg.cholesky(matrix[::-1, ::-1], lower=True)
 
     def solve(self, right: np.ndarray, tolerance: float = 1e-6) -> np.ndarray:
-        """For a vector, or the columns of a matrix. Its length says how many of the last effects count."""
+        """Solve for a vector, or a matrix's columns. Its length says how many of the last effects count."""
         size, before = len(right), len(self.unit) - len(right)
         unit = self.unit[before:, None]
         columns = right.reshape(size, -1) * unit
@@ -100,6 +104,6 @@ class Precision:
 
 
 def scaled(matrix: sparse.csr_array, by: np.ndarray) -> sparse.csr_array:
-    """diag(by) · matrix · diag(by)."""
+    """Return diag(by) · matrix · diag(by)."""
     data = matrix.data * by[matrix.indices] * np.repeat(by, np.diff(matrix.indptr))
     return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)

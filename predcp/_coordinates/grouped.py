@@ -1,44 +1,44 @@
-"""The tables of correlated effects: a small matrix for each group. Everything is in the pilot's units."""
+"""Make the tables of correlated effects, a small matrix for each group, in the pilot's units."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from predcp._pymc.reparameterized.matrices import Precision
+from predcp._coordinates.linear_algebra import Precision
 
 
 class Grouped(NamedTuple):
-    """What the data say of each group's effects, with later effects integrated out."""
+    """This is what the data say of each group's effects, with later effects integrated out."""
 
     information: np.ndarray
-    """By group, row and column."""
+    """This is indexed by group, row and column."""
     passed: np.ndarray
-    """The same shape: the share of a group's score that is not taken up by later effects."""
+    """This is the share of a group's score that later effects do not take up, indexed alike."""
     shares: list[np.ndarray]
-    """For each later part, the share of each group's noise that is due to its prior variance."""
+    """Each later part has the share of each group's noise that is due to its prior variance."""
 
 
 def blocks(H: sparse.csr_array, members: np.ndarray) -> np.ndarray:
-    """The entries within each group. `members` has a column for each."""
+    """Return the entries within each group. `members` has a column for each."""
     rows, columns = np.broadcast_arrays(members.T[:, :, None], members.T[:, None, :])
     return H[rows.ravel(), columns.ravel()].reshape(rows.shape)
 
 
 def from_blocks(matrices: np.ndarray) -> sparse.csr_array:
-    """The matrix that acts on all groups' first effects, then all their second ones, and so on."""
+    """Return the matrix that acts on all groups' first effects, then all their second ones, and so on."""
     k = range(matrices.shape[1])
     return sparse.block_array([[sparse.diags_array(matrices[:, c, d]) for d in k] for c in k], format="csr")
 
 
 def lower_root(matrices: np.ndarray) -> np.ndarray:
-    """The lower triangular R with RᵀR = each matrix, which may be singular."""
+    """Return the lower triangular R with RᵀR = each matrix, which may be singular."""
     values, vectors = np.linalg.eigh(matrices[:, ::-1, ::-1])
     R = np.linalg.qr(np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.mT, mode="r")[:, ::-1, ::-1]
     return R * np.where(np.diagonal(R, axis1=1, axis2=2) < 0, -1, 1)[:, :, None]
 
 
-def grouped(H: sparse.csr_array, members: np.ndarray, later: list[slice]) -> Grouped:
+def given_later(H: sparse.csr_array, members: np.ndarray, later: list[slice]) -> Grouped:
     """A later effect is noise, with the variance that the rows of the other groups leave it."""
     own, diagonal = blocks(H, members), H.diagonal()
     sizes = np.maximum(np.diagonal(own, axis1=1, axis2=2), 1e-10)
@@ -58,7 +58,7 @@ def grouped(H: sparse.csr_array, members: np.ndarray, later: list[slice]) -> Gro
 
 
 def widest(precision: Precision, information: np.ndarray, later: int) -> tuple[np.ndarray, ...]:
-    """By subspace iteration. Crossed blocks can trade their means, which no table by group knows."""
+    """Find by subspace iteration where crossed blocks trade their means, which no table by group knows."""
     count, k, _ = information.shape
     R = from_blocks(lower_root(information + np.eye(k)))
     image = R @ np.eye(k).repeat(count, axis=0)
@@ -72,7 +72,7 @@ def widest(precision: Precision, information: np.ndarray, later: int) -> tuple[n
 
 
 def covariance(H: sparse.csr_array, mode: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Of a group's effects, by EM. One imaginary group has no correlations, so weak data find none."""
+    """Estimate a group's covariance by EM. One imaginary group is uncorrelated, so weak data find that."""
     own, found = blocks(H, members), np.eye(len(members))
     score = (own + found) @ mode[members].T[:, :, None]
     for _ in range(30):

@@ -1,4 +1,4 @@
-"""The rows of one predictor, as the pilot sees them: a score and an information at any η."""
+"""Give the pilot the working score and weight of each row of a predictor, at any η."""
 
 from collections.abc import Callable
 
@@ -14,16 +14,16 @@ from predcp._likelihood.links import IDENTITY
 from predcp._likelihood.second_parameter import SecondParameter
 from predcp._likelihood.wrapper import Wrapper
 from predcp._pymc.reader.likelihood import Likelihood
-from predcp._pymc.reparameterized.nuisance import NODES, WEIGHTS, Nuisance, some
+from predcp._pymc.reparameterized.nuisance import NODES, WEIGHTS, Nuisance, sample_of_rows
 from predcp._pymc.reparameterized.probing import are_equal
 
-_ANCHOR = 0.25
-"""The total information of imaginary data at the null model, which keep a separable fit finite."""
-_REACH = 30.0
+_IMAGINARY = 0.25
+"""Imaginary data at the null model, with this much information in all, keep a separable fit finite."""
+_LARGEST_EFFECT = 30.0
 _TYPICAL = 16
-"""How many rows stand for a parameter of the family that differs between them."""
+"""This many rows stand for a parameter of the family that differs between them."""
 _STEP = 0.02
-"""For a finite difference, in a logit, a log or a row's sd."""
+"""This is the step of a finite difference, in a logit, a log or a row's sd."""
 _INVERSES: list[tuple[Array, Array]] = [
     (pt.exp, np.exp),
     (pt.sigmoid, special.expit),
@@ -31,8 +31,8 @@ _INVERSES: list[tuple[Array, Array]] = [
 ]
 
 
-class Rows:
-    """It holds the state of the fit: `eta`, its sd `doubt`, and the `nuisance` parameters."""
+class WorkingRows:
+    """This holds the state of the fit: `eta`, its posterior sd, and the `nuisance` parameters."""
 
     def __init__(self, likelihood: Likelihood, offset: np.ndarray) -> None:
         self.likelihood, self.y = likelihood, np.ravel(evaluate(likelihood.observed)).astype(float)
@@ -40,16 +40,16 @@ class Rows:
         family, self.linear = self.nuisance.family, likelihood.family.link is IDENTITY
         self.counts = np.isfinite(offset) & (np.broadcast_to(family.per_trial()[1], offset.shape) > 0)
         self.offset = np.where(self.counts, offset, 0.0)
-        self.anchor = self.counts * (not self.linear) * _ANCHOR / self.counts.sum()
-        self.doubt: Array = 0.0
-        self.given: dict[str, tuple[Rows, Callable[[np.ndarray], np.ndarray]]] = {}
-        """The parameters that another predictor sets."""
+        self.imaginary_weights = self.counts * (not self.linear) * _IMAGINARY / self.counts.sum()
+        self.eta_sd: Array = 0.0
+        self.given: dict[str, tuple[WorkingRows, Callable[[np.ndarray], np.ndarray]]] = {}
+        """These are the parameters that another predictor sets."""
 
         gaps = (self.y - self.offset)[self.counts]
-        self.reach = (np.sqrt(np.mean(gaps**2)) or 1.0) if self.linear else _REACH
-        self.start = (np.std(gaps) or 1.0) if self.linear else 0.5
-        self.stride = np.inf if family.quadratic else 4 * self.start
-        """How far one step may move η."""
+        self.largest_effect = (np.sqrt(np.mean(gaps**2)) or 1.0) if self.linear else _LARGEST_EFFECT
+        self.first_sd = (np.std(gaps) or 1.0) if self.linear else 0.5
+        self.longest_step = np.inf if family.quadratic else 4 * self.first_sd
+        """One step may move η this far."""
         self.eta = self.null = self._null() * self.counts
 
     def _null(self) -> np.ndarray:
@@ -60,29 +60,32 @@ class Rows:
         return null
 
     def weights(self) -> np.ndarray:
-        return self._averaged(self._information) + self.anchor
+        return self._averaged(self._information) + self.imaginary_weights
 
     def score(self) -> np.ndarray:
-        return self._averaged(self._score) - self.anchor * (self.eta - self.null)
+        return self._averaged(self._score) - self.imaginary_weights * (self.eta - self.null)
 
     def sides(self) -> np.ndarray:
-        """1 where a row would have η as high as can be, −1 where as low, and otherwise 0."""
-        ends = (self.nuisance.family.residual(self.y, np.full(len(self.y), x)) for x in (-_REACH, _REACH))
+        """Return 1 where a row would have η as high as can be, −1 where as low, and otherwise 0."""
+        ends = (
+            self.nuisance.family.residual(self.y, np.full(len(self.y), x))
+            for x in (-_LARGEST_EFFECT, _LARGEST_EFFECT)
+        )
         return np.nan_to_num(sum(map(np.sign, ends))) / 2 * self.counts * (not self.linear)
 
     def refit(self, used: float) -> float:
-        """Given the degrees of freedom that the effects use. Return the change in the log information."""
+        """Fit the nuisance, given the effects' degrees of freedom. Return the change in log information."""
         before, count = self.nuisance.family, self.counts.sum()
         self.nuisance.set({name: inverse(other.eta) for name, (other, inverse) in self.given.items()})
-        self.nuisance.fit(self.eta, self.doubt, self.counts, max(count - used, count / 20))
+        self.nuisance.fit(self.eta, self.eta_sd, self.counts, max(count - used, count / 20))
         if self.nuisance.family is before:
             return 0.0
         change = self.nuisance.family.log_information(self.eta) - before.log_information(self.eta)
         return np.nanmean(abs(change) * self.counts)
 
     def noise_factor(self) -> Array:
-        """The pilot's information over that at the family's present parameters, as a product of powers."""
-        family, rows, logs = self.nuisance.family, some(self.counts, _TYPICAL), []
+        """Return the pilot's information over that at the family's parameters θ, as Π (θ / θ_pilot)^power."""
+        family, rows, logs = self.nuisance.family, sample_of_rows(self.counts, _TYPICAL), []
         for name in self.nuisance.random:
             then, now = family.parameters[name], self.likelihood.family.parameters[name]
             lower = family.with_parameters({name: then * np.exp(-_STEP)})
@@ -100,11 +103,11 @@ class Rows:
         return np.sum(np.exp(family.log_information(self.eta)) * self.counts)
 
     def _averaged(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """Averaging over the doubt about η finds the posterior's mean, and not its mode."""
-        if self.linear or not np.ndim(self.doubt):
+        """Averaging over the posterior of η finds the posterior's mean, and not its mode."""
+        if self.linear or not np.ndim(self.eta_sd):
             found = function(self.eta)
         else:
-            found = WEIGHTS @ [function(self.eta + x * self.doubt) for x in NODES]
+            found = WEIGHTS @ [function(self.eta + x * self.eta_sd) for x in NODES]
         # A softmax has a row for each pair of classes, with the information of a whole observation.
         return np.where(self.counts, found, 0.0) / self.nuisance.family.rows_per_observation
 
@@ -116,14 +119,14 @@ class Rows:
         expected = np.exp(self.nuisance.family.log_information(eta))
         if not isinstance(self.nuisance.family, Wrapper):
             return expected
-        step = np.minimum(0.5 / np.sqrt(expected), self.start)
+        step = np.minimum(0.5 / np.sqrt(expected), self.first_sd)
         return np.fmax((self._score(eta - step) - self._score(eta + step)) / (2 * step), expected / 10)
 
 
-class SecondRows(Rows):
-    """Those of a second parameter, such as log σ. Its score is the slope of the main family's density."""
+class SecondParameterRows(WorkingRows):
+    """The score of a second parameter, such as log σ, is the slope of the main family's density."""
 
-    def __init__(self, likelihood: Likelihood, offset: np.ndarray, main: Rows) -> None:
+    def __init__(self, likelihood: Likelihood, offset: np.ndarray, main: WorkingRows) -> None:
         self.main, self.name = main, str(likelihood.family.predicts)
         super().__init__(likelihood, offset)
         self.nuisance.random = []
@@ -144,18 +147,22 @@ class SecondRows(Rows):
         return np.maximum(bend, 0) / _STEP**2
 
     def _density(self, eta: np.ndarray) -> np.ndarray:
-        return self.main.nuisance.log_density(self.main.eta, self.main.doubt, {self.name: np.exp(eta)})
+        return self.main.nuisance.log_density(self.main.eta, self.main.eta_sd, {self.name: np.exp(eta)})
 
 
-def rows_of(likelihoods: list[Likelihood], offsets: list[np.ndarray]) -> list[Rows]:
+def working_rows(likelihoods: list[Likelihood], offsets: list[np.ndarray]) -> list[WorkingRows]:
     """An observed variable's main predictor comes before its others."""
-    found: list[Rows] = []
+    found: list[WorkingRows] = []
     for likelihood, offset in zip(likelihoods, offsets, strict=True):
         siblings, base = [x for x in found if x.likelihood.name == likelihood.name], likelihood.family
         while isinstance(base, Wrapper):
             base = base.base
         is_second = isinstance(base, SecondParameter)
-        found.append(SecondRows(likelihood, offset, siblings[0]) if is_second else Rows(likelihood, offset))
+        found.append(
+            SecondParameterRows(likelihood, offset, siblings[0])
+            if is_second
+            else WorkingRows(likelihood, offset)
+        )
         for other in siblings:
             _connect(other, found[-1])
             _connect(found[-1], other)
@@ -164,7 +171,7 @@ def rows_of(likelihoods: list[Likelihood], offsets: list[np.ndarray]) -> list[Ro
     return found
 
 
-def _connect(rows: Rows, other: Rows) -> None:
+def _connect(rows: WorkingRows, other: WorkingRows) -> None:
     """Find the parameters that are the other's η, or its inverse link."""
     for name in rows.nuisance.random:
         for of_graph, of_numbers in _INVERSES:
@@ -174,5 +181,5 @@ def _connect(rows: Rows, other: Rows) -> None:
 
 
 def _log_size(x: TensorVariable) -> TensorVariable:
-    """Finite whatever the value, since the coordinates must be."""
+    """Return log |x|, kept finite whatever the value, since the coordinates must be."""
     return pt.log(pt.sqr(x) + 1e-300) / 2
