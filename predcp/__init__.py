@@ -8,7 +8,7 @@ from predcp import _migration, exchangeability, stan  # noqa: F401  _migration l
 from predcp._audit import audit
 from predcp._bambi.priors import set_bambi_priors
 from predcp._priors.kappa import R2, FromDraws, LogCauchy, Tail
-from predcp._priors.layerwise.prior import LayerwisePrior
+from predcp._priors.layerwise.joint import LayerwisePrior
 from predcp._priors.prior import Prior
 from predcp._priors.transfer import transfer
 from predcp._pymc.budget import budget

@@ -1,4 +1,4 @@
-"""A prior for few-shot learning in JAX."""
+"""Define a prior for few-shot learning in JAX."""
 
 import copy
 import warnings
@@ -16,8 +16,7 @@ from predcp._priors.kappa import KappaPrior, as_kappa_prior
 from predcp._priors.prior import Prior
 from predcp._reference.component import say_if_information_is_used
 from predcp._reference.estimate import Estimate
-from predcp._reference.predictor import Predictor, as_predictor
-from predcp._reference.sampler import Sampler, family_of, pair_count
+from predcp._reference.sampler import PredictFunction, Sampler, as_predictor, family_of, pair_count
 
 try:
     import jax
@@ -31,9 +30,9 @@ jax.tree_util.register_dataclass(Spline, ["start", "pieces", "coefficients", "lo
 
 @dataclass(frozen=True, eq=False)
 class _Setting:
-    """What a refresh leaves as it is. JAX compares it by identity."""
+    """A refresh leaves all this as it is. JAX compares it by identity."""
 
-    predictor: Predictor
+    predictor: PredictFunction
     structure: Any
     family: Family
     prior: KappaPrior
@@ -44,7 +43,7 @@ class _Setting:
 
 @jax.tree_util.register_pytree_node_class
 class TaskPrior:
-    """Task weights θ_t ~ N(φ, τ_m), with one PredCP scale for each module m of a shared network φ.
+    """Give task weights θ_t ~ N(φ, τ_m) one PredCP scale for each module m of a shared network φ.
 
     The reference is the shared network. Each module's curve is estimated as `BlackBox` does it, with the
     other modules held at φ. The curves carry no gradient to φ: call `refresh` now and then as it trains. The
@@ -124,14 +123,14 @@ class TaskPrior:
         return refreshed
 
     def logpdf(self, x: Mapping[str, Any]) -> Array:
-        """The joint log density of a dict with one scale for each module: of the scales, not their logs."""
+        """Return the joint log density of a dict with one scale for each module, not of their logs."""
         with np.errstate(all="ignore"):
             return sum(
                 self._density(self._curves[name]).logpdf(scale) for name, scale in self._scales(x).items()
             )
 
     def task_logpdf(self, theta: Mapping[str, Any], phi: Mapping[str, Any], x: Mapping[str, Any]) -> Array:
-        """The log density of one task's weights, given the shared weights and the scales."""
+        """Return the log density of one task's weights, given the shared weights and the scales."""
         total = 0.0
         for module, scale in self._scales(x).items():
             sd = scale ** (POWERS[self._setting.on] / 2)
@@ -140,12 +139,12 @@ class TaskPrior:
         return total
 
     def tree_flatten(self) -> tuple[list[Any], _Setting]:
-        """For JAX."""
+        """Return the leaves and the rest, for JAX."""
         return [self._curves], self._setting
 
     @classmethod
     def tree_unflatten(cls, setting: _Setting, children: Any) -> Self:
-        """For JAX."""
+        """Rebuild the prior from its leaves, for JAX."""
         prior = cls.__new__(cls)
         prior._setting, (prior._curves,) = setting, children
         return prior

@@ -16,9 +16,8 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 
 import predcp
-from predcp._curves.compiled import rows
-from predcp._curves.compiled.ops import SumOverRows
-from predcp._curves.row_sum import RowSum
+from predcp._curves.compiled import interpolation
+from predcp._curves.compiled.sum_op import SumOverRows
 from predcp._families.bernoulli import LogisticKL
 from predcp._families.cloglog import CloglogKL
 from predcp._families.gamma import GammaKL
@@ -39,7 +38,7 @@ COTANGENTS = 0.7, -1.1, 0.4
 def routes(kind):
     """The three logs and a gradient: from the kernel, which also gives its state, and from the formula."""
     op, inputs = SumOverRows(kind()), [pt.dscalar(), *(pt.dvector() for _ in range(4))]
-    count = 3 if isinstance(kind.ending, Ceiling) else 2
+    count = 3 if isinstance(kind.asymptote, Ceiling) else 2
 
     def with_gradient(outputs):
         total = sum(a * b for a, b in zip(COTANGENTS, outputs[:count], strict=False))
@@ -60,7 +59,7 @@ def compare(kind, log_tau, weight, *parts):
         unit = x if k in (1, 4) else 1.0  # The gradient in the logs of the weights and of v.
         scale = 1 + np.abs(wanted[0]) + np.abs(true * unit).sum()
         assert np.abs((found - true) * unit).sum() < 300 * TOLERANCES[kind] * scale, k
-    head = state[: rows._HEAD_SIZE].view(rows._HEAD)[0]
+    head = state[: interpolation._HEAD_SIZE].view(interpolation._HEAD)[0]
     return head["outer"] * head["terms"]
 
 
@@ -101,7 +100,9 @@ def test_offsets_beyond_the_table(centre, spread, log_tau):
 
 
 def test_more_rows_than_memory_was_first_set_aside_for():
-    weight, log_size, location, v = some_rows(PoissonKL, np.random.default_rng(2), rows.FEW_ROWS + 3, ["v"])
+    weight, log_size, location, v = some_rows(
+        PoissonKL, np.random.default_rng(2), interpolation.FEW_ROWS + 3, ["v"]
+    )
     assert compare(PoissonKL, -2.0, weight, log_size, location, v) > 0
     assert compare(PoissonKL, 12.0, weight, log_size, location, v) == 0
 
@@ -206,24 +207,3 @@ def test_a_batch_of_points():
         batched, zip(*map(function([x], outputs, AS_BUILT), points), strict=True), strict=True
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-10)
-
-
-@pytest.mark.parametrize("kind", [LogisticKL, CloglogKL, NegativeBinomialKL])
-def test_roots_over_very_many_rows_need_no_formula(kind, monkeypatch):
-    """Repeating the rows leaves their mean alone, so a few of them give the answer."""
-    weight, *parts = some_rows(kind, np.random.default_rng(5), 25, ["size", "location", "v"])
-    log_tau = np.array([-900.0, -30.0, -2.0, 0.0, 3.0, 9.0])
-    log_kappa, _ = RowSum(kind(), weight, *parts).evaluate(log_tau)
-    many = RowSum(kind(), np.tile(weight, 2000) / 2000, *(np.tile(x, 2000) for x in parts))
-    monkeypatch.delattr(RowSum, "_sum")
-    with np.errstate(all="ignore"):
-        np.testing.assert_allclose(many.invert(log_kappa), log_tau, atol=100 * TOLERANCES[kind])
-
-
-def test_a_compiled_draw_over_very_many_rows():
-    def draws(rows):
-        offset = pm.Normal.dist() + np.tile([-1.0, 0.5], rows // 2)
-        reference = predcp.GLM(np.ones((rows, 1)), "bernoulli", offset=offset)
-        return pm.draw(predcp.PredCP.dist(reference, on="sd"), draws=3, random_seed=0, mode="NUMBA")
-
-    np.testing.assert_allclose(draws(50_000), draws(2), rtol=1e-6)

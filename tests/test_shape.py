@@ -1,6 +1,7 @@
 """The shape of the code: its layers, what a new curve or block may assume, and what importing it changes."""
 
 import ast
+import graphlib
 import io
 import pickle
 import re
@@ -20,7 +21,7 @@ from predcp._backend.ops import dist_params
 from predcp._blocks.base import ZERO, Block, Effects, effects_of
 from predcp._curves import RowSum
 from predcp._families import FAMILIES
-from predcp._likelihood.row_kl import Ceiling, Exponential, Power, RowKL
+from predcp._likelihood.row_kl import Ceiling, ExponentialGrowth, PowerGrowth, RowKL
 from predcp._storage import Stored
 from tests.helpers import ROOT
 from tests.released import recipes
@@ -54,15 +55,55 @@ SOURCES = {path.relative_to(ROOT / "predcp"): path for path in (ROOT / "predcp")
 
 
 def imports(path):
+    """Yield the parts of each name that a file imports, by a statement or by a string, anywhere in it."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
             yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.Call) and re.search("import_module|__import__", ast.unparse(node.func)):
+            if isinstance(name := node.args[0], ast.Constant):
+                yield name.value.split(".")
+            elif not ast.unparse(name).startswith("f'{__name__}."):  # It could be anything.
+                yield ["predcp", "_migration"]
+
+
+def reached_above(layer, path):
+    reached = {[*parts, "__init__"][1] for parts in imports(path) if parts[0] == "predcp"}
+    return {x if x in LAYERS else "__init__" for x in reached} - set(LAYERS[: LAYERS.index(layer) + 1])
 
 
 def test_imports_run_one_way():
     for name, path in SOURCES.items():
-        reached = {parts[1] for parts in imports(path) if parts[0] == "predcp"} & set(LAYERS)
-        assert reached <= set(LAYERS[: LAYERS.index(name.parts[0].removesuffix(".py")) + 1]), name
+        assert not reached_above(name.parts[0].removesuffix(".py"), path), name
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import predcp",
+        "import predcp.exchangeability",
+        "from predcp import GLM",
+        "def late():\n    from predcp._migration import format_1",
+        "import_module('predcp.exchangeability')",
+        "importlib.import_module(f'predcp.{name}')",
+    ],
+)
+def test_each_way_to_import_upwards_is_seen(source, tmp_path):
+    (path := tmp_path / "module.py").write_text(source)
+    assert reached_above("_storage", path)
+
+
+def test_no_files_import_each_other_in_a_circle():
+    paths = {("predcp", *x.with_suffix("").parts): path for x, path in SOURCES.items()}
+    paths = {name[:-1] if name[-1] == "__init__" else name: path for name, path in paths.items()}
+
+    def home(parts):
+        return next((tuple(parts[:n]) for n in range(len(parts), 0, -1) if tuple(parts[:n]) in paths), None)
+
+    graph = {name: set(map(home, imports(path))) - {name} for name, path in paths.items()}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= paths.keys()  # A circle raises.
 
 
 def test_other_libraries_private_names_are_imported_in_one_place():
@@ -120,19 +161,22 @@ def test_a_pickle_from_the_future_asks_for_an_upgrade():
 
 
 # How G ends, then G and its elasticity.
-ENDINGS = [
-    (Exponential(2.0), lambda s: (2 * s + np.log(-np.expm1(-2 * s)), 2 * s / -np.expm1(-2 * s))),
-    (Exponential(1e-9), lambda s: (s / 1e9 + np.log(-np.expm1(-s / 1e9)), s / 1e9 / -np.expm1(-s / 1e9))),
-    (Power(0.5), lambda s: (np.log(s) - np.log1p(s) / 2, 1 - s / (2 + 2 * s))),
+ASYMPTOTES = [
+    (ExponentialGrowth(2.0), lambda s: (2 * s + np.log(-np.expm1(-2 * s)), 2 * s / -np.expm1(-2 * s))),
+    (
+        ExponentialGrowth(1e-9),
+        lambda s: (s / 1e9 + np.log(-np.expm1(-s / 1e9)), s / 1e9 / -np.expm1(-s / 1e9)),
+    ),
+    (PowerGrowth(0.5), lambda s: (np.log(s) - np.log1p(s) / 2, 1 - s / (2 + 2 * s))),
     (Ceiling(1.0), lambda s: (-np.log1p(1 / s), 1 / (1 + s))),
 ]
 
 
-@pytest.mark.parametrize(("ending", "formula"), ENDINGS, ids=lambda x: "" if callable(x) else str(x))
+@pytest.mark.parametrize(("asymptote", "formula"), ASYMPTOTES, ids=lambda x: "" if callable(x) else str(x))
 @pytest.mark.parametrize("location", [0.0, np.linspace(-1, 1, 100)], ids=["one location", "many"])
-def test_a_table_follows_a_curve_however_it_ends(ending, formula, location):
+def test_a_table_follows_a_curve_however_it_ends(asymptote, formula, location):
     attributes = {"evaluate": lambda _, x, log_s: formula(np.exp(log_s)), "ceiling": lambda _, x: 1 + 0 * x}
-    shape = type("Shape", (RowKL,), {"ending": ending, "__module__": __name__, **attributes})()
+    shape = type("Shape", (RowKL,), {"asymptote": asymptote, "__module__": __name__, **attributes})()
     v, log_tau = np.random.default_rng(0).uniform(0.5, 2, 100), np.linspace(-150, 150, 61)
     with np.errstate(all="ignore"):
         rows = RowSum(shape, np.full(100, 0.01), 0.0, location, v)

@@ -1,4 +1,4 @@
-"""Arrays, graphs, inputs, roots and progress: nothing here knows what a prior is."""
+"""Work with arrays, graphs, inputs, roots and progress. Nothing here knows what a prior is."""
 
 from predcp._backend import arrays as xp
 from predcp._backend.arrays import Array

@@ -1,4 +1,4 @@
-"""Array functions that compute on NumPy and JAX values, and build a graph on PyTensor variables.
+"""Define array functions that compute on NumPy and JAX values, and build a graph on PyTensor variables.
 
 Formulas are written against this module, so each exists once, and whatever part of one is
 constant is computed at once and never enters a graph.
@@ -19,7 +19,7 @@ from pytensor.graph.basic import Variable
 from scipy import special
 
 type Array = Any
-"""A number, a NumPy or JAX array, or a PyTensor variable."""
+"""An array may be a number, a NumPy or JAX array, or a PyTensor variable."""
 
 # Extreme constants are NumPy scalars: PyTensor rounds a Python float to floatX.
 LOG_HUGE = np.float64(230.0)
@@ -33,20 +33,20 @@ def is_symbolic(*values: Array) -> bool:
 
 
 def is_jax(*values: Array) -> bool:
-    """JAX is optional and slow to import, and whoever holds one of its arrays has imported it already."""
+    """Return whether any is a JAX array. JAX is slow to import, and whoever holds one has imported it."""
     loaded = "jax.numpy" in sys.modules  # Another library may have left a lazy stand-in for "jax" itself.
     return loaded and any(isinstance(value, sys.modules["jax"].Array) for value in values)
 
 
 def is_traced(*values: Array) -> bool:
-    """Whether any is an array inside `jax.jit` or `jax.grad`, which has a shape but no values to check."""
+    """Return whether any is inside `jax.jit` or `jax.grad`, where it has a shape but no values to check."""
     return any(is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer) for value in values)
 
 
 def either(
     numeric: Callable[..., Array], symbolic: Callable[..., Array], in_jax: str | None = None
 ) -> Callable[..., Array]:
-    """`in_jax` names the function for JAX arrays, if `numeric` does not serve them too."""
+    """Return a function for numbers and graphs. `in_jax` names one for JAX, if `numeric` will not serve."""
 
     def function(*args: Array, **kwargs: Any) -> Array:
         if is_symbolic(*args):
@@ -127,7 +127,7 @@ def states(step: Callable[..., tuple[Array, ...]], start: tuple[Array, ...], xs:
 def piecewise(
     x: Array, threshold: float, *others: Array, below: Callable[..., Any], above: Callable[..., Any]
 ) -> list[Array]:
-    """The outputs of `below(x, *others)` or of `above`, element by element.
+    """Return the outputs of `below(x, *others)` or of `above`, element by element.
 
     A gradient flows through both, so each is given only values of x from its own side of the threshold.
     """
@@ -139,10 +139,10 @@ def piecewise(
 
 
 def excess(x: Array, limit: Array) -> Array:
-    """How far x is above the limit. At the limit its slope is 0 where that of `clip` is 1."""
+    """Return how far x is above the limit. At the limit its slope is 0 where that of `clip` is 1."""
     return where(x > limit, x - limit, 0.0)
 
 
 def bounded_exp(log_x: Array) -> Array:
-    """exp(log_x), held between 1e-100 and 1e100."""
+    """Return exp(log_x), held between 1e-100 and 1e100."""
     return exp(clip(log_x, -LOG_HUGE, LOG_HUGE))

@@ -95,7 +95,7 @@ def vector(value: Any, name: str, sign: Sign = "any", log_of_zero: bool = False)
 
 
 def length(values: Array) -> int | None:
-    """The length of the first axis; None for a scalar, or if only a value could tell."""
+    """Return the length of the first axis, or None for a scalar or if only a value could tell."""
     shape = values.type.shape if isinstance(values, Variable) else np.shape(values)
     return shape[0] if shape else None
 

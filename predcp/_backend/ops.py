@@ -1,4 +1,4 @@
-"""What is known about PyTensor's ops. Whatever is not listed here is never assumed to be linear."""
+"""State what is known about PyTensor's ops. Whatever is not listed here is never assumed to be linear."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -42,17 +42,17 @@ _ANALYTIC = ps.Exp, ps.Log, ps.Log1p, ps.Pow, ps.Sqr, ps.Sqrt, ps.Reciprocal, ps
 
 
 class Refusal(Exception):
-    """Why a variable cannot be proved to scale a Gaussian block. The message continues "…, because"."""
+    """This says why a variable cannot be proved to scale a Gaussian block, in words that follow "because"."""
 
 
 def is_elemwise(variable: Variable, *kinds: type) -> bool:
-    """Whether the variable comes from an elementwise op: of one of these kinds, if any are given."""
+    """Return whether the variable comes from an elementwise op: of one of these kinds, if any are given."""
     op = variable.owner.op if variable.owner else None
     return isinstance(op, Elemwise) and isinstance(op.scalar_op, kinds or object)
 
 
 def rearranged_inputs(node: Apply) -> range:
-    """The positions of the inputs whose elements this node only selects, repeats or rearranges."""
+    """Return the positions of the inputs whose elements this node only selects, repeats or rearranges."""
     op, output = node.op, node.outputs[0]
     if isinstance(op, _SELECT) or is_elemwise(output, ps.Identity):
         return range(1)
@@ -66,7 +66,7 @@ def rearranged_inputs(node: Apply) -> range:
 
 
 def summed_inputs(node: Apply) -> range:
-    """The positions of the inputs in which, taken together, this node is linear."""
+    """Return the positions of the inputs in which, taken together, this node is linear."""
     if is_elemwise(node.outputs[0], ps.Add, ps.Sub, ps.Neg):
         return range(len(node.inputs))
     if isinstance(node.op, Sum) or (isinstance(node.op, CumOp) and node.op.mode == "add"):
@@ -75,14 +75,14 @@ def summed_inputs(node: Apply) -> range:
 
 
 def multiplied_inputs(node: Apply) -> range:
-    """The positions of the inputs in each of which, taken alone, this node is linear."""
+    """Return the positions of the inputs in each of which, taken alone, this node is linear."""
     if is_elemwise(node.outputs[0], ps.Mul) or is_matrix_product(node):
         return range(len(node.inputs))
     return range(1) if is_elemwise(node.outputs[0], ps.TrueDiv) else range(0)
 
 
 def core_op(x: Variable) -> Any:
-    """The op that made x, as it acts on one element of a batch. None if no op did."""
+    """Return the op that made x, as it acts on one element of a batch, or None if no op did."""
     op = x.owner.op if x.owner else None
     return op.core_op if isinstance(op, Blockwise) else op
 
@@ -96,14 +96,14 @@ def is_cholesky(x: Variable) -> bool:
 
 
 def matrix_exponents(x: Variable) -> list[float] | None:
-    """As `exponents`, for a number that multiplies the whole of each input."""
+    """Return what `exponents` does, for a number that multiplies the whole of each input."""
     if isinstance(core_op(x), MatrixInverse):
         return [-1.0]
     return [1.0, 1.0] if is_matrix_product(x.owner) else exponents(x)
 
 
 def exponents(x: Variable) -> list[float] | None:
-    """If |x| is a product of powers of the sizes of its op's inputs, those powers."""
+    """Return the powers k such that |x| = Π |input|^k over its op's inputs, or None if there are none."""
     if is_elemwise(x, ps.Mul):
         return [1.0] * len(x.owner.inputs)
     if is_elemwise(x, ps.Pow) and is_fixed(x.owner.inputs[1]):
@@ -115,7 +115,7 @@ def exponents(x: Variable) -> list[float] | None:
 
 
 def may_be_zero(x: Variable) -> bool:
-    """Whether x may be zero, or infinite, with positive probability.
+    """Return whether x may be zero, or infinite, with positive probability.
 
     It cannot be if it is an analytic function of continuous variables. A wrong True costs only time.
     """
@@ -170,7 +170,7 @@ def is_zero(x: Variable | None) -> bool:
 
 
 def known(x: Variable) -> Any:
-    """The value of a frozen graph, if it has only one. Otherwise the graph."""
+    """Return the value of a frozen graph if it has only one, and otherwise the graph."""
     return evaluate(x) if is_fixed(x) else x
 
 

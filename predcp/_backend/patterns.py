@@ -14,21 +14,24 @@ from predcp._backend.graphs import evaluate, is_fixed
 
 
 def unwrapped(x: TensorVariable) -> TensorVariable:
-    """Without the name that a Deterministic gives it, or PyMC's check of its parameters."""
+    """Return x without the name that a Deterministic gives it, or PyMC's check of its parameters."""
     while x.owner and isinstance(x.owner.op, ViewOp | CheckParameterValue):
         x = x.owner.inputs[0]
     return x
 
 
-def holes_filled(
+def matched_arguments(
     function: Callable[..., TensorVariable], ndims: Sequence[int], x: TensorVariable
 ) -> list[TensorVariable] | None:
-    """The arguments, with these numbers of dimensions, from which the function builds x. None if none do."""
-    holes, found = [pt.tensor(shape=(None,) * ndim) for ndim in ndims], dict[TensorVariable, TensorVariable]()
+    """Return the arguments, with these numbers of dimensions, from which the function builds x, if any."""
+    placeholders, found = (
+        [pt.tensor(shape=(None,) * ndim) for ndim in ndims],
+        dict[TensorVariable, TensorVariable](),
+    )
 
     @cache
     def agree(pattern: TensorVariable, y: TensorVariable) -> bool:
-        if pattern in holes:
+        if pattern in placeholders:
             return pattern.ndim == y.ndim and _same(found.setdefault(pattern, y), y)
         if is_fixed(pattern):
             return _same(pattern, y)
@@ -37,11 +40,11 @@ def holes_filled(
             return False
         return all(map(agree, ours.inputs, theirs.inputs))
 
-    return [found[hole] for hole in holes] if agree(function(*holes), x) else None
+    return [found[hole] for hole in placeholders] if agree(function(*placeholders), x) else None
 
 
 def _same(x: TensorVariable, y: TensorVariable) -> bool:
-    """One number may become constants of different types, float32 among them."""
+    """Return whether two graphs are equal, although one number may have become a float32 constant."""
     if not (is_fixed(x) and is_fixed(y)):
         return equal_computations([x], [y])
     a, b = evaluate(x), evaluate(y)

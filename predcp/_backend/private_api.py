@@ -1,4 +1,4 @@
-"""Every private name of another library that the package uses. tests/test_private_api.py checks each."""
+"""Import every private name of another library that we use. tests/test_private_api.py checks each."""
 
 from typing import Any
 
@@ -31,10 +31,10 @@ GLOBAL_RANDOM_STATE = np.random.mtrand._rand
 
 
 def printed_name(op: Any) -> str:
-    """What PyMC calls a distribution."""
+    """Return what PyMC calls a distribution."""
     return str(print_names(op)[0])
 
 
 def print_names(op: Any) -> tuple[str, str]:
-    """In plain text and in LaTeX."""
+    """Return a distribution's name in plain text and in LaTeX."""
     return getattr(op, "_print_name", (op, op))

@@ -12,7 +12,7 @@ _LOG_SECONDS = 30.0
 
 
 class Meter:
-    """A bar in a terminal or notebook, and an occasional line in a log. A quick run shows nothing.
+    """A meter shows a bar in a terminal or notebook, and now and then a line in a log, unless work is quick.
 
     It has no thread of its own, so a process pool can fork safely.
     """

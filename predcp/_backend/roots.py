@@ -1,4 +1,4 @@
-"""Roots of an increasing function whose slope comes with its value."""
+"""Find the roots of an increasing function whose slope comes with its value."""
 
 from collections.abc import Callable
 

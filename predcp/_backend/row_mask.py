@@ -22,7 +22,7 @@ def row_mask(mask: TensorVariable) -> Iterator[None]:
 
 
 def masked(weights: Array, rows: int | None, repeats: int = 1) -> Array:
-    """Each element of the mask covers `repeats` rows."""
+    """Return the weights times the present mask, each element of which covers `repeats` rows."""
     if (mask := ROW_MASK.get()) is None or rows is None:
         return weights
     inputs.check_length(mask, "The mask of the prediction rule", rows // repeats, "row")

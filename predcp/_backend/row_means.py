@@ -1,14 +1,14 @@
-"""The mean over rows of a graph, in a form whose cost does not depend on the number of rows."""
+"""Write the mean over rows of a graph in a form whose cost does not depend on the number of rows."""
 
 from functools import cache
-from itertools import repeat
+from itertools import filterfalse, repeat
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.gradient import grad
-from pytensor.graph.traversal import walk
+from pytensor.graph.traversal import toposort, walk
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.shape import SpecifyShape
@@ -19,22 +19,27 @@ from predcp._backend.ops import shape_of
 
 
 def fixed_and_random(x: TensorVariable) -> tuple[np.ndarray, TensorVariable]:
-    """Part a frozen sum into its fixed terms and the others. A coefficient times data is one term."""
+    """Split a frozen sum into its fixed terms and the others. A coefficient times data is one term."""
 
     @cache
-    def part(y: TensorVariable, fixed: bool) -> TensorVariable:
-        nothing = pt.broadcast_to(np.zeros((), y.dtype), shape_of(y))
-        if is_fixed(y):
-            return y if fixed else nothing
-        linear = _linear_inputs(y)
-        others = [value for i, value in enumerate(y.owner.inputs) if i not in linear]
-        if not linear or (ops.multiplied_inputs(y.owner) and any(np.prod(shape_of(z)) > 1 for z in others)):
-            return nothing if fixed else y
-        return ops.with_inputs(
-            y, [part(z, fixed) if i in linear else z for i, z in enumerate(y.owner.inputs)]
-        )
+    def followed(y: TensorVariable) -> list[int]:
+        if (linear := _linear_inputs(y)) and ops.multiplied_inputs(y.owner):
+            factors = (z for i, z in enumerate(y.owner.inputs) if i not in linear)
+            return [] if any(np.prod(shape_of(z)) > 1 for z in factors) else linear
+        return linear
 
-    return evaluate(part(x, True)), part(x, False)
+    parts: dict[TensorVariable, tuple[TensorVariable, ...]] = {}
+    reached = set(walk([x], lambda y: [y.owner.inputs[i] for i in followed(y)]))
+    for y in filterfalse(followed, reached):
+        nothing = pt.broadcast_to(np.zeros((), y.dtype), shape_of(y))
+        parts[y] = (y, nothing) if is_fixed(y) else (nothing, y)
+    for node in toposort([x], blockers=parts):
+        for y in reached.intersection(node.outputs):
+            sides = zip(
+                *(parts[z] if i in followed(y) else (z, z) for i, z in enumerate(node.inputs)), strict=True
+            )
+            parts[y] = tuple(ops.with_inputs(y, side) for side in sides)
+    return evaluate(parts[x][0]), parts[x][1]
 
 
 def fixed_and_shared(x: Array) -> tuple[Array, Array] | None:
@@ -57,7 +62,7 @@ def fixed_and_shared(x: Array) -> tuple[Array, Array] | None:
 
 
 def weighted_sum(x: TensorVariable, weights: Array, columns: int = 1, wanted: int = 1) -> TensorVariable:
-    """Σ weights · x, with the sum taken before sampling wherever x is linear in its variables.
+    """Return Σ weights · x, with the sum taken before sampling wherever x is linear in its variables.
 
     If the vector x is a table of several `columns`, return a sum for each of the first that are `wanted`.
     """
@@ -91,7 +96,7 @@ def finite_logs(x: TensorVariable) -> TensorVariable:
 
 
 def _linear_inputs(x: TensorVariable) -> list[int]:
-    """The positions of the inputs in which x is linear, if all its other inputs are fixed."""
+    """Return the positions of the inputs in which x is linear, if all its other inputs are fixed."""
     if x.owner is None or not x.dtype.startswith("float"):
         return []
     random = [i for i, value in enumerate(x.owner.inputs) if not is_fixed(value)]

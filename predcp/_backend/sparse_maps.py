@@ -1,4 +1,4 @@
-"""Sparse matrices that act on flattened arrays."""
+"""Build sparse matrices that act on flattened arrays."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def check_size(entries: int) -> None:
 
 
 def applied(A: sparse.csr_array, x: Array) -> Array:
-    """A @ x, for a vector that may be a graph."""
+    """Return A @ x, for a vector that may be a graph."""
     if not is_symbolic(x):
         return A @ x
     if np.diff(A.indptr).max() > 1:
@@ -32,7 +32,7 @@ def applied(A: sparse.csr_array, x: Array) -> Array:
 
 
 def pairs_by_row(A: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-    """P, i and j such that diag(AΣAᵀ) = P @ Σ[i, j] for any symmetric Σ."""
+    """Return P, i and j such that diag(AΣAᵀ) = P @ Σ[i, j] for any symmetric Σ."""
     counts = np.diff(A.indptr).astype(int)
     check_size(np.sum(counts**2))
     row = np.repeat(np.arange(len(counts)), counts**2)
@@ -49,18 +49,18 @@ def positions(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def row_squares(A: sparse.csr_array) -> np.ndarray:
-    """The sum of squares of each row."""
+    """Return the sum of squares of each row."""
     return A.power(2) @ np.ones(A.shape[1])
 
 
 def summation(shape: tuple[int, ...], axes: tuple[int, ...]) -> sparse.csr_array:
-    """The matrix that sums over some axes."""
+    """Return the matrix that sums over some axes."""
     kept = tuple(1 if axis in axes else length for axis, length in enumerate(shape))
     return selection(np.broadcast_to(positions(kept), shape).ravel(), int(np.prod(kept))).T.tocsr()
 
 
 def selection(index: np.ndarray, size: int, weights: Any = 1.0) -> sparse.csr_array:
-    """The matrix whose row i is the sum over j of weights[i, j] at column index[i, j]."""
+    """Return the matrix whose row i is the sum over j of weights[i, j] at column index[i, j]."""
     index = index[:, None] if index.ndim == 1 else index
     data = np.array(np.broadcast_to(weights, index.shape), dtype=float).ravel()
     return sparse.csr_array(

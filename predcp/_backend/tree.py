@@ -1,4 +1,4 @@
-"""Frozen dataclasses whose PyTensor variables can be listed and swapped."""
+"""Define frozen dataclasses whose PyTensor variables can be listed and swapped."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
@@ -23,7 +23,7 @@ class SymbolicTree(Stored):
         return _swap(self, iter(values))
 
     def _template(self) -> Self:
-        """A copy with placeholders for its variables, which keeps no model's graph alive."""
+        """Return a copy with placeholders for its variables, which keeps no model's graph alive."""
         return self._bind(symbol.type() for symbol in self._symbols())
 
 

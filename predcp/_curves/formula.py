@@ -1,18 +1,18 @@
-"""Σ weight · exp(log_size) · G(location, τ·v) over rows, straight from the shape's formula."""
+"""Compute Σ weight · exp(log_size) · G(location, τ·v) over rows, straight from the formula for G."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._likelihood.row_kl import Exponential, RowKL
+from predcp._likelihood.row_kl import ExponentialGrowth, RowKL
 
 BLOCK = 2048
-"""Rows times values of τ that fit a cache."""
+"""A processor's cache holds this many rows times values of τ."""
 
 
 def sum_over_rows(shape: RowKL, rows: Sequence[Array], log_tau: Array) -> tuple[Array, Array]:
-    """From the weight, log size, location and v of the rows, to log κ and the log elasticity."""
+    """Return log κ and the log elasticity, from the weight, log size, location and v of the rows."""
     weight, log_size, location, v = rows
     counts = xp.unequal(v, 0) & xp.unequal(weight, 0)
     log_s = xp.trailing(log_tau) + xp.log(xp.where(counts, v, 1.0))
@@ -24,7 +24,7 @@ def sum_over_rows(shape: RowKL, rows: Sequence[Array], log_tau: Array) -> tuple[
     # Under exponential growth one row takes over. Measuring from its elasticity keeps rounding error
     # out of the gradient, where the huge slope of log_g would magnify it.
     pivot = 0.0
-    if isinstance(shape.ending, Exponential):
+    if isinstance(shape.asymptote, ExponentialGrowth):
         pivot = xp.stop_gradient(xp.largest(xp.where(log_terms > -np.inf, elasticity, 0.0), axis=-1))
     mean_elasticity = pivot + xp.total(terms * (elasticity - xp.trailing(pivot)), axis=-1) / total
     return top + xp.log(total), xp.log(mean_elasticity)

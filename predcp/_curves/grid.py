@@ -1,36 +1,76 @@
-"""The curve of rows that lie on a grid of locations and v, from which a table is fitted.
+"""Condense many fixed rows to a grid of locations and v with the same curve, from which a table is fitted.
 
-G is worked out once for each location, on pieces of log s. The sum over locations is then a product of
-matrices, which leaves a piecewise polynomial for each v. So a value of τ costs nothing for each location.
+G is smooth in both, so the rows hand their weights to Chebyshev nodes by interpolation. Some of the new
+weights are negative. G is then worked out once for each location, on pieces of log s, and summed over the
+locations, which leaves a piecewise polynomial for each v. So a value of τ costs nothing per location.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from scipy import special
 
-from predcp._backend import xp
-from predcp._curves.base import Curve
-from predcp._curves.condense import Condensed
-from predcp._curves.table import chebyshev_rule
-from predcp._likelihood.row_kl import SMALL_VARIANCE, Ceiling, Exponential, Power, RowKL
+from predcp._backend import Array, xp
+from predcp._curves.curve import Curve
+from predcp._likelihood.row_kl import SMALL_VARIANCE, Ceiling, ExponentialGrowth, PowerGrowth, RowKL
+from predcp._numerics.condense import CELL_WIDTH, ChebyshevAxis, cells_of, chebyshev_rule
 
 _NODES, _TO_CHEBYSHEV, _ = chebyshev_rule(12)
 _MOST_RISE = 2.0
-"""Of the log of a quantity over a piece."""
+"""The log of a quantity rises by no more than this over a piece."""
+_BLOCK = 1 << 14
+
+
+class Condensed(NamedTuple):
+    weight: np.ndarray
+    """Its axes are v and the location."""
+    log_size: np.ndarray
+    """It has a value for each v."""
+    location: np.ndarray
+    v: np.ndarray
+
+
+def condense(shape: RowKL, *rows: Array) -> Condensed:
+    """Return the grid that stands for rows with this weight, log size, location and v."""
+    weight, log_size, location, v = map(np.ravel, np.broadcast_arrays(*rows))
+    counts = (weight != 0) & (v != 0) & (log_size > -np.inf)
+    log_weight, location, v = np.log(weight[counts]) + log_size[counts], location[counts], v[counts]
+
+    # Under exponential growth the rows nearest the largest v take over, so cells narrow towards it.
+    exponential, top = isinstance(shape.asymptote, ExponentialGrowth), np.nextafter(v.max(), np.inf)
+    position = np.log(v) - np.log(top - v) if exponential else np.log(v)
+    # Where events are rare a bounded G grows exponentially for a while, too.
+    gentle = not exponential and np.abs(location).max() < 8
+    across = ChebyshevAxis(location, CELL_WIDTH / shape.order, terms=10, kept=40)
+    along = ChebyshevAxis(
+        position, 1.0 if gentle else 0.5, *((16, 16) if len(across.nodes) == 1 else (10, 40))
+    )
+
+    shifts, grid = np.full(len(along.starts), -np.inf), np.zeros((len(along.nodes), len(across.nodes)))
+    np.maximum.at(shifts, along.cell, log_weight)
+    weight = np.exp(log_weight - shifts[along.cell])
+    for members in cells_of(along.cell * len(across.starts) + across.cell):
+        for block in np.split(members, range(_BLOCK, len(members), _BLOCK)):
+            (i, by_v), (j, by_location) = along.shares(block), across.shares(block)
+            grid[i, j] += (by_v.T * weight[block]) @ by_location
+    nodes = top * special.expit(along.nodes) if exponential else np.exp(along.nodes)
+    return Condensed(grid, np.repeat(shifts, along.sizes), across.nodes, nodes)
 
 
 class Grid(Curve):
-    """For numbers only."""
+    """This curve takes numbers only."""
 
     def __init__(self, shape: RowKL, rows: Condensed) -> None:
         self.shape, self.rows = shape, rows
         # Beyond the pieces G is on its asymptote, or is so large that rate·s is all that rounding leaves.
         self.rate, high = 0.0, 2 * np.log1p(np.abs(rows.location).max())
-        match shape.ending:
-            case Exponential(rate):
+        match shape.asymptote:
+            case ExponentialGrowth(rate):
                 self.rate, self.last_slopes, high = rate, (0.0, 0.0), 24 - np.log(rate)
             case Ceiling(power):
                 self.last_slopes, high = (0.0, -power), high + 25 / power
-            case Power(power):
+            case PowerGrowth(power):
                 self.last_slopes, high = (power, power), high + 64
         ends = (
             np.log(SMALL_VARIANCE)
@@ -63,13 +103,13 @@ class Grid(Curve):
         return exponent + top + np.log(total), np.log(rise.sum(axis=-1) / total)
 
     def log_ceiling(self) -> float | None:
-        if not isinstance(self.shape.ending, Ceiling):
+        if not isinstance(self.shape.asymptote, Ceiling):
             return None
         weight, log_size, location, _ = self.rows
         return xp.logsumexp(log_size, b=weight @ self.shape.ceiling(location))
 
     def _quantities(self, location: float, log_s: np.ndarray) -> np.ndarray:
-        """G without its exponential growth, and the slope of that in log s."""
+        """Return G without its exponential growth, and the slope of that in log s."""
         log_g, elasticity = self.shape.evaluate(np.array(location), log_s)
         growth = self.rate * np.exp(log_s)
         return np.exp(log_g - growth) * np.stack([np.ones_like(growth), elasticity - growth])

@@ -1,11 +1,11 @@
-"""The curve κ = floor + slope · τ, of the normal family, the Fisher limit and a network's layers."""
+"""Define the curve κ = floor + slope · τ, of the normal family, the Fisher limit and a network's layers."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._curves.base import Curve
+from predcp._curves.curve import Curve
 
 
 @dataclass(frozen=True, eq=False)

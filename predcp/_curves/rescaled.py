@@ -1,11 +1,11 @@
-"""A curve with a factor on τ."""
+"""Define a curve with a factor on τ."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from predcp._backend import Array
-from predcp._curves.base import Curve
+from predcp._curves.curve import Curve
 from predcp._curves.linear import Linear
 
 
@@ -16,7 +16,7 @@ class Rescaled(Curve):
     shape: Curve
     log_factor: Array
     fisher: Linear
-    """The Fisher limit of the same reference, which is what a simulation of the coefficients can check."""
+    """This is the Fisher limit of the same reference, which a simulation of the coefficients can check."""
 
     def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
         return self.shape.evaluate(log_tau + self.log_factor)

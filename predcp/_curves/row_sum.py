@@ -1,4 +1,4 @@
-"""The curve of a generalised linear model, summed over its rows."""
+"""Define the curve of a generalised linear model, summed over its rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,22 +9,18 @@ import pytensor.tensor as pt
 
 from predcp._backend import Array, inputs, xp
 from predcp._backend.row_means import fixed_and_shared
-from predcp._curves.base import Curve
-from predcp._curves.compiled.numbers import CompiledSum
-from predcp._curves.compiled.ops import summed
-from predcp._curves.compiled.rows import SIZES_APART
-from predcp._curves.condense import condense
+from predcp._curves.compiled.interpolation import SIZES_APART
+from predcp._curves.compiled.sum_op import summed
+from predcp._curves.curve import Curve
 from predcp._curves.formula import BLOCK, ceiling_over_rows, sum_over_rows
-from predcp._curves.grid import Grid
+from predcp._curves.grid import Grid, condense
 from predcp._curves.table import Table
-from predcp._likelihood.row_kl import NOWHERE, Ceiling, Exponential, RowKL
+from predcp._likelihood.row_kl import NO_LOCATION, Ceiling, ExponentialGrowth, RowKL
 
 _VALUES, _LARGEST_BLOCK = 14, 1 << 20
-"""Values of τ that share a row's constants, and a bound on rows times values."""
+"""This many values of τ share a row's constants, and rows times values are at most the second."""
 _FEW_ROWS, _FEW_VALUES = 32, 256
 """With no more rows, or no more values to invert, a table does not repay its cost."""
-_MANY_ROWS = 50_000
-"""From here on, the formula takes longer to find one root than the compiled sum takes to load."""
 _MOST_OPS = 32
 """In a graph, each value of τ has a compiled sum of its own. More than this share the formula."""
 
@@ -39,12 +35,12 @@ class RowSum(Curve):
     location: Array
     v: Array
     unit: Array | None = None
-    """Σ weight · v, if there is a cheaper way to it than through v."""
+    """This is Σ weight · v, if there is a cheaper way to it than through v."""
     moves: np.ndarray | None = None
-    """Where a random v is not zero, if that is fixed. The ceiling then does not depend on v."""
+    """This marks where a random v is not zero, if that is fixed. The ceiling then does not depend on v."""
 
     def cheapest(self) -> Curve:
-        """The same curve in the form that is cheapest to evaluate many times."""
+        """Return the same curve in the form that is cheapest to evaluate many times."""
         return self if self._symbols() or np.broadcast(*self._rows).size <= _FEW_ROWS else self._table
 
     def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
@@ -66,7 +62,7 @@ class RowSum(Curve):
         return log_kappa, log_elasticity, found[0] if found and xp.is_symbolic(log_ceiling) else log_ceiling
 
     def log_ceiling(self) -> Array | None:
-        if not isinstance(self.shape.ending, Ceiling):
+        if not isinstance(self.shape.asymptote, Ceiling):
             return None
         return ceiling_over_rows(self.shape, self._rows, self.moves)
 
@@ -74,10 +70,6 @@ class RowSum(Curve):
         return xp.log(xp.total(self.weight * self.v) if self.unit is None else self.unit)
 
     def invert(self, log_kappa: np.ndarray) -> np.ndarray:
-        shape, count = self.shape, np.broadcast(*self._rows).size
-        if len(log_kappa) <= _FEW_VALUES and count >= _MANY_ROWS and shape.locations not in (None, NOWHERE):
-            rows = np.broadcast_to(self.weight, count), *self._rows[1:]
-            return CompiledSum(shape, rows, self.log_ceiling()).invert(log_kappa)
         # A random input that is invalid makes the curve NaN, and there is no table of that.
         if len(log_kappa) <= _FEW_VALUES or not np.isfinite(self.evaluate(np.array(0.0))[0]):
             return super().invert(log_kappa)
@@ -95,11 +87,16 @@ class RowSum(Curve):
         return Table.of(RowSum(self.shape, weight[:, 0], log_size, location[0], v), self.shape, *rows[1:])
 
     def _rows_that_matter(self, log_tau: float) -> "RowSum":
-        """Without the rows that exponential growth has left behind for good by this τ."""
-        if not isinstance(ending := self.shape.ending, Exponential) or np.size(self.v) <= _FEW_ROWS:
+        """Return the sum without the rows that exponential growth has left behind for good by this τ."""
+        if (
+            not isinstance(asymptote := self.shape.asymptote, ExponentialGrowth)
+            or np.size(self.v) <= _FEW_ROWS
+        ):
             return self
         weight, log_size, _, v = self._rows
-        log_term = np.log(np.abs(weight) * v) + log_size + ending.rate * xp.bounded_exp(log_tau + np.log(v))
+        log_term = (
+            np.log(np.abs(weight) * v) + log_size + asymptote.rate * xp.bounded_exp(log_tau + np.log(v))
+        )
         kept = ~(log_term < log_term.max() - 100) | (v >= v[np.argmax(log_term)])
         return RowSum(self.shape, *(x[kept] if np.ndim(x) else x for x in self._rows))
 
@@ -107,12 +104,12 @@ class RowSum(Curve):
         return sum_over_rows(self.shape, self._rows, log_tau)
 
     def _in_graph(self, log_tau: Array) -> Sequence[Array]:
-        """log κ and the log elasticity; and the log ceiling, if the same pass over the rows gives it."""
+        """Return log κ, the log elasticity, and the log ceiling if the same pass over the rows gives it."""
         rows, shape = _simplified(*self._rows), self.shape
         few = all(np.ndim(x) == 0 or (inputs.length(x) or np.inf) <= _FEW_ROWS for x in rows)
         sizes = (log_tau := pt.as_tensor(log_tau)).type.shape
         each_alone = None not in sizes and 0 < np.prod(sizes) <= _MOST_OPS
-        if shape.locations is None or not each_alone or (few and shape.locations is NOWHERE):
+        if shape.locations is None or not each_alone or (few and shape.locations is NO_LOCATION):
             return sum_over_rows(shape, rows, log_tau)
         if not sizes:
             return summed(shape, log_tau, *rows)
@@ -121,7 +118,7 @@ class RowSum(Curve):
 
 
 def _simplified(weight: Array, log_size: Array, location: Array, v: Array) -> tuple[Array, ...]:
-    """The same sum, with what is fixed worked out now, and with one value for what the rows share."""
+    """Return the same sum, with what is fixed worked out now, and with one value for what the rows share."""
     if not xp.is_symbolic(v) and np.ndim(v) and np.ptp(v[v != 0]) <= 1e-14 * v.max():
         weight, v = weight * (v != 0), v.max()
     if not xp.is_symbolic(location) and np.ptp(location) == 0:

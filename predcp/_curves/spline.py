@@ -1,4 +1,4 @@
-"""An increasing curve through values of log κ that are one unit of log τ apart."""
+"""Define an increasing curve through values of log κ that are one unit of log τ apart."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,14 @@ import numpy as np
 from scipy import interpolate
 
 from predcp._backend import Array, xp
-from predcp._curves.base import Curve
+from predcp._curves.curve import Curve
 
 MOST_KNOTS = 160
 
 
 @dataclass(frozen=True, eq=False)
 class Spline(Curve):
-    """Cubic pieces, and a power of τ outside them. If bounded, the gap to the ceiling closes like 1/√τ.
+    """It is cubic in pieces, and a power of τ outside. The gap to a ceiling closes like 1/√τ.
 
     Every array has a fixed shape, so that compiled JAX code can take a new curve as an argument.
     """
@@ -21,9 +21,9 @@ class Spline(Curve):
     start: Array
     pieces: Array
     coefficients: Array
-    """By piece and falling power."""
+    """Its axes are the piece and the falling power."""
     log_factor: Array
-    """A factor on κ, which may be random."""
+    """This is a factor on κ, which may be random."""
     bounded: bool
 
     @classmethod

@@ -1,27 +1,18 @@
-"""A fixed curve as piecewise polynomials in log τ, whose cost does not depend on the number of rows."""
+"""Fit a fixed curve by piecewise polynomials in log τ, whose cost does not depend on the number of rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from predcp._backend import Array, xp
-from predcp._curves.base import Curve, flatten, unflatten
-from predcp._likelihood.row_kl import Ceiling, Exponential, Power, RowKL
+from predcp._curves.curve import Curve, flatten, unflatten
+from predcp._likelihood.row_kl import Ceiling, ExponentialGrowth, PowerGrowth, RowKL
+from predcp._numerics.condense import chebyshev_rule
 
 _DEGREE = 13
 _TOLERANCE = 1e-9
 _WIDEST = 8.0
-
-
-@cache
-def chebyshev_rule(terms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Nodes on [−1, 1], and the matrices from values there to Chebyshev terms, and from those to powers."""
-    nodes = chebyshev.chebpts1(terms)
-    by_degree = [np.pad(chebyshev.cheb2poly([0] * k + [1]), (0, terms - 1 - k)) for k in range(terms)]
-    return nodes, np.linalg.inv(chebyshev.chebvander(nodes, terms - 1)), np.transpose(by_degree)
 
 
 _POINTS, _TO_CHEBYSHEV, _TO_POWERS = (x.T for x in chebyshev_rule(_DEGREE + 1))
@@ -38,15 +29,15 @@ class Table(Curve):
     centres: np.ndarray
     radii: np.ndarray
     coefficients: np.ndarray
-    """By piece, quantity and power."""
+    """Its axes are the piece, the quantity and the power."""
     ceiling: float | None
     flattened: bool = True
-    """Whether the polynomials are for `flatten(log κ)`, as they must be if κ grows exponentially."""
+    """If so, the polynomials are for `flatten(log κ)`, as they must be if κ grows exponentially."""
 
     @classmethod
     def of(cls, curve: Curve, shape: RowKL, log_size: np.ndarray, location: Array, v: np.ndarray) -> "Table":
         """Fit a sum over rows that have these sizes, locations and v."""
-        flattened, log_extreme = isinstance(shape.ending, Exponential), np.abs(log_size).max()
+        flattened, log_extreme = isinstance(shape.asymptote, ExponentialGrowth), np.abs(log_size).max()
 
         def quantities(log_tau: np.ndarray) -> np.ndarray:
             log_kappa, log_elasticity = curve.evaluate(log_tau)
@@ -54,13 +45,13 @@ class Table(Curve):
 
         # Outside this range of τ every row is on its asymptote to within rounding.
         low, high = -np.log(v.max()) - 32, -np.log(v.min()) + 2 * np.log1p(np.abs(location).max())
-        match shape.ending:
-            case Exponential(rate):
+        match shape.asymptote:
+            case ExponentialGrowth(rate):
                 high, final_slopes = low + 72 + np.log1p(log_extreme) - np.log(2 * rate), [1.0, 1.0]
                 low -= max(np.log(2 * rate), 0)
             case Ceiling(power):
                 high, final_slopes = high + 32 / power, [0, -power]
-            case Power(power):
+            case PowerGrowth(power):
                 high, final_slopes = high + 64, [power, 0]
         low -= max(curve.evaluate(np.array(low))[0] + 32, 0)  # `flatten` is straight only where κ is tiny.
         # The rarer the events, the sharper the turn from κ ≪ 1 to κ ≫ 1. Anything finer is rounding.

@@ -1,4 +1,4 @@
-"""The likelihood families. Each file that defines one enrols it: nothing else lists them."""
+"""Find a likelihood family by name. Each file that defines one enrols it: nothing else lists them."""
 
 from collections.abc import Mapping
 from importlib import import_module
@@ -16,7 +16,7 @@ __all__ = ["FAMILIES", "Family", "family_class", "named"]
 
 
 def family_class(name: Any, *, by_class: bool = False) -> type[Family]:
-    """`by_class` admits the families whose predictor has a value for each class."""
+    """Return the class of a name. `by_class` admits those whose predictor has a value for each class."""
     if wrapper := _wrapper_in(name):
         return wrapper
     known = [key for key, family in FAMILIES.items() if by_class or not family.by_class]
@@ -28,7 +28,7 @@ def family_class(name: Any, *, by_class: bool = False) -> type[Family]:
 
 
 def named(name: Any, keywords: Mapping[str, Any], *, by_class: bool = False) -> Family:
-    """The family that a user asks for, by its name and its parameters as keywords."""
+    """Return the family that a user asks for, by its name and its parameters as keywords."""
     if wrapper := _wrapper_in(name):
         base = name.lower().removeprefix(f"{wrapper.prefix}_")
         own = {key: value for key, value in keywords.items() if key in wrapper.parameter_names()}

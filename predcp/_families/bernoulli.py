@@ -1,7 +1,4 @@
-"""The Bernoulli family with the logit link."""
-
-from dataclasses import dataclass
-from typing import Any, Self
+"""Define the Bernoulli family with the logit link."""
 
 import numpy as np
 import pymc as pm
@@ -10,23 +7,21 @@ from pytensor.tensor.random.basic import BernoulliRV
 from scipy import special
 
 from predcp._backend import Array, xp
-from predcp._backend.inverse_root import inverse_root
 from predcp._likelihood.family import Family, NoCurve
-from predcp._likelihood.links import LOGIT, logit_of
+from predcp._likelihood.links import LOGIT
 from predcp._likelihood.row_kl import SMALL_VARIANCE, Ceiling, RowKL, ScaledKL
 from predcp._numerics.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
 from predcp._numerics.series import SMALL, log_remainder, mass_kl
 
 _REACH = 30.0
-"""Of the probit mixture."""
+"""The probit mixture is accurate up to this |x|."""
 _FLOOR = np.float64(1e-100)
 """G has _FLOOR · s/(1 + s) added, so that its log exists where an extreme offset underflows it."""
 
 
-@dataclass(frozen=True, eq=False)
 class Bernoulli(Family):
     name, link, pymc, bambi, stan = "bernoulli", LOGIT, (BernoulliRV,), "Bernoulli", "bernoulli_logit"
-    last_resort = True
+    reads_any_link = True
 
     def log_information(self, eta: Array) -> Array:
         return (x := _negative(eta)) - 2 * xp.softplus(x)
@@ -47,16 +42,12 @@ class Bernoulli(Family):
         success = mass_kl(special.log_expit(eta), special.log_expit(eta0))
         return success + mass_kl(special.log_expit(-eta), special.log_expit(-eta0))
 
-    @classmethod
-    def read(cls, *params: Any) -> tuple[Array, Self]:
-        return logit_of(*params), cls()
-
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Bernoulli.dist(logit_p=eta)
 
 
 def _negative(offset: Array) -> Array:
-    """G is even in the offset, and the lower tail of Φ is the accurate one."""
+    """Return −|offset|, since G is even in the offset and the lower tail of Φ is the accurate one."""
     return xp.where(offset > 0, -offset, offset)
 
 
@@ -67,12 +58,12 @@ class LogisticKL(RowKL):
     dG/ds = Σ p·φ(x/b)/(2b³) · [a² + s·x²/b²]
     """
 
-    ending, locations, accuracy = Ceiling(0.5), (-64.0, 0.0), 1e-10
+    asymptote, locations, accuracy = Ceiling(0.5), (-64.0, 0.0), 1e-10
 
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
         x, variance, a = xp.trailing(location), xp.trailing(s), SCALES
-        inverse_b = inverse_root(a**2 + variance)
+        inverse_b = 1 / xp.sqrt(a**2 + variance)
         z0, z = x / a, x * inverse_b
         density0, density = normal_pdf(z0) / a, normal_pdf(z) * inverse_b
 
@@ -98,7 +89,7 @@ class LogisticEvidence(RowKL):
     smooth and positive at an offset of zero.
     """
 
-    order, ending = 2, Ceiling(0.5)
+    order, asymptote = 2, Ceiling(0.5)
 
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
@@ -114,13 +105,13 @@ class LogisticEvidence(RowKL):
 
 
 def _elasticity(slope: Array, mean_slope: Array, log_s: Array) -> Array:
-    """Past the bound on s the function is flat, and its elasticity falls like 1/√s."""
+    """Return s·G′/G. Past the bound on s, G is flat and this falls like 1/√s."""
     return slope * xp.exp(-xp.log(mean_slope) - xp.excess(log_s, xp.LOG_HUGE) / 2)
 
 
 def _rise(x: Array, s: Array) -> tuple[Array, Array]:
     """Return δ/s and dδ/ds, both over |x|."""
-    a, inverse_b = SCALES, inverse_root(SCALES**2 + s)
+    a, inverse_b = SCALES, 1 / xp.sqrt(SCALES**2 + s)
     rate = inverse_b**2 / (a * (1 + a * inverse_b))  # (1/a − 1/b)/s
     width, middle = -x * s * rate, x * (1 / a + inverse_b) / 2
     narrow = width * (1 - middle) < 5 * SMALL

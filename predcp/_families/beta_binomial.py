@@ -1,6 +1,6 @@
-"""The beta-binomial family with the logit link and precision k, whose shapes are μ·k and (1 − μ)·k."""
+"""Define the beta-binomial family with the logit link and precision k, whose shapes are μ·k and (1 − μ)·k."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from predcp._backend.graphs import evaluate, is_fixed
 from predcp._families.bernoulli import Bernoulli
 from predcp._families.binomial import Binomial
 from predcp._likelihood.beta_shapes import logit_and_precision
-from predcp._likelihood.counts import Counts, arrangements
+from predcp._likelihood.counts import Counts, log_binomial
 from predcp._likelihood.family import Family, parameter
 from predcp._likelihood.links import LOGIT
 from predcp._likelihood.outcomes import Outcomes
@@ -33,15 +33,14 @@ def _fixed_trials(value: Any, name: str) -> np.ndarray:
     return np.asarray(trials)
 
 
-@dataclass(frozen=True, eq=False)
 class BetaBinomial(Family):
     name, link, pymc, bambi = "beta_binomial", LOGIT, (BetaBinomialRV,), "BetaBinomial"
 
-    trials: Array = field(metadata=parameter("the number of trials", _fixed_trials))
-    kappa: Array = field(metadata=parameter("the precision, which is the sum of the two shapes"))
+    trials: Array = parameter("the number of trials", _fixed_trials)
+    kappa: Array = parameter("the precision, which is the sum of the two shapes")
 
     def log_information(self, eta: Array) -> Array:
-        """It is the same at η and −η. Counting the rarer outcome keeps the variance from cancelling."""
+        """Return log Var(score), which is even in η. Counting the rarer outcome keeps it from cancelling."""
         trials = evaluate(self.trials) if xp.is_symbolic(self.trials) else self.trials
         rarer = -xp.minimum(abs(eta), _REACH)
         kappa = xp.exp(xp.clip(xp.log(self.kappa), -_REACH, _REACH))
@@ -62,7 +61,7 @@ class BetaBinomial(Family):
         eta, kappa = xp.clip(eta, -_REACH, _REACH), xp.minimum(self.kappa, _MOST_PRECISE)
 
         def mass(k: Array) -> tuple[Array, Array]:
-            log_ways, failures = arrangements(self.trials, k)
+            log_ways, failures = log_binomial(self.trials, k)
             x, total = xp.trailing(eta), xp.trailing(kappa)
             a, b = total * xp.sigmoid(x), total * xp.sigmoid(-x)
             log_p = _log_rising(a, k) + _log_rising(b, failures) - _log_rising(total, k + failures)
@@ -91,7 +90,7 @@ def _score(successes: Array, failures: Array, eta: Array, kappa: Array) -> Array
 
 
 def _score_variance(n: np.ndarray, eta: Array, kappa: Array) -> Array:
-    """A sum over counts, along the last axis. The probability and the score go by steps from y = 0."""
+    """Return Var(score), by a sum over counts along the last axis, in steps from y = 0."""
     y, mu, rest = np.arange(n.max()), xp.sigmoid(eta), xp.sigmoid(-eta)
     inside, left = y < n, np.maximum(n - y - 1, 0)
     a, b = mu * kappa, rest * kappa

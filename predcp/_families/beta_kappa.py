@@ -1,6 +1,5 @@
-"""The beta family, with η the log of the precision k, at a fixed mean μ."""
+"""Define the beta family, with η the log of the precision k, at a fixed mean μ."""
 
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +8,10 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs, xp
 from predcp._families.beta import Beta
-from predcp._likelihood.condensing import Condensing, Predictor
-from predcp._likelihood.continuous import held_shape, logit_beta
-from predcp._likelihood.family import Family, parameter
-from predcp._likelihood.links import log_of, logit_of
+from predcp._likelihood.condensing import Condensing
+from predcp._likelihood.continuous import clipped_shape, logit_beta
+from predcp._likelihood.family import parameter
+from predcp._likelihood.links import LOGIT_SCALE, log_of
 from predcp._likelihood.outcomes import TINY, Outcomes
 from predcp._likelihood.second_parameter import SecondParameter, under_exp
 from predcp._numerics.trigamma import trigamma_excess
@@ -25,27 +24,22 @@ def _proportion(value: Any, name: str) -> Array:
     return mu
 
 
-@dataclass(frozen=True, eq=False)
-class BetaKappa(SecondParameter, Condensing, Family):
+class BetaKappa(SecondParameter, Condensing):
     name, pymc, predicts = "beta_kappa", Beta.pymc, "kappa"
 
-    mu: Array = field(metadata=parameter("the mean of y", _proportion))
+    mu: Array = parameter("the mean of y", _proportion, link=LOGIT_SCALE)
 
     def log_information(self, eta: Array) -> Array:
-        """a²·ψ′(a) + b²·ψ′(b) − k²·ψ′(k) = h(a) + h(b) − h(k), with a = μ·k and b = (1 − μ)·k."""
+        """Return the log of a²·ψ′(a) + b²·ψ′(b) − k²·ψ′(k) = h(a) + h(b) − h(k), for the shapes a and b."""
         shares = (xp.maximum(x, np.finfo(float).tiny) for x in (self.mu, 1 - self.mu))  # μ may round to 1.
         return xp.log(sum(trigamma_excess(eta + xp.log(x)) for x in shares) - trigamma_excess(eta))
 
     def outcomes(self, eta: Array) -> Outcomes:
-        a, b = (held_shape(eta + xp.log(x + TINY)) for x in (self.mu, 1 - self.mu))
+        a, b = (clipped_shape(eta + xp.log(x + TINY)) for x in (self.mu, 1 - self.mu))
         return logit_beta(a, b, 1.0, 1.0)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Beta.dist(mu=self.mu, nu=xp.exp(eta))
-
-    @property
-    def _predictors(self) -> dict[str, Predictor]:
-        return {"mu": Predictor(logit_of, xp.sigmoid)}
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self] | None:

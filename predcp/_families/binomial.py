@@ -1,6 +1,5 @@
-"""The binomial family with each link: a row is its trials, each a Bernoulli row."""
+"""Define the binomial family with each link: a row is its trials, each a Bernoulli row."""
 
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from predcp._backend import Array, inputs, xp
 from predcp._families.bernoulli import Bernoulli
 from predcp._families.cloglog import BernoulliCloglog
 from predcp._families.probit import BernoulliProbit
-from predcp._likelihood.counts import Counts, arrangements
+from predcp._likelihood.counts import Counts, log_binomial
 from predcp._likelihood.family import Family, parameter
 from predcp._likelihood.links import CLOGLOG, LOGIT, PROBIT
 from predcp._likelihood.outcomes import Outcomes
@@ -27,14 +26,13 @@ def whole(value: Any, name: str) -> Array:
     return trials
 
 
-@dataclass(frozen=True, eq=False)
 class Binomial(Family):
     name, link, pymc, bambi = "binomial", LOGIT, (BinomialRV,), "Binomial"
     stan: ClassVar[str | None] = "binomial_logit"
-    separable = last_resort = True
+    separable = reads_any_link = True
     trial: ClassVar[Family] = Bernoulli()
 
-    trials: Array = field(metadata=parameter("the number of trials", whole))
+    trials: Array = parameter("the number of trials", whole)
 
     def log_information(self, eta: Array) -> Array:
         return xp.log(self.trials) + self.trial.log_information(eta)
@@ -58,7 +56,7 @@ class Binomial(Family):
 
         def mass(k: Array) -> tuple[Array, Array]:
             p, q, density = (xp.trailing(f(eta)) for f in (cdf.below, cdf.above, cdf.density))
-            log_ways, failures = arrangements(self.trials, k)
+            log_ways, failures = log_binomial(self.trials, k)
             return log_ways + k * xp.log(p) + failures * xp.log(q), density * (k / p - failures / q)
 
         return Counts(mass, self.log_information(eta), self.trials)
@@ -74,10 +72,10 @@ class Binomial(Family):
 
 
 class BinomialProbit(Binomial):
-    name, link, stan, last_resort = "binomial_probit", PROBIT, None, False
+    name, link, stan, reads_any_link = "binomial_probit", PROBIT, None, False
     trial = BernoulliProbit()
 
 
 class BinomialCloglog(Binomial):
-    name, link, stan, last_resort = "binomial_cloglog", CLOGLOG, None, False
+    name, link, stan, reads_any_link = "binomial_cloglog", CLOGLOG, None, False
     trial = BernoulliCloglog()

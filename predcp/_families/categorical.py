@@ -1,8 +1,7 @@
-"""The categorical and multinomial families, whose predictor has one logit for each class."""
+"""Define the categorical and multinomial families, whose predictor has one logit for each class."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
 import pytensor.scalar as ps
@@ -20,23 +19,22 @@ from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import dist_params, is_elemwise, shape_of
 from predcp._backend.sparse_maps import positions
 from predcp._families.binomial import whole
-from predcp._families.class_pairs import CLASSES, ClassPairs
+from predcp._families.class_pairs import ClassPairs, several
 from predcp._likelihood.family import Family, parameter
 from predcp._likelihood.links import LOGIT, log_of
 from predcp._numerics.series import mass_kl
 
 
-@dataclass(frozen=True, eq=False)
 class Categorical(Family):
     """Networks and black boxes use it as it is. A linear model uses its `ClassPairs`."""
 
     name, link, pymc, bambi = "categorical", LOGIT, (CategoricalRV,), "Categorical"
     by_class = bounded = True
 
-    classes: int = field(metadata=CLASSES)
+    classes: int = parameter("their number", several, shared=True)
 
     def log_information(self, eta: Array) -> Array:
-        """The trace of the information matrix where all logits are equal, which is all that networks ask."""
+        """Return the log trace of the information where all logits are equal. Networks ask only that."""
         return math.log1p(-1 / self.classes)
 
     def kl(self, eta: np.ndarray, eta0: np.ndarray) -> np.ndarray:
@@ -53,11 +51,10 @@ class Categorical(Family):
             yield family.differences(logits), family
 
 
-@dataclass(frozen=True, eq=False)
 class Multinomial(Categorical):
     name, pymc, bambi = "multinomial", (MultinomialRV,), "Multinomial"
 
-    trials: Array = field(metadata=parameter("the number of trials", whole))
+    trials: Array = parameter("the number of trials", whole)
 
     def log_information(self, eta: Array) -> Array:
         return xp.log(self.trials) + super().log_information(eta)
@@ -67,7 +64,7 @@ class Multinomial(Categorical):
 
 
 def _logits_of(p: TensorVariable) -> TensorVariable | None:
-    """η, if p is its softmax over the last axis, although p may have been indexed or transposed since."""
+    """Return η, if p is its softmax over the last axis, even if p has been indexed or transposed since."""
     steps = []
     while p.owner and ops.rearranged_inputs(p.owner) == range(1) and all(map(is_fixed, p.owner.inputs[1:])):
         steps.append(p)
@@ -86,7 +83,7 @@ def _logits_of(p: TensorVariable) -> TensorVariable | None:
 
 
 def _softmax(p: TensorVariable) -> tuple[TensorVariable, int] | None:
-    """The logits, and the axis of the classes."""
+    """Return the logits, and the axis of the classes."""
     if is_elemwise(p, ps.Exp) and _made_by(log_p := p.owner.inputs[0], LogSoftmax):
         logits, axes = log_p.owner.inputs[0], log_p.owner.op.axis
     elif _made_by(p, Softmax):
@@ -100,7 +97,7 @@ def _softmax(p: TensorVariable) -> tuple[TensorVariable, int] | None:
 
 
 def _is_last_sum(x: TensorVariable, total: TensorVariable) -> bool:
-    """Whether the total is x.sum(axis=-1, keepdims=True)."""
+    """Return whether the total is x.sum(axis=-1, keepdims=True)."""
     if not _made_by(total, DimShuffle) or list(total.owner.op.new_order) != [*range(x.ndim - 1), "x"]:
         return False
     if not _made_by(total := total.owner.inputs[0], Sum):

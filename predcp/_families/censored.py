@@ -1,4 +1,4 @@
-"""A base family whose values beyond a bound are recorded as that bound.
+"""Define a base family whose values beyond a bound are recorded as that bound.
 
 The score of a censored value is the base's mean score beyond the bound. So the information is the base's
 within the bounds, plus the variance between the three parts, here in a form with no differences of squares:
@@ -7,7 +7,6 @@ within the bounds, plus the variance between the three parts, here in a form wit
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -20,7 +19,6 @@ from predcp._likelihood.family import Family
 from predcp._likelihood.outcomes import TINY, is_absent, log_sum
 
 
-@dataclass(frozen=True, eq=False)
 class Censored(Bounded):
     prefix = "censored"
 

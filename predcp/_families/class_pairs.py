@@ -1,11 +1,11 @@
-"""A softmax likelihood as rows with one predictor each: a row for every pair of an observation's classes.
+"""Write a softmax likelihood as rows with one predictor each, one for every pair of an observation's classes.
 
 If the logits move by δ, the KL divergence is at first Var_p(δ)/2, and Var_p(δ) = Σ p_c·p_d·(δ_d − δ_c)² over
 c < d. So with η_d − η_c as a row's predictor, κ is right however the classes' effects are correlated.
 An observation's rows are next to each other, and cannot be parted, since p depends on them all.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,19 +24,18 @@ from predcp._likelihood.links import LOGIT
 
 MOST_ROWS = 5_000_000
 
-CLASSES = parameter("their number", partial(inputs.count, least=2), shared=True)
+several = partial(inputs.count, least=2)
 
 _broadcast = xp.either(np.broadcast_to, pt.broadcast_to)
 
 
-@dataclass(frozen=True, eq=False)
 class ClassPairs(Family, named=False):
     """Users ask for the `Categorical` or the `Multinomial`."""
 
     name, link = "categorical", LOGIT
 
-    classes: int = field(metadata=CLASSES)
-    trials: Array = field(metadata=parameter("the number of trials", whole))
+    classes: int = parameter("their number", several, shared=True)
+    trials: Array = parameter("the number of trials", whole)
 
     @property
     def pairs(self) -> int:
@@ -47,7 +46,7 @@ class ClassPairs(Family, named=False):
         return self.pairs
 
     def log_information(self, eta: Array) -> Array:
-        """It is multiplied by the number of pairs, so that a mean over rows is one over observations."""
+        """Return log(trials·pairs·p_c·p_d), so that a mean over rows is one over observations."""
         logits = self._logits(eta)
         first, second = self.of_pairs(logits - xp.trailing(xp.logsumexp(logits, axis=-1)))
         by_row = (
@@ -56,7 +55,7 @@ class ClassPairs(Family, named=False):
         return xp.log(self.trials * self.pairs) + by_row
 
     def of_pairs(self, by_class: Array) -> tuple[Array, Array]:
-        """The values of each pair's two classes, along the last axis."""
+        """Return the values of each pair's two classes, along the last axis."""
         first, second = np.triu_indices(self.classes, 1)
         return by_class[..., first], by_class[..., second]
 
@@ -89,7 +88,7 @@ class ClassPairs(Family, named=False):
         return _broadcast(self.differences(logits), (observations, self.pairs)).ravel()
 
     def typical_rows(self, weights: Array, fixed: Array, shift: Array) -> tuple[Array, Array]:
-        """The weights, which sum to 1, and the offset when each class's shift gives way to its mean."""
+        """Return weights that sum to 1, and the offset when each class's shift gives way to its mean."""
         if np.ndim(shift):
             shift = weighted_sum(shift, weights * self.pairs, self.pairs, self.classes - 1)
             shift = pt.atleast_1d(shift)
@@ -102,7 +101,7 @@ class ClassPairs(Family, named=False):
         return weights.repeat(self.pairs), self.differences(fixed + self._from_first(shift)).ravel()
 
     def response(self, op: Any, y: Array) -> Array:
-        """The differences of the classes' counts."""
+        """Return the differences of the classes' counts."""
         counts = y if isinstance(op, MultinomialRV) else pt.eq(y[..., None], np.arange(self.classes))
         self.check_size(int(np.prod(shape_of(counts)[:-1])))
         return self.differences(counts.astype("float64"))
@@ -119,7 +118,7 @@ class ClassPairs(Family, named=False):
         return replace(self, trials=np.float64(1)), self.trials
 
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
-        """Each class has an intercept, which matches its count. One that was never seen has half a count."""
+        """Give each class the intercept that matches its count. One that was never seen has half a count."""
         trials = np.broadcast_to(evaluate(pt.as_tensor(self.trials)), y.shape)[:: self.pairs]
         over_first, logits = self._logits(y).sum(axis=0), self._logits(np.broadcast_to(known, y.shape))
         seen = np.maximum(over_first + (trials.sum() - over_first.sum()) / self.classes, 0.5)
@@ -133,7 +132,7 @@ class ClassPairs(Family, named=False):
         return self.differences(logits + intercepts).ravel()
 
     def _logits(self, eta: Array) -> Array:
-        """By observation and class, with 0 for the first class. The first pairs are those that it is in."""
+        """Return the logits by observation and class. The first class has 0, and is in the first pairs."""
         table = eta.reshape((-1, self.pairs))[:, : self.classes - 1] if np.ndim(eta) else eta
         return self._from_first(table)
 

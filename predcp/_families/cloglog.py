@@ -1,4 +1,4 @@
-"""The Bernoulli family with the complementary log-log link: p = 1 − exp(−exp(η))."""
+"""Define the Bernoulli family with the complementary log-log link: p = 1 − exp(−exp(η))."""
 
 import numpy as np
 

@@ -1,7 +1,7 @@
-"""Ordered classes, with P(y ≤ k) = F(cutpoints_k − η). A row may count the classes of several trials."""
+"""Define ordered classes, with P(y ≤ k) = F(cutpoints_k − η). A row may count several trials."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import product
 from typing import Any, ClassVar, Self
 
@@ -16,9 +16,9 @@ from scipy import optimize
 from predcp._backend import Array, inputs, ops, xp
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import Refusal, is_elemwise, shape_of
-from predcp._backend.patterns import holes_filled, unwrapped
+from predcp._backend.patterns import matched_arguments, unwrapped
 from predcp._families.binomial import whole
-from predcp._likelihood.cdf_graphs import source_of
+from predcp._likelihood.cdf_graphs import cdf_term
 from predcp._likelihood.counts import Counts
 from predcp._likelihood.family import Family, parameter
 from predcp._likelihood.links import CLOGLOG, LOGIT, PROBIT
@@ -35,21 +35,20 @@ def _cutpoints(value: Any, name: str) -> Array:
     return values if values.ndim else values[None]
 
 
-@dataclass(frozen=True, eq=False)
 class CumulativeLogit(Family):
     name, link, pymc, bambi = "cumulative_logit", LOGIT, (CategoricalRV, MultinomialRV), "Cumulative"
     cdf: ClassVar[Cdf] = LOGISTIC
     increasing: ClassVar[bool] = True
 
-    cutpoints: Array = field(metadata=parameter("one fewer than the classes", _cutpoints, shared=True))
-    trials: Array = field(metadata=parameter("the number of trials", whole))
+    cutpoints: Array = parameter("one fewer than the classes", _cutpoints, shared=True)
+    trials: Array = parameter("the number of trials", whole)
 
     def log_information(self, eta: Array) -> Array:
         p, score = self.by_outcome(eta)
         return xp.log(self.trials) + xp.log(xp.total(p * score * score, axis=-1))
 
     def by_outcome(self, eta: Array) -> tuple[Array, Array]:
-        """Each class's probability and score in one trial, along a last axis."""
+        """Return each class's probability and score in one trial, along a last axis."""
         return _between(self.cdf, _sorted(self.cutpoints) - xp.trailing(eta))
 
     @classmethod
@@ -66,7 +65,7 @@ class CumulativeLogit(Family):
         if (found := cls._shifted_cutpoints(p)) is None:
             return None
         x, others = found
-        cutpoints, rest = _parted(x)
+        cutpoints, rest = _split_cutpoints(x)
         cutpoints = pt.broadcast_to(cutpoints, (*[1] * (x.ndim - 1), count := shape_of(x)[-1])).reshape(
             [count]
         )
@@ -74,13 +73,13 @@ class CumulativeLogit(Family):
 
     @classmethod
     def probabilities(cls, f: np.ndarray) -> np.ndarray:
-        """Those of the classes, from F(cutpoints − η)."""
+        """Return the probabilities of the classes, from F(cutpoints − η)."""
         return np.diff(f, prepend=0, append=1)
 
     @classmethod
     def _shifted_cutpoints(cls, p: TensorVariable) -> tuple[TensorVariable, list[TensorVariable]] | None:
         """Return cutpoints − η, and the fields that follow the trials."""
-        if (source := source_of(p, cls.cdf)) is None or not source.tensor.ndim:
+        if (source := cdf_term(p, cls.cdf)) is None or not source.tensor.ndim:
             return None
         if source.gives(p, cls.probabilities):
             return source.argument, []
@@ -92,7 +91,7 @@ class CumulativeLogit(Family):
         return pm.Categorical.dist(self.by_outcome(eta)[0])
 
     def response(self, op: Any, y: Array) -> Array:
-        """The sum of the trials' classes."""
+        """Return the sum of the trials' classes."""
         return pt.sum(y * np.arange(shape_of(y)[-1]), axis=-1) if isinstance(op, MultinomialRV) else y
 
     def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
@@ -111,7 +110,7 @@ class CumulativeLogit(Family):
         return replace(self, trials=np.float64(1)), self.trials
 
     def at_start(self, y: np.ndarray) -> Self:
-        """Cutpoints that share a prior coincide at its centre. Those that match the classes' counts serve."""
+        """Start at cutpoints that match the classes' counts, since at their prior's centre they coincide."""
         at = super().at_start(y)
         if is_fixed(pt.as_tensor(self.cutpoints)) or np.any(at.trials != 1):
             return at
@@ -155,11 +154,10 @@ class CumulativeLogit(Family):
             raise NotImplementedError("a row counts the ordered classes of several trials")
 
 
-@dataclass(frozen=True, eq=False)
 class CumulativeProbit(CumulativeLogit):
     name, link, cdf = "cumulative_probit", PROBIT, NORMAL
 
-    sigma: Array = field(metadata=parameter("the sd of the latent noise"))
+    sigma: Array = parameter("the sd of the latent noise")
 
     def by_outcome(self, eta: Array) -> tuple[Array, Array]:
         sigma = xp.trailing(self.sigma)
@@ -169,8 +167,8 @@ class CumulativeProbit(CumulativeLogit):
     @classmethod
     def _shifted_cutpoints(cls, p: TensorVariable) -> tuple[TensorVariable, list[TensorVariable]] | None:
         for ndims in product(range(p.ndim), range(1, p.ndim + 1), range(p.ndim)):
-            if holes := holes_filled(pm.OrderedProbit.compute_p, ndims, p):
-                eta, cutpoints, sigma = holes
+            if placeholders := matched_arguments(pm.OrderedProbit.compute_p, ndims, p):
+                eta, cutpoints, sigma = placeholders
                 return cutpoints - pt.shape_padright(eta), [sigma]
         found = super()._shifted_cutpoints(p)
         return found and (found[0], [pt.constant(1)])
@@ -181,18 +179,18 @@ class CumulativeCloglog(CumulativeLogit):
 
 
 def padded(x: Array, first: float, last: float) -> Array:
-    """With one more value at each end of the last axis."""
+    """Return x with one more value at each end of the last axis."""
     ones = xp.ones_like(x[..., :1])
     return _joined(first * ones, x, last * ones)
 
 
 def quotient(x: Array, p: Array) -> Array:
-    """x / p. PyTensor would gather the divisors of a product, and their fourth power would underflow."""
+    """Return x / p by logs, since PyTensor would gather divisors whose fourth power underflows."""
     return x * xp.exp(-xp.log(p))
 
 
 def _between(cdf: Cdf, x: Array) -> tuple[Array, Array]:
-    """The probability of each interval that the points x bound, and the slope of its log as they all fall."""
+    """Return the probability of each interval between the points x, and the slope of its log as they fall."""
     x = cdf.within(x)
     below, above, density = (
         padded(cdf.below(x), 0, 1),
@@ -206,7 +204,7 @@ def _between(cdf: Cdf, x: Array) -> tuple[Array, Array]:
     return p, quotient(density[..., :-1] - density[..., 1:], p + rounding)
 
 
-def _parted(x: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+def _split_cutpoints(x: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
     """Write x as what is the same in all rows, plus what is the same for all cutpoints."""
     x, shape, zero = unwrapped(x), shape_of(x), pt.constant(np.zeros([1] * x.ndim))
     if shape[-1] == 1:
@@ -219,6 +217,6 @@ def _parted(x: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         if np.prod(shape[:-1]) > 1:
             raise Refusal("the likelihood's cutpoints differ between its rows")
         return x, zero
-    parts = [_parted(y) if i in wide else (y, y) for i, y in enumerate(arguments)]
+    parts = [_split_cutpoints(y) if i in wide else (y, y) for i, y in enumerate(arguments)]
     cutpoints, rest = (ops.with_inputs(x, side) for side in zip(*parts, strict=True))
     return cutpoints, rest

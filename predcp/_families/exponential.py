@@ -1,10 +1,7 @@
-"""The exponential family, with η the log of the mean: g = exp(s/2) − 1.
+"""Define the exponential family, with η the log of the mean: g = exp(s/2) − 1.
 
 A log hazard is −η, which gives the same prior.
 """
-
-from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 import pymc as pm
@@ -15,13 +12,12 @@ from predcp._backend import Array, xp
 from predcp._families.gamma import GammaKL
 from predcp._likelihood.closed_forms import weibull
 from predcp._likelihood.family import Family
-from predcp._likelihood.links import LOG, log_of
+from predcp._likelihood.links import LOG
 from predcp._likelihood.outcomes import Outcomes
 from predcp._likelihood.row_kl import ScaledKL
 from predcp._numerics.series import mass_kl
 
 
-@dataclass(frozen=True, eq=False)
 class Exponential(Family):
     name, link, pymc, bambi = "exponential", LOG, (ExponentialRV,), "Exponential"
     needs_offset = False
@@ -40,7 +36,3 @@ class Exponential(Family):
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Exponential.dist(scale=xp.exp(eta))
-
-    @classmethod
-    def read(cls, *params: Any) -> tuple[Array, Self]:
-        return log_of(*params), cls()

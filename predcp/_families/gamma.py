@@ -1,6 +1,5 @@
-"""The gamma family with the log link and shape α: g = α·(exp(s/2) − 1)."""
+"""Define the gamma family with the log link and shape α: g = α·(exp(s/2) − 1)."""
 
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -13,16 +12,15 @@ from predcp._likelihood.continuous import log_gamma
 from predcp._likelihood.family import Family, parameter
 from predcp._likelihood.links import LOG, log_of
 from predcp._likelihood.outcomes import Outcomes
-from predcp._likelihood.row_kl import NOWHERE, Exponential, RowKL, ScaledKL
+from predcp._likelihood.row_kl import NO_LOCATION, ExponentialGrowth, RowKL, ScaledKL
 from predcp._numerics.series import mass_kl
 
 
-@dataclass(frozen=True, eq=False)
 class Gamma(Family):
     name, link, pymc, bambi, stan = "gamma", LOG, (GammaRV,), "Gamma", "gamma_log"
-    separable = last_resort = True
+    separable = reads_any_link = True
 
-    alpha: Array = field(metadata=parameter("the shape"))
+    alpha: Array = parameter("the shape")
 
     def log_information(self, eta: Array) -> Array:
         return xp.log(self.alpha)
@@ -46,7 +44,7 @@ class Gamma(Family):
 
 
 class GammaKL(RowKL):
-    ending, locations, accuracy = Exponential(0.5), NOWHERE, 1e-12
+    asymptote, locations, accuracy = ExponentialGrowth(0.5), NO_LOCATION, 1e-12
 
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)

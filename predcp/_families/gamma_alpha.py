@@ -1,24 +1,21 @@
-"""The gamma family, with η the log of the shape α, at a fixed mean."""
+"""Define the gamma family, with η the log of the shape α, at a fixed mean."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 from predcp._backend import Array, xp
 from predcp._families.gamma import Gamma
 from predcp._families.gamma_fixed_rate import GammaFixedRate
 from predcp._families.gamma_fixed_sd import GammaFixedSd
-from predcp._likelihood.family import Family
 from predcp._likelihood.links import log_of
 from predcp._likelihood.second_parameter import SecondParameter, under_exp
 from predcp._numerics.trigamma import trigamma_excess
 
 
-@dataclass(frozen=True, eq=False)
-class GammaAlpha(SecondParameter, Family):
+class GammaAlpha(SecondParameter):
     name, pymc, predicts = "gamma_alpha", Gamma.pymc, "alpha"
 
     def log_information(self, eta: Array) -> Array:
-        """α²·ψ′(α) − α."""
+        """Return log(α²·ψ′(α) − α)."""
         return xp.log(trigamma_excess(eta))
 
     @classmethod

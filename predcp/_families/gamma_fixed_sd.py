@@ -1,9 +1,7 @@
-"""The gamma family with the log link and an sd σ that does not follow the mean, so that the shape does."""
+"""Define the gamma family with the log link and a fixed sd σ, so that the shape is α = μ²/σ²."""
 
-from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
@@ -12,37 +10,20 @@ from predcp._backend import Array, xp
 from predcp._backend.graphs import parents
 from predcp._families.gamma import Gamma
 from predcp._likelihood.condensing import Condensing
-from predcp._likelihood.continuous import Rows, held_shape, log_gamma
-from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.family import parameter
+from predcp._likelihood.gamma_shape import GammaShape
 from predcp._likelihood.links import LOG, log_of
-from predcp._likelihood.outcomes import Outcomes
 from predcp._likelihood.second_parameter import under_exp
-from predcp._numerics.trigamma import shape_score, trigamma_excess
 
 
-@dataclass(frozen=True, eq=False)
-class GammaFixedSd(Condensing, Family):
+class GammaFixedSd(Condensing, GammaShape):
     name, link, pymc = "gamma_fixed_sd", LOG, Gamma.pymc
+    slopes = 2, 1
 
-    sigma: Array = field(metadata=parameter("the sd of y"))
+    sigma: Array = parameter("the sd of y")
 
-    def log_information(self, eta: Array) -> Array:
-        """4α²·ψ′(α) − 3α = α + 4h(α), with α = μ²/σ²."""
-        log_alpha = 2 * (eta - xp.log(self.sigma))
-        log_rest = xp.log(4 * trigamma_excess(log_alpha))
-        return log_rest + xp.softplus(log_alpha - log_rest)
-
-    def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        alpha, ratio = np.exp(2 * eta) / self.sigma**2, y * np.exp(-eta)
-        return 2 * shape_score(alpha, np.log(alpha * ratio)) - alpha * (ratio - 1)
-
-    def outcomes(self, eta: Array) -> Outcomes:
-        alpha = held_shape(2 * (eta - xp.log(self.sigma)))
-
-        def score(z: Array, rows: Rows) -> Array:
-            return 2 * shape_score(alpha, z + rows(xp.log(alpha)), rows) - rows(alpha) * xp.expm1(z)
-
-        return log_gamma(alpha, eta, score)
+    def log_shape_and_mean(self, eta: Array) -> tuple[Array, Array]:
+        return 2 * (eta - xp.log(self.sigma)), eta
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Gamma.dist(mu=xp.exp(eta), sigma=self.sigma)

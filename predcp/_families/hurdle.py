@@ -1,10 +1,10 @@
-"""Zero with probability 1 − ψ, and otherwise a base family given that it is not zero.
+"""Define the hurdle: zero with probability 1 − ψ, and otherwise a base family given that it is not zero.
 
 Only the second case says anything about η, so I = ψ · (the information of the base without its zero).
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +16,9 @@ from predcp._families.bernoulli import Bernoulli
 from predcp._families.truncated import Truncated
 from predcp._likelihood.family import Family
 from predcp._likelihood.outcomes import is_absent
-from predcp._likelihood.zeros import WithZeros, log_odds_of, parts_of
+from predcp._likelihood.zeros import WithZeros, log_odds_of, zero_mixture
 
 
-@dataclass(frozen=True, eq=False)
 class Hurdle(WithZeros):
     prefix = "hurdle"
 
@@ -27,8 +26,8 @@ class Hurdle(WithZeros):
     def _nonzero(self) -> Family:
         return Truncated(self.base, np.float64(1)) if self.of_counts else self.base
 
-    def admit(self) -> None:
-        super().admit()
+    def validate(self) -> None:
+        super().validate()
         if self.of_counts and self.base.outcomes(np.float64(0)).support[1] < 2:
             raise Refusal("a count that is not zero can only be 1")
 
@@ -40,7 +39,7 @@ class Hurdle(WithZeros):
 
     @classmethod
     def readings(cls, y: TensorVariable) -> Iterator[tuple[Array, Family]]:
-        if (parts := parts_of(y)) and parts.never_zero:
+        if (parts := zero_mixture(y)) and parts.never_zero:
             yield from cls.over(parts.inner, parts.psi)
 
     def _as_read(self, inner: TensorVariable) -> Self:
@@ -56,15 +55,14 @@ class Hurdle(WithZeros):
         return super()._as_read(inner)
 
 
-@dataclass(frozen=True, eq=False)
-class Crossing(Bernoulli, named=False):
+class HurdlePsi(Bernoulli, named=False):
     """η is logit ψ, about which a row says only whether it is zero."""
 
     name, predicts = "hurdle_psi", "psi"
 
     @classmethod
     def readings(cls, y: TensorVariable) -> Iterator[tuple[Array, Family]]:
-        if (parts := parts_of(y)) and parts.never_zero:
+        if (parts := zero_mixture(y)) and parts.never_zero:
             yield log_odds_of(parts.psi), cls()
 
     def response(self, op: Any, y: Array) -> Array:

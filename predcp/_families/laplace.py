@@ -1,7 +1,4 @@
-"""The Laplace family with the identity link."""
-
-from dataclasses import dataclass, field
-from typing import Any, Self
+"""Define the Laplace family with the identity link."""
 
 import numpy as np
 import pymc as pm
@@ -9,7 +6,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import LaplaceRV
 
 from predcp._backend import Array, xp
-from predcp._likelihood.continuous import Continuous, Shape
+from predcp._likelihood.continuous import Continuous, StandardDensity
 from predcp._likelihood.family import Family, parameter
 from predcp._likelihood.links import IDENTITY
 from predcp._likelihood.outcomes import Outcomes
@@ -19,18 +16,17 @@ def _sign(z: Array) -> Array:
     return xp.where(z < 0, -1.0, 1.0)
 
 
-_SHAPE = Shape(lambda z: -z * _sign(z), lambda z: -_sign(z), lambda: 0.0, (-1e5, 1e5))
+_SHAPE = StandardDensity(lambda z: -z * _sign(z), lambda z: -_sign(z), lambda: 0.0, (-1e5, 1e5))
 
 
-@dataclass(frozen=True, eq=False)
 class Laplace(Family):
     name, link, pymc, bambi = "laplace", IDENTITY, (LaplaceRV,), "Laplace"
     separable = flat_score = True
 
-    b: Array = field(metadata=parameter("the scale of the residuals"))
+    b: Array = parameter("the scale of the residuals")
 
     def log_information(self, eta: Array) -> Array:
-        """1/b²."""
+        """Return log(1/b²)."""
         return -2 * xp.log(self.b)
 
     def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
@@ -41,8 +37,3 @@ class Laplace(Family):
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Laplace.dist(eta, self.b)
-
-    @classmethod
-    def read(cls, *params: Any) -> tuple[Array, Self]:
-        mu, b = params
-        return mu, cls(b)

@@ -1,4 +1,4 @@
-"""The negative binomial family with the log link and shape α (variance μ + μ²/α).
+"""Define the negative binomial family with the log link and shape α (variance μ + μ²/α).
 
 With x = offset − log α, and S(m, s) the mean of softplus over N(m, s), tilting the normal gives
 
@@ -6,7 +6,6 @@ With x = offset − log α, and S(m, s) the mean of softplus over N(m, s), tilti
     dG/ds = ½·[exp(x + s/2)·B + E logistic(N(x, s))]
 """
 
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -21,10 +20,10 @@ from predcp._backend.ops import is_elemwise
 from predcp._families.bernoulli import Bernoulli
 from predcp._likelihood.condensing import Condensing
 from predcp._likelihood.counts import REACH, Counts
-from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.family import parameter
 from predcp._likelihood.links import LOG, log_of, logit_of
 from predcp._likelihood.outcomes import Outcomes
-from predcp._likelihood.row_kl import SMALL_VARIANCE, Exponential, RowKL, ScaledKL
+from predcp._likelihood.row_kl import SMALL_VARIANCE, ExponentialGrowth, RowKL, ScaledKL
 from predcp._likelihood.second_parameter import under_exp
 from predcp._numerics.probit_mixture import SCALES, mix, normal_cdf, normal_pdf, softplus
 
@@ -32,12 +31,11 @@ _REACH = 22.0
 """Up to this |x| the mixture gives G and its slope to 1e-6."""
 
 
-@dataclass(frozen=True, eq=False)
-class NegativeBinomial(Condensing, Family):
+class NegativeBinomial(Condensing):
     name, link, pymc = "negative_binomial", LOG, (NegBinomialRV,)
     bambi, stan = "NegativeBinomial", "neg_binomial_2_log"
 
-    alpha: Array = field(metadata=parameter("the shape"))
+    alpha: Array = parameter("the shape")
 
     def log_information(self, eta: Array) -> Array:
         return xp.log(self.alpha) - xp.softplus(xp.log(self.alpha) - eta)
@@ -83,7 +81,7 @@ def _exp_of(x: TensorVariable) -> TensorVariable:
 
 
 class NegativeBinomialKL(RowKL):
-    ending, locations = Exponential(0.5), (-_REACH, _REACH)
+    asymptote, locations = ExponentialGrowth(0.5), (-_REACH, _REACH)
 
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)
@@ -104,7 +102,7 @@ def _closed(s: Array, location: Array) -> tuple[Array, Array]:
 
 
 def _near_zero(s: Array, location: Array) -> tuple[Array, Array]:
-    """The same, from the Taylor series of G to third order."""
+    """Return log(G/s) and the elasticity, from the Taylor series of G to third order."""
     p, q = xp.sigmoid(location), xp.sigmoid(-location)
     second = 1 + q + q * (q - p)
     third = second + q * (1 - 6 * p * q) + q * (q - p) * (1 - 12 * p * q)

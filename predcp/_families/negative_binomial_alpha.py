@@ -1,4 +1,4 @@
-"""The negative binomial family, with η the log of the shape α, at a fixed mean μ.
+"""Define the negative binomial family, with η the log of the shape α, at a fixed mean μ.
 
 With q = μ/(α + μ), the information about α is Σ q^j·B(j, α)/j over j ≥ 2. Summed under the integral of B,
 
@@ -7,7 +7,6 @@ With q = μ/(α + μ), the information about α is Σ q^j·B(j, α)/j over j ≥
 whose integrand is positive, where the usual sum over counts cancels.
 """
 
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
@@ -17,10 +16,10 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs, xp
 from predcp._families.negative_binomial import NegativeBinomial
-from predcp._likelihood.condensing import LOGS, Condensing, Predictor
+from predcp._likelihood.condensing import Condensing
 from predcp._likelihood.counts import Counts
-from predcp._likelihood.family import Family, parameter
-from predcp._likelihood.links import log_of
+from predcp._likelihood.family import parameter
+from predcp._likelihood.links import LOG_SCALE, log_of
 from predcp._likelihood.outcomes import TINY, Outcomes
 from predcp._likelihood.second_parameter import SecondParameter, under_exp
 from predcp._numerics.series import SMALL, log_remainder
@@ -34,11 +33,10 @@ _COUNTED = 8.0
 """Beyond this log α, rounding would swamp the score of a count, so a wrapper's information is held."""
 
 
-@dataclass(frozen=True, eq=False)
-class NegativeBinomialAlpha(SecondParameter, Condensing, Family):
+class NegativeBinomialAlpha(SecondParameter, Condensing):
     name, pymc, predicts = "negative_binomial_alpha", NegativeBinomial.pymc, "alpha"
 
-    mu: Array = field(metadata=parameter("the mean of y", partial(inputs.vector, sign="non-negative")))
+    mu: Array = parameter("the mean of y", partial(inputs.vector, sign="non-negative"), link=LOG_SCALE)
 
     def log_information(self, eta: Array) -> Array:
         log_odds = xp.log(xp.maximum(self.mu, np.finfo(float).tiny)) - eta  # A row may have no exposure.
@@ -58,10 +56,6 @@ class NegativeBinomialAlpha(SecondParameter, Condensing, Family):
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.NegativeBinomial.dist(mu=self.mu, alpha=xp.exp(eta))
 
-    @property
-    def _predictors(self) -> dict[str, Predictor]:
-        return {"mu": LOGS}
-
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self] | None:
         if not under_exp(alpha := params[0]):
@@ -70,7 +64,7 @@ class NegativeBinomialAlpha(SecondParameter, Condensing, Family):
 
 
 def _integral(log_alpha: Array, log_odds: Array) -> Array:
-    """α² times the integral, by the trapezoid rule in x, where (1 + α)·v = exp(x − exp(−x))."""
+    """Return α² times the integral, by the trapezoid rule in x, where (1 + α)·v = exp(x − exp(−x))."""
     step = (2 + np.log(22) + xp.softplus(-log_alpha)) / (_NODES - 1)  # From x = −2 to αv = 22.
     x = step * np.arange(_NODES) - 2
     v, alpha = xp.exp(x - xp.exp(-x) - xp.softplus(log_alpha)), xp.exp(log_alpha)

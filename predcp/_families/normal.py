@@ -1,29 +1,27 @@
-"""The normal family with the identity link: g = s / 2σ²."""
+"""Define the normal family with the identity link: g = s / 2σ²."""
 
-from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import pymc as pm
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import LogNormalRV, NormalRV
 
 from predcp._backend import Array, xp
-from predcp._likelihood.closed_forms import Gaussian
+from predcp._likelihood.closed_forms import NormalOutcomes
 from predcp._likelihood.continuous import NORMAL
 from predcp._likelihood.family import Family, parameter
 from predcp._likelihood.links import IDENTITY
 from predcp._likelihood.outcomes import Outcomes
-from predcp._likelihood.row_kl import Power, RowKL, ScaledKL
+from predcp._likelihood.row_kl import PowerGrowth, RowKL, ScaledKL
 from predcp._numerics.series import SMALL, log_remainder
 
 
-@dataclass(frozen=True, eq=False)
 class Normal(Family):
     name, link, bambi, stan = "normal", IDENTITY, "Normal", "normal"
     pymc = NormalRV, LogNormalRV  # A KL divergence is the same for y and for log y.
     quadratic = separable = True
 
-    sigma: Array = field(metadata=parameter("the residual sd"))
+    sigma: Array = parameter("the residual sd")
 
     def log_information(self, eta: Array) -> Array:
         return -2 * xp.log(self.sigma)
@@ -32,15 +30,12 @@ class Normal(Family):
         return ScaledKL(GaussianEvidence(), log_stretch=self.log_information(offset))
 
     def outcomes(self, eta: Array) -> Outcomes:
-        return Gaussian(NORMAL, (), lambda y: (y - eta) / self.sigma, lambda z, rows: z / rows(self.sigma))
+        return NormalOutcomes(
+            NORMAL, (), lambda y: (y - eta) / self.sigma, lambda z, rows: z / rows(self.sigma)
+        )
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Normal.dist(eta, self.sigma)
-
-    @classmethod
-    def read(cls, *params: Any) -> tuple[Array, Self]:
-        mu, sigma = params
-        return mu, cls(sigma)
 
     def response(self, op: Any, y: Array) -> Array:
         return xp.log(y) if isinstance(op, LogNormalRV) else y
@@ -49,7 +44,7 @@ class Normal(Family):
 class GaussianEvidence(RowKL):
     """G = KL[N(0, 1 + s) ‖ N(0, 1)] = ½[s − log(1 + s)]."""
 
-    order, ending = 2, Power(1)
+    order, asymptote = 2, PowerGrowth(1)
 
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)

@@ -1,6 +1,5 @@
-"""The normal or log-normal family, with η the log of σ: g = (exp(2s) − 1)/2."""
+"""Define the normal or log-normal family, with η the log of σ: g = (exp(2s) − 1)/2."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +8,6 @@ from predcp._backend import Array, xp
 from predcp._families.gamma import GammaKL
 from predcp._families.normal import Normal
 from predcp._likelihood.continuous import NORMAL, Continuous
-from predcp._likelihood.family import Family
 from predcp._likelihood.links import log_of
 from predcp._likelihood.outcomes import Outcomes
 from predcp._likelihood.row_kl import ScaledKL
@@ -17,8 +15,7 @@ from predcp._likelihood.second_parameter import SecondParameter, under_exp
 from predcp._numerics.series import mass_kl
 
 
-@dataclass(frozen=True, eq=False)
-class NormalSigma(SecondParameter, Family):
+class NormalSigma(SecondParameter):
     """The squared residual is a gamma of shape ½, whose log mean is 2η."""
 
     name, pymc, predicts = "normal_sigma", Normal.pymc, "sigma"

@@ -1,7 +1,4 @@
-"""The Poisson family with the log link: g = exp(offset) · [(s − 1)·exp(s/2) + 1]."""
-
-from dataclasses import dataclass
-from typing import Any, Self
+"""Define the Poisson family with the log link: g = exp(offset) · [(s − 1)·exp(s/2) + 1]."""
 
 import numpy as np
 import pymc as pm
@@ -11,13 +8,12 @@ from pytensor.tensor.random.basic import PoissonRV
 from predcp._backend import Array, xp
 from predcp._likelihood.counts import REACH, Counts
 from predcp._likelihood.family import Family
-from predcp._likelihood.links import LOG, log_of
+from predcp._likelihood.links import LOG
 from predcp._likelihood.outcomes import Outcomes
-from predcp._likelihood.row_kl import NOWHERE, Exponential, RowKL, ScaledKL
+from predcp._likelihood.row_kl import NO_LOCATION, ExponentialGrowth, RowKL, ScaledKL
 from predcp._numerics.series import mass_kl
 
 
-@dataclass(frozen=True, eq=False)
 class Poisson(Family):
     name, link, pymc, bambi, stan = "poisson", LOG, (PoissonRV,), "Poisson", "poisson_log"
 
@@ -42,13 +38,9 @@ class Poisson(Family):
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Poisson.dist(xp.exp(eta))
 
-    @classmethod
-    def read(cls, *params: Any) -> tuple[Array, Self]:
-        return log_of(*params), cls()
-
 
 class PoissonKL(RowKL):
-    ending, locations, accuracy = Exponential(0.5), NOWHERE, 1e-12
+    asymptote, locations, accuracy = ExponentialGrowth(0.5), NO_LOCATION, 1e-12
 
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:
         s = xp.bounded_exp(log_s)

@@ -1,6 +1,5 @@
-"""The Bernoulli family with the probit link."""
+"""Define the Bernoulli family with the probit link."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +17,6 @@ from predcp._numerics.cdfs import NORMAL, Cdf
 from predcp._numerics.series import mass_kl
 
 
-@dataclass(frozen=True, eq=False)
 class BernoulliProbit(Family):
     name, link, pymc, bambi = "bernoulli_probit", PROBIT, (BernoulliRV,), "Bernoulli"
     cdf: ClassVar[Cdf] = NORMAL

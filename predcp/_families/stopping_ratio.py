@@ -1,4 +1,4 @@
-"""Ordered classes that are reached in turn, with P(y = k | y ≥ k) = F(cutpoints_k − η)."""
+"""Define ordered classes that are reached in turn, with P(y = k | y ≥ k) = F(cutpoints_k − η)."""
 
 import numpy as np
 

@@ -1,6 +1,5 @@
-"""The Student-t family with the identity link. It has no KL curve, so κ is its Fisher limit."""
+"""Define the Student-t family with the identity link. It has no KL curve, so κ is its Fisher limit."""
 
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import pymc as pm
@@ -8,21 +7,20 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import StudentTRV
 
 from predcp._backend import Array, xp
-from predcp._likelihood.continuous import LOGIT_BETA, Continuous, Rows
+from predcp._likelihood.continuous import LOGIT_BETA, Broadcast, Continuous
 from predcp._likelihood.family import Family, parameter
 from predcp._likelihood.links import IDENTITY
 
 
-@dataclass(frozen=True, eq=False)
 class StudentT(Family):
     name, link, pymc, bambi = "student_t", IDENTITY, (StudentTRV,), "StudentT"
     separable = True
 
-    nu: Array = field(metadata=parameter("the degrees of freedom"))
-    sigma: Array = field(metadata=parameter("the scale of the residuals"))
+    nu: Array = parameter("the degrees of freedom")
+    sigma: Array = parameter("the scale of the residuals")
 
     def log_information(self, eta: Array) -> Array:
-        """(ν + 1) / ((ν + 3)·σ²)."""
+        """Return log[(ν + 1) / ((ν + 3)·σ²)]."""
         return xp.log1p(-2 / (self.nu + 3)) - 2 * xp.log(self.sigma)
 
     def score(self, y: Array, eta: Array) -> Array:
@@ -32,7 +30,7 @@ class StudentT(Family):
         """With y = η + σ·√ν·sinh(z/2), z is the logit of a Beta(ν/2, ν/2) variable."""
         nu, unit = self.nu, self.sigma * xp.sqrt(self.nu)
 
-        def score(z: Array, rows: Rows) -> Array:
+        def score(z: Array, rows: Broadcast) -> Array:
             tanh, sech = 2 * xp.sigmoid(z) - 1, 2 * xp.exp(z / 2 - xp.softplus(z))
             return rows((nu + 1) / unit) * tanh * sech
 

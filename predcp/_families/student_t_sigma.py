@@ -1,27 +1,26 @@
-"""The Student-t family, with η the log of σ."""
+"""Define the Student-t family, with η the log of σ."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from predcp._backend import Array, xp
 from predcp._families.student_t import StudentT
-from predcp._likelihood.family import Family, parameter
+from predcp._likelihood.family import parameter
 from predcp._likelihood.links import log_of
 from predcp._likelihood.outcomes import Outcomes
 from predcp._likelihood.second_parameter import SecondParameter, under_exp
 
 
-@dataclass(frozen=True, eq=False)
-class StudentTSigma(SecondParameter, Family):
+class StudentTSigma(SecondParameter):
     name, pymc, predicts = "student_t_sigma", StudentT.pymc, "sigma"
     separable, centred, needs_offset = True, True, False
 
-    nu: Array = field(metadata=parameter("the degrees of freedom"))
+    nu: Array = parameter("the degrees of freedom")
 
     def log_information(self, eta: Array) -> Array:
-        """2ν / (ν + 3)."""
+        """Return log[2ν / (ν + 3)]."""
         return np.log(2) - xp.log1p(3 / self.nu)
 
     def outcomes(self, eta: Array) -> Outcomes:

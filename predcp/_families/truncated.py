@@ -1,10 +1,9 @@
-"""A base family, given that its value is between two bounds.
+"""Define a base family, given that its value is between two bounds.
 
 The score is the base's less its mean there, so I = Var(score | lower ≤ y ≤ upper).
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
@@ -15,15 +14,14 @@ from predcp._backend import Array, xp
 from predcp._backend.ops import Refusal
 from predcp._likelihood.bounds import Bounded
 from predcp._likelihood.family import Family
-from predcp._likelihood.outcomes import NEVER, TINY, Outcomes, Part, at_least, at_most, is_absent
+from predcp._likelihood.outcomes import NEVER, TINY, Moments, Outcomes, at_least, at_most, is_absent
 
 
-@dataclass(frozen=True, eq=False)
 class Truncated(Bounded):
     prefix = "truncated"
 
-    def admit(self) -> None:
-        super().admit()
+    def validate(self) -> None:
+        super().validate()
         if self.base.flat_score:
             raise Refusal(f"a {self.base.name} row has no information wherever η is outside its bounds")
 
@@ -34,7 +32,7 @@ class Truncated(Bounded):
         return self.base.score(y, eta) - self.base.outcomes(eta).part(self.lower, self.upper).mean
 
     def outcomes(self, eta: Array) -> Outcomes:
-        return _Within(self.base.outcomes(eta), self.lower, self.upper)
+        return _TruncatedOutcomes(self.base.outcomes(eta), self.lower, self.upper)
 
     def distribution(self, eta: Array) -> TensorVariable:
         return pm.Truncated.dist(self.base.distribution(eta), self.lower, self.upper)
@@ -48,16 +46,16 @@ class Truncated(Bounded):
             yield from cls.over(op.base_rv_op.make_node(*inputs[:-2]).default_output(), *inputs[-2:])
 
 
-class _Within(Outcomes):
+class _TruncatedOutcomes(Outcomes):
     def __init__(self, base: Outcomes, lower: Array, upper: Array) -> None:
         self.base, self.lower, self.upper = base, lower, upper
         self.discrete, self.support = base.discrete, base.support
 
-    def part(self, lower: Array, upper: Array) -> Part:
+    def part(self, lower: Array, upper: Array) -> Moments:
         whole = self.base.part(self.lower, self.upper)
         lower = lower if is_absent(self.lower) else at_least(lower, self.lower)
         part = self.base.part(lower, upper if is_absent(self.upper) else at_most(upper, self.upper))
-        return Part(part.log_mass - whole.log_mass, part.mean - whole.mean, part.variance)
+        return Moments(part.log_mass - whole.log_mass, part.mean - whole.mean, part.variance)
 
     def mass(self, k: Array) -> tuple[Array, Array]:
         whole, (log_p, score) = self.base.part(self.lower, self.upper), self.base.mass(k)

@@ -1,9 +1,8 @@
-"""The Weibull family with shape α, and with η the log of the scale: g = exp(α²s/2) − 1.
+"""Define the Weibull family with shape α, and with η the log of the scale: g = exp(α²s/2) − 1.
 
 That is the exponential's curve for y^α, whose log mean is α·η. A log hazard is −α·η.
 """
 
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -24,12 +23,11 @@ from predcp._likelihood.outcomes import Outcomes
 from predcp._likelihood.row_kl import ScaledKL
 
 
-@dataclass(frozen=True, eq=False)
 class Weibull(Family):
     name, link, pymc, bambi = "weibull", LOG, (pm.Weibull.rv_type,), "Weibull"
     needs_offset = False
 
-    alpha: Array = field(metadata=parameter("the shape"))
+    alpha: Array = parameter("the shape")
 
     def log_information(self, eta: Array) -> Array:
         return 2 * xp.log(self.alpha)
@@ -65,5 +63,5 @@ class Weibull(Family):
         return super().matching_offset(y, known + shift) - shift
 
     def _log_mean_over_scale(self) -> Array:
-        """A random shape is taken at its centre."""
+        """Return log Γ(1 + 1/α). A random shape is taken at its centre."""
         return special.gammaln(1 + 1 / evaluate(at_centre(pt.as_tensor(self.alpha))))

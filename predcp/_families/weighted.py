@@ -1,7 +1,7 @@
-"""A base family whose log-likelihood is multiplied by a weight in each row, as if the row were repeated."""
+"""Define a base family whose log-likelihood is multiplied by a weight in each row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, Self
 
@@ -19,28 +19,18 @@ from predcp._backend.graphs import evaluate, is_fixed, is_random_variable
 from predcp._backend.ops import freeze_with_shapes, is_elemwise
 from predcp._families.class_pairs import ClassPairs
 from predcp._likelihood.family import Family, parameter
-from predcp._likelihood.wrapper import Wrapper
+from predcp._likelihood.wrapper import Wrapper, of_base
 
 
-@dataclass(frozen=True, eq=False)
 class Weighted(Wrapper, named=False):
     """A `Component` takes the weights as its own, so it has the base's KL curve, and κ is per unit weight."""
 
     prefix = "weighted"
+    needs_offset, uses_information, bounded = map(of_base, ("needs_offset", "uses_information", "bounded"))
+    rows_per_observation, given_offset = of_base("rows_per_observation"), of_base("given_offset")
+    residual, distribution = of_base("residual"), of_base("distribution")
 
-    weights: Array = field(metadata=parameter("the weights", partial(inputs.vector, sign="non-negative")))
-
-    @property
-    def needs_offset(self) -> bool:
-        return self.base.needs_offset
-
-    @property
-    def uses_information(self) -> bool:
-        return self.base.uses_information
-
-    @property
-    def bounded(self) -> bool:
-        return self.base.bounded
+    weights: Array = parameter("the weights", partial(inputs.vector, sign="non-negative"))
 
     def log_information(self, eta: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -51,19 +41,6 @@ class Weighted(Wrapper, named=False):
 
     def score(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return self.weights * self.base.score(y, eta)
-
-    def residual(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        return self.base.residual(y, eta)
-
-    def distribution(self, eta: Array) -> TensorVariable:
-        return self.base.distribution(eta)
-
-    @property
-    def rows_per_observation(self) -> int:
-        return self.base.rows_per_observation
-
-    def given_offset(self, offset: Any, rows: int) -> Any:
-        return self.base.given_offset(offset, rows)
 
     def _as_read(self, inner: TensorVariable) -> Self:
         return replace(self, weights=self.weights[..., None]) if isinstance(self.base, ClassPairs) else self
@@ -78,7 +55,7 @@ class Weighted(Wrapper, named=False):
 
     @classmethod
     def readings(cls, y: TensorVariable) -> Iterator[tuple[Array, Family]]:
-        """A `CustomDist` that draws from one variable, and whose logp is fixed numbers times that one's."""
+        """Read a `CustomDist` that draws from one variable, and whose logp is fixed numbers times its."""
         if not isinstance(op := y.owner.op, CustomSymbolicDistRV) or op.inline_logprob:
             return
         inner = op.fgraph.bind(y.owner.inputs)[y.index]
@@ -95,7 +72,7 @@ def _logp(x: TensorVariable, value: TensorVariable) -> Any:
 
 
 def _same(a: TensorVariable, b: TensorVariable) -> bool:
-    """Whether two graphs are equal but for broadcasting, since only the drawn variable was given a size."""
+    """Return whether two graphs are equal but for broadcasting: only the drawn variable has a size."""
 
     def bare(x: TensorVariable) -> TensorVariable:
         op = x.owner.op if x.owner else None

@@ -1,4 +1,4 @@
-"""Zero with probability 1 − ψ, and otherwise a base family, which may give a zero too.
+"""Define zero inflation: zero with probability 1 − ψ, and otherwise a base family, which may be zero too.
 
 With p and s the base's probability and score at zero, a zero has probability P = 1 − ψ + ψ·p, and
 
@@ -7,7 +7,7 @@ With p and s the base's probability and score at zero, a zero has probability P 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,18 +17,16 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs, xp
 from predcp._families.bernoulli import Bernoulli
-from predcp._likelihood.condensing import AS_IT_IS, Predictor
 from predcp._likelihood.counts import Counts
 from predcp._likelihood.family import Family, parameter
-from predcp._likelihood.links import LOGIT
+from predcp._likelihood.links import IDENTITY_SCALE, LOGIT
 from predcp._likelihood.outcomes import TINY, Outcomes, log_sum
 from predcp._likelihood.wrapper import Wrapper
-from predcp._likelihood.zeros import WithZeros, log_odds_of, parts_of
+from predcp._likelihood.zeros import WithZeros, log_odds_of, zero_mixture
 
 _NEARLY_ALL = np.float64(1 - 1e-15)
 
 
-@dataclass(frozen=True, eq=False)
 class ZeroInflated(WithZeros):
     prefix = "zero_inflated"
 
@@ -65,30 +63,27 @@ class ZeroInflated(WithZeros):
 
     @classmethod
     def readings(cls, y: TensorVariable) -> Iterator[tuple[Array, Family]]:
-        if (parts := parts_of(y)) and not parts.never_zero:
+        if (parts := zero_mixture(y)) and not parts.never_zero:
             for eta, family in cls.over(parts.inner, parts.psi):
                 yield eta, family
                 if isinstance(family, cls) and not family.predicts:
-                    yield log_odds_of(parts.psi), Inflation(family.base, eta)
+                    yield log_odds_of(parts.psi), ZeroInflatedPsi(family.base, eta)
 
 
 def _structural(psi: Array, log_p: Array) -> Array:
-    """The probability that a zero does not come from the base."""
+    """Return the probability that a zero does not come from the base."""
     return (1 - psi) / (1 - psi + psi * xp.exp(log_p) + TINY)
 
 
-def _predictor(value: Any, name: str) -> Array:
-    return inputs.vector(value, name, log_of_zero=True)
-
-
-@dataclass(frozen=True, eq=False)
-class Inflation(Wrapper, named=False):
+class ZeroInflatedPsi(Wrapper, named=False):
     """η is logit ψ. A row says only whether it is zero, and that less clearly the more zeros the base has."""
 
-    name, link, predicts, last_resort = "zero_inflated_psi", LOGIT, "psi", True
+    name, link, predicts, reads_any_link = "zero_inflated_psi", LOGIT, "psi", True
     overflows = False
 
-    predictor: Array = field(metadata=parameter("the base's η", _predictor))
+    predictor: Array = parameter(
+        "the base's η", partial(inputs.vector, log_of_zero=True), link=IDENTITY_SCALE
+    )
 
     def log_information(self, eta: Array) -> Array:
         log_p = self._log_p()
@@ -104,10 +99,6 @@ class Inflation(Wrapper, named=False):
     def per_trial(self) -> tuple[Family, Array]:
         """A row is inflated, or not, as a whole."""
         return self, 1.0
-
-    @property
-    def _predictors(self) -> dict[str, Predictor]:
-        return super()._predictors | {"predictor": AS_IT_IS}
 
     def _first_match(self, y: np.ndarray, known: Array) -> Array:
         return Bernoulli().matching_offset(1.0 * (y != 0), known)

@@ -1,1 +1,1 @@
-"""The parts from which `_families` builds each family: its base classes, links, KL curves and outcomes."""
+"""Define the parts from which each family is built: its base classes, links, KL curves and outcomes."""

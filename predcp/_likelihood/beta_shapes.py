@@ -16,7 +16,7 @@ from predcp._likelihood.links import log_of, logit_of
 
 
 def logit_and_precision(a: TensorVariable, b: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
-    """Both are right for any graph. Where μ is found, it is cancelled from the precision."""
+    """Return logit μ and k, which are right for any graph. Where μ is found, it is cancelled from k."""
     if _rearranged_alike(a, b):
         inner = logit_and_precision(*(x.owner.inputs[0] for x in (a, b)))
         whole = [ops.broadcast(x, ops.shape_of(a.owner.inputs[0])) for x in inner]
@@ -38,7 +38,7 @@ def _mean(a: TensorVariable, b: TensorVariable) -> TensorVariable | None:
 
 
 def _rearranged_alike(a: TensorVariable, b: TensorVariable) -> bool:
-    """As when both are indexed by group."""
+    """Return whether both are rearranged in the same way, as when both are indexed by group."""
     if not all(x.owner and ops.rearranged_inputs(x.owner) == range(1) for x in (a, b)):
         return False
     (x, *how), (y, *how_else) = a.owner.inputs, b.owner.inputs
@@ -47,7 +47,7 @@ def _rearranged_alike(a: TensorVariable, b: TensorVariable) -> bool:
 
 
 def _factors(x: TensorVariable) -> list[TensorVariable]:
-    """x, and all that it is a multiple of, at every level."""
+    """Return x, and all that it is a multiple of, at every level."""
 
     def inputs(y: TensorVariable) -> list[TensorVariable]:
         op = y.owner.op if y.owner else None
@@ -59,7 +59,7 @@ def _factors(x: TensorVariable) -> list[TensorVariable]:
 
 
 def _over_complement(x: TensorVariable, mu: TensorVariable) -> TensorVariable | float | None:
-    """x / (1 − μ), if x is 1 − μ, or k − μ·k, or the logistic function of −η."""
+    """Return x / (1 − μ), if x is 1 − μ, or k − μ·k, or the logistic function of −η."""
     if is_elemwise(x, ps.Sub) and _equal(x.owner.inputs[0] * mu, x.owner.inputs[1]):
         return x.owner.inputs[0]
     if is_elemwise(x, ps.Sigmoid) and equal_computations(x.owner.inputs, [-logit_of(mu)]):
@@ -68,12 +68,12 @@ def _over_complement(x: TensorVariable, mu: TensorVariable) -> TensorVariable | 
 
 
 def _equal(x: TensorVariable, y: TensorVariable) -> bool:
-    """Whether two positive products are the same."""
+    """Return whether two positive products are the same."""
     return is_fixed(gap := log_of(x / y)) and bool((abs(evaluate(gap)) < 1e-12).all())
 
 
 def _precision(a: TensorVariable, mu: TensorVariable) -> TensorVariable:
-    """a/μ. Given an sd, PyMC writes it as μ(1 − μ)/σ² − 1, which is free of μ if σ² ∝ μ(1 − μ)."""
+    """Return a/μ. Given an sd, PyMC writes μ(1 − μ)/σ² − 1, which is free of μ if σ² ∝ μ(1 − μ)."""
     for x in _factors(a):
         if is_elemwise(x, ps.Sub) and is_fixed(x.owner.inputs[1]) and _equal(x * mu, a):
             ratio, one = x.owner.inputs

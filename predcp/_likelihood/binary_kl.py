@@ -1,4 +1,4 @@
-"""The KL curve of a binary row under any link, by quadrature.
+"""Compute the KL curve of a binary row under any link, by quadrature.
 
 Let F be the probability at η, f its density, L its logit, and z = |η − x|/√s for an offset x. By parts,
 
@@ -28,10 +28,10 @@ _LOG_SMALL = np.float64(-25)
 class BinaryKL(RowKL):
     """The location is not the offset but something like its logit, in which G is about equally smooth."""
 
-    ending = Ceiling(0.5)
+    asymptote = Ceiling(0.5)
     cdf: ClassVar[Cdf]
     points: ClassVar[int]
-    """On each side."""
+    """The rule has this many points on each side."""
 
     @abstractmethod
     def offset(self, location: Array) -> Array: ...
@@ -68,6 +68,6 @@ class BinaryKL(RowKL):
 
 @cache
 def _rule(points: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each point's side of x, its place from 0 to 1, and its weight."""
+    """Return each point's side of x, its place from 0 to 1, and its weight."""
     nodes, weights = np.polynomial.legendre.leggauss(points)
     return np.repeat([-1.0, 1.0], points), np.tile((nodes + 1) / 2, 2), np.tile(weights / 2, 2)

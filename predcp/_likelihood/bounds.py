@@ -1,6 +1,6 @@
-"""What the censored and truncated forms share: their bounds."""
+"""Define the bounds that the censored and truncated forms share."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,16 +11,15 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array, inputs, xp
 from predcp._backend.graphs import evaluate, freeze, is_fixed
 from predcp._backend.ops import Refusal, freeze_with_shapes
-from predcp._likelihood.condensing import AS_IT_IS, Predictor
 from predcp._likelihood.counts import LARGEST_BOUND
 from predcp._likelihood.family import Family, parameter, readings_of
-from predcp._likelihood.links import LOG
+from predcp._likelihood.links import IDENTITY_SCALE, LOG, ParameterLink
 from predcp._likelihood.outcomes import is_absent, numbers_in
 from predcp._likelihood.wrapper import Wrapper
 
 
 def _bound(value: Any, name: str) -> Array:
-    """As `inputs.vector`, but it may be infinite."""
+    """Check a bound as `inputs.vector` does, except that it may be infinite."""
     if xp.is_symbolic(value) and is_fixed(value := freeze(value)):
         value = evaluate(value)
     if xp.is_symbolic(value) or xp.is_traced(value):
@@ -36,14 +35,13 @@ def _bound(value: Any, name: str) -> Array:
     return np.ravel(bound)[0] if is_absent(bound) and not np.ptp(np.sign(bound)) else bound
 
 
-@dataclass(frozen=True, eq=False)
 class Bounded(Wrapper, named=False):
     needs_offset = True
 
-    lower: Array = field(default=-np.inf, metadata=parameter("the least value", _bound))
-    upper: Array = field(default=np.inf, metadata=parameter("the greatest value", _bound))
+    lower: Array = parameter("the least value", _bound, default=-np.inf)
+    upper: Array = parameter("the greatest value", _bound, default=np.inf)
 
-    def admit(self) -> None:
+    def validate(self) -> None:
         outcomes, lower, upper = self.base.outcomes(np.float64(0)), *map(numbers_in, (self.lower, self.upper))
         if lower is None or upper is None:
             if outcomes.discrete:
@@ -62,13 +60,13 @@ class Bounded(Wrapper, named=False):
         if not np.ndim(offset):
             return super().condensed(weights, offset)
         fixed = not xp.is_symbolic(self.lower, self.upper)
-        if fixed and np.isfinite(offset).all() and (shifted := self._less(offset)):
+        if fixed and np.isfinite(offset).all() and (shifted := self._without_offsets(offset)):
             return shifted.condensed(weights, 0.0)
         return Wrapper.condensed(replace(self, lower=self.lower + np.zeros(len(offset))), weights, offset)
 
-    def _less(self, offset: np.ndarray) -> Self | None:
-        """Where η only shifts or stretches y, the same rows with their offsets moved into their bounds."""
-        base = self.base._less(offset) if isinstance(self.base, Bounded) else self.base
+    def _without_offsets(self, offset: np.ndarray) -> Self | None:
+        """Return the rows with their offsets moved into their bounds, if η only shifts or stretches y."""
+        base = self.base._without_offsets(offset) if isinstance(self.base, Bounded) else self.base
         if base is None or (base.needs_offset and not isinstance(base, Bounded)):
             return None
         ends = [x * np.exp(-offset) if self.link is LOG else x - offset for x in (self.lower, self.upper)]
@@ -89,8 +87,9 @@ class Bounded(Wrapper, named=False):
         return replace(self, lower=lower, upper=upper)
 
     @property
-    def _predictors(self) -> dict[str, Predictor]:
-        return super()._predictors | dict.fromkeys(self.parameter_names() if self.centred else (), AS_IT_IS)
+    def parameter_links(self) -> dict[str, ParameterLink]:
+        own = self.parameter_names() if self.centred else []
+        return super().parameter_links | dict.fromkeys(own, IDENTITY_SCALE)
 
     def _with_own_checked(self) -> Self:
         new = super()._with_own_checked()

@@ -20,12 +20,12 @@ from pytensor.tensor.math import Prod
 from predcp._backend import ops
 from predcp._backend.graphs import evaluate, is_fixed, substitute
 from predcp._backend.ops import is_elemwise, shape_of
-from predcp._backend.patterns import holes_filled
+from predcp._backend.patterns import matched_arguments
 from predcp._likelihood.links import guards_against_rounding, log_of
 from predcp._numerics.cdfs import GUMBEL, LOGISTIC, Cdf
 
 
-class Source(NamedTuple):
+class CdfTerm(NamedTuple):
     """The tensor is at_zero + slope · F(argument)."""
 
     tensor: TensorVariable
@@ -34,7 +34,7 @@ class Source(NamedTuple):
     slope: float = 1.0
 
     def gives(self, p: TensorVariable, formula: Callable[[np.ndarray], np.ndarray]) -> bool:
-        """Whether p is this polynomial in F(argument)."""
+        """Return whether p is this polynomial in F(argument)."""
         values = np.random.default_rng(0).uniform(0.1, 0.9, shape_of(self.tensor))
         probe = self.tensor.type.make_constant((self.at_zero + self.slope * values).astype(self.tensor.dtype))
         found, expected = evaluate(substitute(p, {self.tensor: probe}.get)), formula(values)
@@ -42,40 +42,40 @@ class Source(NamedTuple):
 
 
 def argument_of(p: TensorVariable, cdf: Cdf) -> TensorVariable | None:
-    """η, if p is F(η)."""
+    """Return η, if p is F(η)."""
     if p.owner and ops.rearranged_inputs(p.owner) == range(1):
         inner = argument_of(p.owner.inputs[0], cdf)
         return None if inner is None else ops.with_inputs(p, [inner, *p.owner.inputs[1:]])
-    if (source := source_of(p, cdf)) is None:
+    if (source := cdf_term(p, cdf)) is None:
         return None
     if source.gives(p, lambda f: f):
         return source.argument
     return -source.argument if cdf is not GUMBEL and source.gives(p, lambda f: 1 - f) else None
 
 
-def source_of(p: TensorVariable, cdf: Cdf) -> Source | None:
-    """The one tensor that p is a polynomial in, if that is made from this distribution function."""
+def cdf_term(p: TensorVariable, cdf: Cdf) -> CdfTerm | None:
+    """Return the one tensor that p is a polynomial in, if that is made from this distribution function."""
     ends = [x for x in walk([p], _polynomial_inputs) if not is_fixed(x) and not _polynomial_inputs(x)]
     if len(ends) != 1 or not is_elemwise(x := ends[0]):
         return None
     inner = x.owner.inputs[0]
     if cdf is LOGISTIC:
-        return Source(x, inner) if is_elemwise(x, Sigmoid) else None
+        return CdfTerm(x, inner) if is_elemwise(x, Sigmoid) else None
     if cdf is GUMBEL:  # Where p is a probability the exponent is negative, and `log_of` ignores its sign.
         known = is_elemwise(x, ps.Exp, ps.Expm1)
-        return Source(x, log_of(inner), float(is_elemwise(x, ps.Exp)), -1) if known else None
+        return CdfTerm(x, log_of(inner), float(is_elemwise(x, ps.Exp)), -1) if known else None
     if is_elemwise(x, Erf):
-        return Source(x, _times_root_two(inner), -1, 2)
+        return CdfTerm(x, _times_root_two(inner), -1, 2)
     if is_elemwise(x, Erfc):
-        return Source(x, _times_root_two(inner), 2, -2)
-    if found := holes_filled(lambda *holes: pt.exp(normal_lcdf(*holes)), [x.ndim] * 3, x):
+        return CdfTerm(x, _times_root_two(inner), 2, -2)
+    if found := matched_arguments(lambda *placeholders: pt.exp(normal_lcdf(*placeholders)), [x.ndim] * 3, x):
         mean, sd, value = found
-        return Source(x, (value - mean) / sd)
+        return CdfTerm(x, (value - mean) / sd)
     return None
 
 
 def _polynomial_inputs(x: TensorVariable) -> list[TensorVariable]:
-    """The random inputs of x, if it is a polynomial in them."""
+    """Return the random inputs of x, if it is a polynomial in them."""
     if x.owner is None:
         return []
     if guards_against_rounding(x):

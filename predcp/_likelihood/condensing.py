@@ -1,54 +1,33 @@
-"""A budget's few rows, for a family whose parameters differ by row and are dear to visit."""
-
-from collections.abc import Callable
-from dataclasses import fields
-from typing import Any, NamedTuple
+"""Choose a budget's few rows, for a family whose parameters differ by row and are dear to visit."""
 
 import numpy as np
 import pytensor.scalar as ps
-import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise
 from predcp._backend.row_means import finite_logs, fixed_and_random, weighted_sum
-from predcp._likelihood.family import Family, positive
-from predcp._likelihood.links import LOG, log_of
-from predcp._numerics.few_rows import few_rows
+from predcp._likelihood.family import Family
+from predcp._likelihood.links import LOG
+from predcp._numerics.condense import few_rows
 
 
-class Predictor(NamedTuple):
-    """The scale on which a parameter may have a linear predictor of its own."""
+class Condensing(Family, named=False):
+    """The information of such a family is costly, so a budget visits only a few of its rows."""
 
-    link: Callable[[TensorVariable], TensorVariable]
-    inverse: Callable[[TensorVariable], TensorVariable]
-
-
-AS_IT_IS, LOGS = Predictor(pt.as_tensor, pt.as_tensor), Predictor(log_of, pt.exp)
-
-
-def predictors_of(family: Any) -> dict[str, Predictor]:
-    """Any positive parameter may have one. A family names others in its `_predictors`."""
-    usual = {x.name: LOGS for x in fields(family) if x.metadata.get("check") is positive}
-    return usual | getattr(family, "_predictors", {})
-
-
-class Condensing:
-    """It goes before `Family` in the bases."""
-
-    def condensed(self: Any, weights: np.ndarray, offset: Array) -> tuple[Family, np.ndarray, Array]:
+    def condensed(self, weights: np.ndarray, offset: Array) -> tuple[Family, np.ndarray, Array]:
         """Return a few of the rows, with weights that give nearly the same mean information at any shift.
 
         As with the offset, what is random in a second predictor first gives way to its mean over the rows.
         """
         by_row = {name: x for name, x in self.parameters.items() if np.ndim(x)}
-        random, predictors = {name: x for name, x in by_row.items() if xp.is_symbolic(x)}, predictors_of(self)
-        if not by_row or xp.is_symbolic(weights) or not random.keys() <= predictors.keys():
+        random, links = {name: x for name, x in by_row.items() if xp.is_symbolic(x)}, self.parameter_links
+        if not by_row or xp.is_symbolic(weights) or not random.keys() <= links.keys():
             return self, weights, offset
         shifts = {}
         for name, x in random.items():
-            predictor = predictors[name].link(_unchecked(x)) + np.zeros(len(weights))
+            predictor = links[name].forward(_unchecked(x)) + np.zeros(len(weights))
             by_row[name], shift = fixed_and_random(predictor)
             shifts[name] = weighted_sum(finite_logs(shift), weights)
         with np.errstate(divide="ignore"):
@@ -58,12 +37,12 @@ class Condensing:
             ]
         rows, weights = few_rows(weights, [*columns, np.broadcast_to(offset, weights.shape)])
         few = {name: x[rows] for name, x in by_row.items()}
-        few |= {name: predictors[name].inverse(few[name] + x) for name, x in shifts.items()}
+        few |= {name: links[name].inverse(few[name] + x) for name, x in shifts.items()}
         return self.with_parameters(few), weights, offset[rows] if np.ndim(offset) else offset
 
 
 def _unchecked(x: TensorVariable) -> TensorVariable:
-    """Without the switch by which `inputs.vector` turns a value of the wrong sign into NaN."""
+    """Return x without the switch by which `inputs.vector` turns a value of the wrong sign into NaN."""
     while (
         is_elemwise(x, ps.Switch) and is_fixed(other := x.owner.inputs[2]) and np.isnan(evaluate(other)).all()
     ):

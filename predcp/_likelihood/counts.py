@@ -1,4 +1,4 @@
-"""The parts of a family of counts, by sums over their probabilities."""
+"""Compute a discrete family's moments in a range, by sums over its probabilities."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from predcp._backend import Array, xp
-from predcp._likelihood.outcomes import NEVER, Outcomes, Part, moments, numbers_in
+from predcp._likelihood.outcomes import NEVER, Moments, Outcomes, moments, numbers_in
 
 LARGEST_BOUND = 1000
 REACH = 100.0
@@ -30,7 +30,7 @@ class Counts(Outcomes):
     def mass(self, k: Array) -> tuple[Array, Array]:
         return self.mass_of(k)
 
-    def part(self, lower: Array, upper: Array) -> Part:
+    def part(self, lower: Array, upper: Array) -> Moments:
         lower, upper = np.broadcast_arrays(*map(np.asarray, map(numbers_in, (lower, upper))))
         lower = np.maximum(lower, 0)
         endless = np.isposinf(upper) & np.isfinite(lower)
@@ -45,9 +45,9 @@ class Counts(Outcomes):
         mean = -below * head.mean / mass
         square = (xp.exp(self.log_information) - below * (head.variance + head.mean**2)) / mass
         rest = xp.log(mass), mean, xp.maximum(square - mean**2, 0.0)
-        return Part(*(xp.where(common, *pair) for pair in zip(rest, summed, strict=True)))
+        return Moments(*(xp.where(common, *pair) for pair in zip(rest, summed, strict=True)))
 
-    def _sum(self, first: np.ndarray, last: np.ndarray) -> Part:
+    def _sum(self, first: np.ndarray, last: np.ndarray) -> Moments:
         some = (first <= last) & np.isfinite(first) & np.isfinite(last)
         first, last = np.where(some, first, 0), np.where(some, last, -1)
         k = first[..., None] + np.arange(max(np.max(last - first), 0) + 1)
@@ -55,10 +55,10 @@ class Counts(Outcomes):
         log_p = xp.where(k <= last[..., None], log_p, NEVER)
         top = xp.stop_gradient(xp.largest(log_p, axis=-1))
         total, mean, variance = moments(xp.exp(log_p - xp.trailing(top)), score)
-        return Part(top + xp.log(total), mean, variance)
+        return Moments(top + xp.log(total), mean, variance)
 
 
-def arrangements(trials: Array, k: Array) -> tuple[Array, Array]:
-    """The log of the binomial coefficient, and the number of failures, for counts along a last axis."""
+def log_binomial(trials: Array, k: Array) -> tuple[Array, Array]:
+    """Return the log binomial coefficient, and the number of failures, for counts along a last axis."""
     failures = xp.maximum((n := xp.trailing(trials)) - k, 0.0)
     return xp.where(k <= n, xp.gammaln(n + 1) - xp.gammaln(k + 1) - xp.gammaln(failures + 1), NEVER), failures

@@ -1,73 +1,88 @@
-"""What a family must supply, and what it may."""
+"""Define what a family must supply, and what it may."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import Refusal, at_centre, dist_params
 from predcp._backend.tree import SymbolicTree
-from predcp._likelihood.links import IDENTITY, LOG, Link
+from predcp._likelihood.links import IDENTITY, LOG, LOG_SCALE, LOGIT, Link, ParameterLink, log_of, logit_of
 from predcp._likelihood.outcomes import Outcomes
 from predcp._likelihood.row_kl import Ceiling, ScaledKL
 
 FAMILIES: dict[str, type["Family"]] = {}
-"""Those that a user can name."""
+"""These are the families that a user can name."""
 READERS: list[type["Family"]] = []
-"""Those, and the wrappers, which have a name only once they have a base."""
+"""These include the wrappers too, which have a name only once they have a base."""
 
 positive = partial(inputs.vector, sign="positive")
 
 
 def parameter(
-    meaning: str, check: Callable[[Any, str], Array] = positive, *, shared: bool = False
-) -> dict[str, Any]:
-    """Describe a field of a family. Users pass it as a keyword, which goes through `check` with its name.
+    meaning: str,
+    check: Callable[[Any, str], Array] = positive,
+    *,
+    default: Any = MISSING,
+    shared: bool = False,
+    link: ParameterLink | None = None,
+) -> Any:
+    """Declare a field of a family. Users pass it as a keyword, which goes through `check` with its name.
 
-    A `shared` one, such as the cutpoints, is the same for all rows, whatever its shape.
+    A `shared` one, such as the cutpoints, is the same for all rows, whatever its shape. `link` gives the
+    scale on which it may have a predictor of its own, which for a positive one is the log.
     """
-    return {"meaning": meaning, "check": check, "shared": shared}
+    link = LOG_SCALE if check is positive else link
+    return field(
+        default=default, metadata={"meaning": meaning, "check": check, "shared": shared, "link": link}
+    )
 
 
 class NoCurve(Exception):
-    """Why a family has no curve of some kind. The message continues "divergence='evidence' "."""
+    """This says why a family has no curve of some kind, in words that follow "divergence='evidence' "."""
 
 
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(parameter, field))
 @dataclass(frozen=True, eq=False)
 class Family(SymbolicTree, ABC):
-    """The distribution of a row given its predictor η. Each field is a number or one per row, or random."""
+    """A family is the distribution of a row given its predictor η.
+
+    Each subclass is made a frozen dataclass. Each field is a number or one per row, and may be random.
+    """
 
     name: ClassVar[str]
     link: ClassVar[Link]
     pymc: ClassVar[tuple[type, ...]] = ()
-    """The ops that `read` takes."""
+    """These are the ops that `read` takes."""
     bambi: ClassVar[str | None] = None
-    """Bambi's name for the likelihood, whose parameters it must call as the fields are called."""
+    """This is Bambi's name for the likelihood, whose parameters it must call as the fields are called."""
     stan: ClassVar[str | None] = None
-    """The part of the Stan functions' names that follows `predcp_`."""
+    """This is the part of the Stan functions' names that follows `predcp_`."""
     quadratic: ClassVar[bool] = False
-    """Whether the KL divergence is exactly information · (η − η0)² / 2."""
+    """This says whether the KL divergence is exactly information · (η − η0)² / 2."""
     separable: ClassVar[bool] = False
-    """Whether the parameters only multiply the KL divergence by a factor."""
+    """This says whether the parameters only multiply the KL divergence by a factor."""
     by_class: ClassVar[bool] = False
-    """Whether η has a value for each class, along a last axis."""
+    """This says whether η has a value for each class, along a last axis."""
     predicts: ClassVar[str | None] = None
-    """The likelihood's parameter that η sets, if that is a second one, such as "sigma"."""
+    """This is the likelihood's parameter that η sets, if that is a second one, such as "sigma"."""
     centred: ClassVar[bool] = False
-    """Whether its `outcomes` are those of y less the main predictor, which it does not hold."""
+    """This says whether its `outcomes` are those of y less the main predictor, which it does not hold."""
     flat_score: ClassVar[bool] = False
-    """Whether the score is the same for all y on one side of η."""
-    last_resort: ClassVar[bool] = False
-    """Whether `read` takes any graph, although another family may recognise the link in it."""
+    """This says whether the score is the same for all y on one side of η."""
+    reads_any_link: ClassVar[bool] = False
+    """This says whether `read` takes any graph, although another family may recognise the link in it."""
 
     def __init_subclass__(cls, named: bool = True, **options: Any) -> None:
         super().__init_subclass__(**options)
+        dataclass(frozen=True, eq=False)(cls)
         if named and isinstance(cls.name, str):
             FAMILIES[cls.name] = cls
         READERS.append(cls)
@@ -91,12 +106,16 @@ class Family(SymbolicTree, ABC):
 
     @classmethod
     def read(cls, *params: Any) -> tuple[Array, Self] | None:
-        """Return η and the family, from the parameters of one of the `pymc` ops. None if it is another."""
-        raise NotImplementedError
+        """Return η and the family, from the parameters of one of the `pymc` ops.
+
+        Return None if they are another family's. By default they are the mean, and then the fields.
+        """
+        mean, *others = params
+        return {IDENTITY: pt.as_tensor, LOG: log_of, LOGIT: logit_of}[cls.link](mean), cls(*others)
 
     @classmethod
     def readings(cls, y: TensorVariable) -> Iterator[tuple[Array, "Family"]]:
-        """Each η, with its family, that this class finds in a random variable."""
+        """Yield each η, with its family, that this class finds in a random variable."""
         if isinstance(y.owner.op, cls.pymc) and (found := cls.read(*dist_params(y))):
             yield found
 
@@ -146,20 +165,34 @@ class Family(SymbolicTree, ABC):
         given = {name: value for name, value in keywords.items() if value is not None}
         for name in given.keys() - cls.parameter_names():
             raise ValueError(f"The {cls.name} family has no {name}. Leave it out, or change the family.")
+        cls._require(given, cls.name)
+        return cls(**given)._with_own_checked()
+
+    @classmethod
+    def _require(cls, given: Mapping[str, Any], name: str) -> None:
         for x in fields(cls):
-            if x.name not in given:
+            if x.metadata and x.name not in given and x.default is MISSING:
                 raise ValueError(
-                    f"The {cls.name} family needs {x.name}, {x.metadata['meaning']}. Pass {x.name}=…."
+                    f"The {name} family needs {x.name}, {x.metadata['meaning']}. Pass {x.name}=…."
                 )
-        return cls(**{x.name: x.metadata["check"](given[x.name], x.name) for x in fields(cls)})
+
+    def _with_own_checked(self) -> Self:
+        own = {x.name: x.metadata["check"](getattr(self, x.name), x.name) for x in fields(self) if x.metadata}
+        return replace(self, **own)
 
     @classmethod
     def parameter_names(cls) -> list[str]:
-        return [x.name for x in fields(cls)]
+        """Return the keywords of this class, which for a wrapper leave out its base's."""
+        return [x.name for x in fields(cls) if x.metadata]
+
+    @property
+    def parameter_links(self) -> dict[str, ParameterLink]:
+        """Return the link of each parameter that may have a predictor of its own."""
+        return {x.name: x.metadata["link"] for x in fields(self) if x.metadata.get("link")}
 
     @property
     def parameters(self) -> dict[str, Array]:
-        """Those that are a number or one per row."""
+        """Return the fields that are a number or one per row."""
         return {x.name: getattr(self, x.name) for x in fields(self) if not x.metadata["shared"]}
 
     def with_parameters(self, values: Mapping[str, Array]) -> Self:
@@ -170,33 +203,33 @@ class Family(SymbolicTree, ABC):
         return self.with_parameters({name: change(value) for name, value in self.parameters.items()})
 
     def checked(self) -> Self:
-        """With its fields treated as a user's are: data frozen, and fixed graphs turned into numbers."""
+        """Return it with its fields treated as a user's are: data frozen, and fixed graphs made numbers."""
         return self.of({name: getattr(self, name) for name in self.parameter_names()})
 
     @property
     def rows_per_observation(self) -> int:
-        """More than 1 if an observation has several predictors, whose rows follow each other."""
+        """Return how many predictors an observation has. Their rows follow each other."""
         return 1
 
     @property
     def needs_offset(self) -> bool:
-        """False if η is a location, so that only its changes matter."""
+        """Return False if η is a location, so that only its changes matter."""
         return self.link is not IDENTITY
 
     @property
     def overflows(self) -> bool:
-        """Whether a large η gives draws of y that float64 cannot hold."""
+        """Return whether a large η gives draws of y that float64 cannot hold."""
         return self.link is LOG
 
     @property
     def bounded(self) -> bool:
-        """Whether the KL divergence has a ceiling."""
+        """Return whether the KL divergence has a ceiling."""
         curve = self.expected_kl(0.0)
-        return curve is not None and isinstance(curve.shape.ending, Ceiling)
+        return curve is not None and isinstance(curve.shape.asymptote, Ceiling)
 
     @property
     def uses_information(self) -> bool:
-        """Whether the Fisher limit stands in for a KL divergence that it does not equal."""
+        """Return whether the Fisher limit stands in for a KL divergence that it does not equal."""
         return not self.quadratic and type(self).kl is Family.kl
 
     def check_rows(self, rows: int | None) -> None:
@@ -205,6 +238,6 @@ class Family(SymbolicTree, ABC):
 
 
 def readings_of(y: TensorVariable) -> list[tuple[Array, Family]]:
-    """Each way to read a random variable as η and a family. The main predictor's best reading is first."""
+    """Return each way to read a variable as η and a family, with the main predictor's best reading first."""
     found = [reading for family in READERS for reading in family.readings(y)]
-    return sorted(found, key=lambda reading: (reading[1].predicts is not None, reading[1].last_resort))
+    return sorted(found, key=lambda reading: (reading[1].predicts is not None, reading[1].reads_any_link))

@@ -1,4 +1,4 @@
-"""The links: how to undo each in a graph, and the intercept that matches a mean response."""
+"""Define the links, how to undo each in a graph, and the intercept that matches a mean response."""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,11 +21,13 @@ from predcp._numerics.cdfs import GUMBEL, NORMAL, Cdf
 
 
 class Link(NamedTuple):
+    """A link g gives the predictor η = g(μ) from the mean μ."""
+
     name: str
     intercept: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-    """From each row's y, offset and trials. Half a count keeps it finite if no event, or all, were seen."""
+    """It takes each row's y, offset and trials. Half a count keeps it finite if no event is seen, or all."""
     residual: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    """From y and η: (y − μ) / (dμ/dη)."""
+    """It takes y and η, and gives (y − μ) / (dμ/dη)."""
     sharpness: float = 1.0
     """Roughly how much faster a row's KL divergence can change with η than under the logit link."""
 
@@ -54,7 +56,7 @@ CLOGLOG = Link("cloglog", partial(_cdf_intercept, GUMBEL), GUMBEL.residual, 4.0)
 
 
 def log_of(x: TensorVariable) -> TensorVariable:
-    """log x, for an x that must be positive, with equal factors cancelled and each exp undone."""
+    """Return log x, for an x that must be positive, with equal factors cancelled and each exp undone."""
     totals: dict[TensorVariable, float] = {}
     for power, term in _log_factors(x):
         known = next((other for other in totals if equal_computations([other], [term])), term)
@@ -79,7 +81,7 @@ def logit_of(p: TensorVariable) -> TensorVariable:
 
 
 def _log_factors(x: TensorVariable) -> list[tuple[float, TensorVariable]]:
-    """Powers and terms whose products add up to log |x|."""
+    """Return powers and terms whose products add up to log |x|."""
     inputs = x.owner.inputs if x.owner else []
     if is_elemwise(x, ps.Exp):
         return [(1.0, inputs[0])]
@@ -100,10 +102,21 @@ def _log_factors(x: TensorVariable) -> list[tuple[float, TensorVariable]]:
 
 
 def guards_against_rounding(p: TensorVariable) -> bool:
-    """Whether this is Bambi's `switch(q == 0, tiny, q)`, or its twin at 1."""
+    """Return whether this is Bambi's `switch(q == 0, tiny, q)`, or its twin at 1."""
     if not is_elemwise(p, ps.Switch) or not is_elemwise(p.owner.inputs[0], ps.EQ):
         return False
     (compared, edge), (nudged, kept) = p.owner.inputs[0].owner.inputs, p.owner.inputs[1:]
     if compared is not kept or not is_fixed(edge) or not is_fixed(nudged):
         return False
     return bool(np.isin(evaluate(edge), [0, 1]).all() and (abs(evaluate(nudged - edge)) < 1e-12).all())
+
+
+class ParameterLink(NamedTuple):
+    """A parameter may have a linear predictor of its own, which is `forward` of it."""
+
+    forward: Callable[[TensorVariable], TensorVariable]
+    inverse: Callable[[TensorVariable], TensorVariable]
+
+
+IDENTITY_SCALE, LOG_SCALE = ParameterLink(pt.as_tensor, pt.as_tensor), ParameterLink(log_of, pt.exp)
+LOGIT_SCALE = ParameterLink(logit_of, pt.sigmoid)

@@ -1,4 +1,4 @@
-"""All that a wrapper asks of its base: the probability of a range of y, and the score's moments there."""
+"""Define what a wrapper asks of its base: the probability of a range of y, and the score's moments there."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,28 +11,28 @@ from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, is_fixed
 
 TINY = np.float64(1e-100)
-"""Added to a variance before its log is taken."""
+"""This is added to a variance before its log is taken."""
 NEVER = np.float64(-1e30)
-"""The log probability of an empty range. Unlike −∞, it leaves gradients finite."""
+"""This is the log probability of an empty range. Unlike −∞, it leaves gradients finite."""
 
 
-class Part(NamedTuple):
+class Moments(NamedTuple):
     log_mass: Array
-    """For a continuous family, up to a term that is the same for all of its parts."""
+    """For a continuous family, this leaves out a term that is the same for all ranges."""
     mean: Array
     variance: Array
-    """Like the mean, that of the score when y is in the range."""
+    """The mean and the variance are those of the score when y is in the range."""
 
 
 class Outcomes(ABC):
-    """The distribution of y in each row, at some η."""
+    """This is the distribution of y in each row, at some η."""
 
     discrete: bool
     support: tuple[float, float]
 
     @abstractmethod
-    def part(self, lower: Array, upper: Array) -> Part:
-        """That of lower ≤ y ≤ upper. Either may be infinite."""
+    def part(self, lower: Array, upper: Array) -> Moments:
+        """Return the moments where lower ≤ y ≤ upper. Either may be infinite."""
 
     def mass(self, k: Array) -> tuple[Array, Array]:
         """Return the log probability and the score of counts, which lie along a last axis of their own."""
@@ -57,19 +57,19 @@ def log_sum(logs: Sequence[Array]) -> Array:
 
 
 def numbers_in(bound: Array) -> np.ndarray | None:
-    """None if it is random, or if JAX is tracing it."""
+    """Return a bound's numbers, or None if it is random or if JAX is tracing it."""
     if xp.is_symbolic(bound):
         return np.asarray(evaluate(bound), float) if is_fixed(bound) else None
     return None if xp.is_traced(bound) else np.asarray(bound, float)
 
 
 def is_absent(bound: Array) -> bool:
-    """Whether it is known to be infinite in every row."""
+    """Return whether it is known to be infinite in every row."""
     return (numbers := numbers_in(bound)) is not None and bool(np.isinf(numbers).all())
 
 
 def at_least(x: Array, least: Array) -> Array:
-    """Unlike `maximum`, it passes the gradient to only one of two that tie."""
+    """Return the larger. Unlike `maximum`, it passes the gradient to only one of two that tie."""
     return xp.where(x < least, least, x)
 
 

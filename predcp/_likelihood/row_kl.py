@@ -1,4 +1,4 @@
-"""One row's divergence from its reference, as a function of the variance s of its predictor."""
+"""Define one row's divergence from its reference, as a function of the variance s of its predictor."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from predcp._storage import Stored
 SMALL_VARIANCE = 1e-3
 """Below this variance a closed form that cancels gives way to an expansion about zero."""
 
-NOWHERE = -1.0, 1.0
-"""The `locations` of a G that ignores its location."""
+NO_LOCATION = -1.0, 1.0
+"""These are the `locations` of a G that ignores its location."""
 
 
 @dataclass(frozen=True)
@@ -22,32 +22,32 @@ class Ceiling:
 
 
 @dataclass(frozen=True)
-class Power:
+class PowerGrowth:
     """G grows like s^power."""
 
     power: float
 
 
 @dataclass(frozen=True)
-class Exponential:
+class ExponentialGrowth:
     """G grows like exp(rate·s), give or take a power of s."""
 
     rate: float
 
 
 class RowKL(Stored, ABC):
-    """G(location, s), which knows nothing of a family's parameters."""
+    """This is G(location, s), which knows nothing of a family's parameters."""
 
     order: ClassVar[int] = 1
-    """The power of s that G starts with."""
-    ending: ClassVar[Ceiling | Power | Exponential]
+    """This is the power of s that G starts with."""
+    asymptote: ClassVar[Ceiling | PowerGrowth | ExponentialGrowth]
     locations: ClassVar[tuple[float, float] | None] = None
-    """The range over which Numba reads G from a table, if it ends in a `Ceiling` or an `Exponential`.
+    """Over this range Numba reads G from a table, if it has a ceiling or grows exponentially.
 
     No location may lie above it. For those below it, `evaluate` must take complex numbers.
     """
     accuracy: ClassVar[float] = 1e-9
-    """Of that table, in log G. It cannot be finer than the formula is smooth."""
+    """This is the table's error in log G. It cannot be finer than the formula is smooth."""
 
     @abstractmethod
     def evaluate(self, location: Array, log_s: Array) -> tuple[Array, Array]:

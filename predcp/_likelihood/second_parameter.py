@@ -1,4 +1,4 @@
-"""What the families share whose η is the log of a second parameter, such as σ."""
+"""Define what the families share whose η is the log of a second parameter, such as σ."""
 
 import numpy as np
 import pytensor.scalar as ps
@@ -8,11 +8,12 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import Array
 from predcp._backend.graphs import is_random_variable
 from predcp._backend.ops import is_elemwise
+from predcp._likelihood.family import Family
 from predcp._likelihood.links import LOG, log_of
 
 
-class SecondParameter:
-    """It goes before `Family` in the bases. Such an η does not move the mean, so nothing is matched to y."""
+class SecondParameter(Family, named=False):
+    """Such an η does not move the mean, so nothing is matched to y."""
 
     link = LOG
 
@@ -27,7 +28,7 @@ class SecondParameter:
 
 
 def under_exp(x: TensorVariable) -> set[TensorVariable]:
-    """The random variables that reach a positive x through an exp. If there are any, x has a log link."""
+    """Return the random variables that reach a positive x through an exp, as they do under a log link."""
 
     def inputs(y: TensorVariable) -> list[TensorVariable]:
         return [] if y.owner is None or is_random_variable(y) or is_elemwise(y, ps.Log) else y.owner.inputs

@@ -1,7 +1,8 @@
-"""A family that is made from another, its base, and has the same predictor."""
+"""Define a family that is made from another, its base, and has the same predictor."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import field, replace
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,23 +12,29 @@ from scipy import optimize
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate
 from predcp._backend.ops import Refusal, at_centre, describe
-from predcp._likelihood.condensing import Condensing, Predictor, predictors_of
+from predcp._likelihood.condensing import Condensing
 from predcp._likelihood.family import Family, readings_of
-from predcp._likelihood.links import IDENTITY, Link
+from predcp._likelihood.links import IDENTITY, ParameterLink
 
 PREFIXES: dict[str, type["Wrapper"]] = {}
-"""The wrappers that a user can name, as in "censored_normal"."""
+"""These are the wrappers that a user can name, as in "censored_normal"."""
 
 
-@dataclass(frozen=True, eq=False)
-class Wrapper(Condensing, Family):
+def of_base(name: str) -> Any:
+    """Return a property that is the attribute of this name of a wrapper's base."""
+    return property(attrgetter(f"base.{name}"))
+
+
+class Wrapper(Condensing, named=False):
     """Its `parameters` are its own fields and then its base's."""
 
     prefix: ClassVar[str]
+    link, predicts, reads_any_link = of_base("link"), of_base("predicts"), of_base("reads_any_link")
+    overflows, centred = of_base("overflows"), of_base("centred")
 
     base: Family
     op: Any = field(default=None, kw_only=True)
-    """The base's op, if this was read from a graph. Only `response` needs it."""
+    """This is the base's op, if this was read from a graph. Only `response` needs it."""
 
     def __init_subclass__(cls, named: bool = True, **options: Any) -> None:
         super().__init_subclass__(named=False, **options)
@@ -38,45 +45,20 @@ class Wrapper(Condensing, Family):
     def name(self) -> str:  # type: ignore[override]
         return f"{self.prefix}_{self.base.name}"
 
-    @property
-    def link(self) -> Link:  # type: ignore[override]
-        return self.base.link
-
-    @property
-    def predicts(self) -> str | None:  # type: ignore[override]
-        return self.base.predicts
-
-    @property
-    def last_resort(self) -> bool:  # type: ignore[override]
-        return self.base.last_resort
-
-    @property
-    def overflows(self) -> bool:
-        return self.base.overflows
-
-    @property
-    def centred(self) -> bool:  # type: ignore[override]
-        return self.base.centred
-
     def at_start(self, y: np.ndarray) -> Self:
         return replace(super().at_start(y), base=self.base.at_start(y))
 
-    def admit(self) -> None:
+    def validate(self) -> None:
         """Raise a `Refusal` if the information does not follow from this base."""
 
     @classmethod
     def around(cls, base: Family, keywords: Mapping[str, Any]) -> Self:
-        """From a user's keywords. One that is None counts as left out."""
+        """Wrap a base, given a user's keywords. One that is None counts as left out."""
         given = {name: value for name, value in keywords.items() if value is not None}
-        for x in fields(cls):
-            if x.metadata and x.name not in given and x.default is MISSING:
-                raise ValueError(
-                    f"The {cls.prefix}_{base.name} family needs {x.name}, {x.metadata['meaning']}. "
-                    f"Pass {x.name}=…."
-                )
+        cls._require(given, f"{cls.prefix}_{base.name}")
         wrapper = cls(base, **given)._with_own_checked()
         try:
-            wrapper.admit()
+            wrapper.validate()
         except Refusal as reason:
             raise ValueError(
                 f"There is no {wrapper.name} family, because {reason}. Change the family."
@@ -90,7 +72,7 @@ class Wrapper(Condensing, Family):
             raise Refusal(f"the likelihood is made from {describe(inner)}, whose family cannot be read")
         for i, (eta, base) in enumerate(found):
             try:
-                (wrapper := cls(base, *own, op=inner.owner.op)._as_read(inner)).admit()
+                (wrapper := cls(base, *own, op=inner.owner.op)._as_read(inner)).validate()
             except Refusal as reason:
                 if i == 0:
                     raise Refusal(f"the likelihood is {cls.prefix.replace('_', '-')}, and {reason}") from None
@@ -107,7 +89,7 @@ class Wrapper(Condensing, Family):
         raise NotImplementedError
 
     def residual(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        """The step of Fisher scoring."""
+        """Return the step of Fisher scoring."""
         return self.score(y, eta) * xp.bounded_exp(-self.log_information(eta))
 
     def matching_offset(self, y: np.ndarray, known: Array) -> Array:
@@ -134,13 +116,10 @@ class Wrapper(Condensing, Family):
         return (self, 1.0) if single is self.base else (PerTrial(self), trials)
 
     @property
-    def _predictors(self) -> dict[str, Predictor]:
-        return {self._outer_name(name): x for name, x in predictors_of(self.base).items()}
-
-    @classmethod
-    def parameter_names(cls) -> list[str]:
-        """Its own."""
-        return [x.name for x in fields(cls) if x.metadata]
+    def parameter_links(self) -> dict[str, ParameterLink]:
+        return super().parameter_links | {
+            self._outer_name(k): x for k, x in self.base.parameter_links.items()
+        }
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -157,21 +136,14 @@ class Wrapper(Condensing, Family):
     def checked(self) -> Self:
         return replace(self, base=self.base.checked(), op=None)._with_own_checked()
 
-    def _with_own_checked(self) -> Self:
-        own = {x.name: x.metadata["check"](getattr(self, x.name), x.name) for x in fields(self) if x.metadata}
-        return replace(self, **own)
-
     def _outer_name(self, name: str) -> str:
         return f"{getattr(self.base, 'prefix', 'base')}_{name}" if name in self.parameter_names() else name
 
 
-@dataclass(frozen=True, eq=False)
 class PerTrial(Wrapper, named=False):
-    """One trial's share of a row whose trials are not independent."""
+    """This is one trial's share of a row whose trials are not independent."""
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.base.name
+    name = of_base("name")
 
     def log_information(self, eta: Array) -> Array:
         return self.base.log_information(eta) - xp.log(xp.maximum(self.base.per_trial()[1], 1.0))

@@ -1,6 +1,5 @@
-"""What the zero-inflated and hurdle forms share: a point at zero, and the probability ψ of the base."""
+"""Define what the zero-inflated and hurdle forms share: a point at zero, and the base's probability ψ."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,11 +22,19 @@ from predcp._backend.ops import (
     with_inputs,
 )
 from predcp._backend.private_api import HurdleRV
-from predcp._likelihood.condensing import Predictor
 from predcp._likelihood.family import parameter
-from predcp._likelihood.links import logit_of
+from predcp._likelihood.links import ParameterLink, logit_of
 from predcp._likelihood.outcomes import TINY
-from predcp._likelihood.wrapper import Wrapper
+from predcp._likelihood.wrapper import Wrapper, of_base
+
+
+def log_odds_of(psi: TensorVariable) -> TensorVariable:
+    """Return logit ψ, although a model may be written in terms of the probability of a zero, 1 − ψ."""
+    if is_elemwise(psi, ps.Sub) and is_zero(psi.owner.inputs[0] - 1):
+        return -log_odds_of(psi.owner.inputs[1])
+    if psi.owner and rearranged_inputs(psi.owner) == range(1):
+        return with_inputs(psi, [log_odds_of(psi.owner.inputs[0]), *psi.owner.inputs[1:]])
+    return logit_of(psi)
 
 
 def _probability(value: Any, name: str) -> Array:
@@ -39,13 +46,14 @@ def _probability(value: Any, name: str) -> Array:
     return psi
 
 
-@dataclass(frozen=True, eq=False)
 class WithZeros(Wrapper, named=False):
-    psi: Array = field(metadata=parameter("the probability that a row comes from the base", _probability))
+    needs_offset = of_base("needs_offset")
 
-    @property
-    def needs_offset(self) -> bool:
-        return self.base.needs_offset
+    psi: Array = parameter(
+        "the probability that a row comes from the base",
+        _probability,
+        link=ParameterLink(log_odds_of, pt.sigmoid),
+    )
 
     @property
     def of_counts(self) -> bool:
@@ -54,11 +62,7 @@ class WithZeros(Wrapper, named=False):
         except Refusal:
             return False
 
-    @property
-    def _predictors(self) -> dict[str, Predictor]:
-        return super()._predictors | {"psi": Predictor(log_odds_of, pt.sigmoid)}
-
-    def admit(self) -> None:
+    def validate(self) -> None:
         """A continuous base needs no `outcomes`."""
         if self.op is None and not self.of_counts:
             try:
@@ -84,46 +88,37 @@ class WithZeros(Wrapper, named=False):
 
 
 def has_atoms(x: TensorVariable) -> bool:
-    """Whether it may be 0 with positive probability."""
+    """Return whether it may be 0 with positive probability."""
     mixed = pm.Censored.rv_type, pm.Mixture.rv_type, HurdleRV
     return not x.dtype.startswith("float") or isinstance(x.owner.op, mixed)
 
 
-def log_odds_of(psi: TensorVariable) -> TensorVariable:
-    """A model may be written in terms of the probability of a zero, 1 − ψ."""
-    if is_elemwise(psi, ps.Sub) and is_zero(psi.owner.inputs[0] - 1):
-        return -log_odds_of(psi.owner.inputs[1])
-    if psi.owner and rearranged_inputs(psi.owner) == range(1):
-        return with_inputs(psi, [log_odds_of(psi.owner.inputs[0]), *psi.owner.inputs[1:]])
-    return logit_of(psi)
-
-
-class Parts(NamedTuple):
+class ZeroMixture(NamedTuple):
     inner: TensorVariable
     psi: TensorVariable
 
     @property
     def never_zero(self) -> bool:
-        """Whether the inner variable is, which makes the mixture a hurdle."""
+        """Return whether the inner variable is never zero, which makes the mixture a hurdle."""
         if isinstance(self.inner.owner.op, pm.Truncated.rv_type) and has_atoms(self.inner):
             lower = freeze_with_shapes(self.inner.owner.inputs[-2])
             return is_fixed(lower) and bool(np.all(evaluate(lower) > 0))
         return not has_atoms(self.inner)
 
 
-def parts_of(y: TensorVariable) -> Parts | None:
-    """If y is a mixture of a point at zero and one other variable."""
+def zero_mixture(y: TensorVariable) -> ZeroMixture | None:
+    """Return the other variable and its probability, if y is a mixture of it and a point at zero."""
     if not isinstance(y.owner.op, pm.Mixture.rv_type | HurdleRV) or len(y.owner.inputs) != 4:
         return None
     _, weights, *components = y.owner.inputs
     for i, (inner, point) in enumerate((components, components[::-1])):
         if isinstance(point.owner.op, pm.DiracDelta.rv_type) and is_zero(dist_params(point)[0]):
-            return Parts(inner, _column(freeze_with_shapes(weights), i))
+            return ZeroMixture(inner, _column(freeze_with_shapes(weights), i))
     return None
 
 
 def _column(weights: TensorVariable, i: int) -> TensorVariable:
-    """weights[..., i], or what was stacked there."""
+    """Return weights[..., i], or what was stacked there."""
     joined, padding = weights, (*range(weights.ndim - 1), "x")
     if _order(weights) == (1, 0):  # As in stack([1 - psi, psi]).T
         joined, padding = weights.owner.inputs[0], ("x", 0)

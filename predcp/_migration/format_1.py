@@ -51,7 +51,7 @@ class _FairCoin(RowSum):
 
 
 def _fair_coin_derivatives(s: Array) -> list[Array]:
-    """G and two derivatives, for the gradient of a stored graph."""
+    """Return G and two derivatives, for the gradient of a stored graph."""
     log_g, elasticity = LogisticKL().evaluate(0.0, xp.log(s))
     slope = xp.exp(log_g) * elasticity / s
     return [xp.exp(log_g), slope, grad(slope.sum(), s)]

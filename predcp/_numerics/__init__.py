@@ -1,1 +1,1 @@
-"""Special functions and numerical methods, which know nothing of models."""
+"""Define special functions and numerical methods, which know nothing of models."""

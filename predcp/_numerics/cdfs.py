@@ -1,4 +1,4 @@
-"""The distribution functions that turn a predictor into a probability, each accurate in both its tails."""
+"""Define the distribution functions that turn η into a probability, each accurate in both its tails."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Cdf(NamedTuple):
         return xp.clip(x, *self.reach)
 
     def log_information(self, x: Array) -> Array:
-        """That of one binary outcome, whose probability is `below(x)`."""
+        """Return log[f²/(F·(1 − F))], the log information of one binary outcome of probability F(x)."""
         x = self.within(x)
         return 2 * xp.log(self.density(x)) - xp.log(self.below(x) * self.above(x))
 
@@ -35,4 +35,4 @@ GUMBEL = Cdf(
     lambda x: xp.exp(x - xp.exp(x)),
     (-100, 4.6),
 )
-"""That of a minimum, which the cloglog link inverts."""
+"""This is the distribution of a minimum, which the cloglog link inverts."""

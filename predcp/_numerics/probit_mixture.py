@@ -1,4 +1,4 @@
-"""The logistic function as Σ p·Φ(x/a), which makes its Gaussian expectations closed forms.
+"""Write the logistic function as Σ p·Φ(x/a), which makes its Gaussian expectations closed forms.
 
 The idea is from Monahan and Stefanski (1992), "Normal scale mixture approximations to F*(z) and
 computation of the logistic-normal integral". Their constants minimise the absolute error; these, from
@@ -48,6 +48,6 @@ def normal_cdf(z: Array) -> Array:
 
 
 def softplus(x: Array, b: Array) -> Array:
-    """The expectation of log(1 + exp(x + noise))."""
+    """Return the expectation of log(1 + exp(x + noise))."""
     z = x / b
     return mix(x * normal_cdf(z) + b * normal_pdf(z))

@@ -1,4 +1,4 @@
-"""Differences that would cancel, for the families to share."""
+"""Compute differences that would cancel, for the families to share."""
 
 import math
 
@@ -13,7 +13,7 @@ _POISSON = [0, 0, *((k - 1) / math.factorial(k) for k in range(2, 7))]
 
 
 def log_remainder(u: Array) -> Array:
-    """[u − log(1 + u)]/u², to rounding where |u| is below `SMALL`."""
+    """Return [u − log(1 + u)]/u², to rounding where |u| is below `SMALL`."""
     value = 0.0
     for power in reversed(range(math.ceil(math.log(1e-15, SMALL)))):
         value = np.float64(1 / (power + 2)) - u * value
@@ -21,7 +21,7 @@ def log_remainder(u: Array) -> Array:
 
 
 def mass_kl(log_mass: np.ndarray, log_reference: np.ndarray) -> np.ndarray:
-    """m·log(m/r) − m + r, for numbers only.
+    """Return m·log(m/r) − m + r, for numbers only.
 
     It is never negative. So in a KL divergence written as a sum of these, nothing cancels when η is close to
     η0 or an outcome is nearly certain.

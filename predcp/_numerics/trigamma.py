@@ -1,4 +1,4 @@
-"""The digamma and trigamma functions, in the forms that the gamma and the beta need: finite at any shape."""
+"""Compute the digamma and trigamma functions in forms that are finite at any shape."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ _REACH = 40.0
 
 
 def trigamma_excess(log_a: Array) -> Array:
-    """h(a) = a²·ψ′(a) − a, to 1e-10. It falls from 1 at a = 0 to ½ at a = ∞.
+    """Return h(a) = a²·ψ′(a) − a, to 1e-10. It falls from 1 at a = 0 to ½ at a = ∞.
 
     The recurrence of ψ′ carries a to where its asymptotic series holds. Nothing cancels on the way.
     """
@@ -25,7 +25,7 @@ def trigamma_excess(log_a: Array) -> Array:
 
 
 def digamma_after(a: Array) -> Array:
-    """ψ(a + 1), to 1e-11, in the same way. Unlike PyTensor's, every backend has its gradient."""
+    """Return ψ(a + 1), to 1e-11, in the same way. Unlike PyTensor's, every backend has its gradient."""
     u, series = 1 / (a + _STEPS), 0.0
     for i, number in reversed(list(enumerate(_BERNOULLI_NUMBERS, start=1))):
         series = np.float64(number / (2 * i)) + u**2 * series
@@ -33,10 +33,10 @@ def digamma_after(a: Array) -> Array:
 
 
 def shape_score(a: Array, log_x: Array, rows: Callable[[Array], Array] = lambda x: x) -> Array:
-    """a·[log x − ψ(a)], which is the slope in log a of a standard gamma's log density."""
+    """Return a·[log x − ψ(a)], which is the slope in log a of a standard gamma's log density."""
     return 1 + rows(a) * (log_x - rows(digamma_after(a)))
 
 
 def rising_score(a: Array, count: Array) -> Array:
-    """a·[ψ(a + count) − ψ(a)], which is the slope in log a of the log of a·(a + 1)···(a + count − 1)."""
+    """Return a·[ψ(a + count) − ψ(a)], the slope in log a of the log of a·(a + 1)···(a + count − 1)."""
     return xp.minimum(count, 1.0) + a * (digamma_after(a + xp.maximum(count - 1, 0.0)) - digamma_after(a))

@@ -1,4 +1,4 @@
-"""The change of variables p(τ) = π(κ(τ))·κ′(τ), with π truncated to the range of the curve."""
+"""Change variables by p(τ) = π(κ(τ))·κ′(τ), with π truncated to the range of the curve."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,7 @@ _LARGEST_LOG_KAPPA = np.float64(1e90)
 
 @dataclass(frozen=True, eq=False)
 class Density(SymbolicTree):
-    """The prior on x, an sd, a variance or a precision. NumPy callers silence floating-point warnings."""
+    """This is the prior on x, an sd, variance or precision. NumPy callers silence floating-point warnings."""
 
     curve: Curve
     prior: KappaPrior
@@ -48,7 +48,7 @@ class Density(SymbolicTree):
         return density
 
     def log_mass(self) -> Array:
-        """The log of the share of π that truncation keeps."""
+        """Return the log of the share of π that truncation keeps."""
         return self._log_mass(self.curve.log_ceiling())
 
     def log_kappa(self, x: Array) -> Array:
@@ -98,7 +98,7 @@ class Density(SymbolicTree):
         return np.full_like(like, representable(x)[0])
 
     def implied_sd(self) -> str:
-        """In words; empty if the prior on κ has no quantiles."""
+        """Describe the prior on the sd in words, or return "" if the prior on κ has no quantiles."""
         try:
             with np.errstate(all="ignore"):
                 low, median, high = np.sort(self.ppf(np.array([0.05, 0.5, 0.95])) ** (POWERS[self.on] / 2))

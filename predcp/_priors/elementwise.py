@@ -1,9 +1,8 @@
-"""A vector of scales whose elements are independent, each with a curve of its own."""
+"""Define a vector of scales whose elements are independent, each with a curve of its own."""
 
 import math
 from dataclasses import dataclass
-
-import numpy as np
+from functools import partialmethod
 
 from predcp._backend import Array, xp
 from predcp._backend.tree import SymbolicTree
@@ -11,7 +10,7 @@ from predcp._priors.density import Density
 from predcp._priors.kappa import KappaPrior
 
 MOST_ELEMENTS = 32
-"""Each adds its own graph to the log density."""
+"""Each element adds its own graph to the log density."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,29 +27,13 @@ class Elementwise(SymbolicTree):
     def prior(self) -> KappaPrior:
         return self.densities[0].prior
 
-    def log_kappa(self, x: Array) -> Array:
-        return self._each("log_kappa", x)
-
-    def logpdf(self, x: Array) -> Array:
-        return self._each("logpdf", x)
-
-    def logcdf(self, x: Array) -> Array:
-        return self._each("logcdf", x)
-
-    def logsf(self, x: Array) -> Array:
-        return self._each("logsf", x)
-
-    def ppf(self, q: np.ndarray) -> np.ndarray:
-        return self._each("ppf", q)
-
-    def draws(self, uniform: np.ndarray) -> np.ndarray:
-        return self._each("draws", uniform)
-
-    def typical(self, like: np.ndarray) -> np.ndarray:
-        return self._each("typical", like)
-
     def _each(self, method: str, x: Array) -> Array:
         sizes, count = x.type.shape if xp.is_symbolic(x) else x.shape, len(self.densities)
         columns = x.reshape((-1 if None in sizes else math.prod(sizes) // count, count))
         values = [getattr(density, method)(columns[:, i]) for i, density in enumerate(self.densities)]
         return xp.stack(values).reshape(x.shape)
+
+    log_kappa, logpdf = partialmethod(_each, "log_kappa"), partialmethod(_each, "logpdf")
+    logcdf, logsf = partialmethod(_each, "logcdf"), partialmethod(_each, "logsf")
+    ppf, draws = partialmethod(_each, "ppf"), partialmethod(_each, "draws")
+    typical = partialmethod(_each, "typical")

@@ -1,4 +1,4 @@
-"""Pictures of a prior."""
+"""Draw a prior."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -1,4 +1,4 @@
-"""The prior as a frozen SciPy-like distribution."""
+"""Define the prior as a frozen SciPy-like distribution."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Prior(Stored):
-    """p(τ) = π(κ(τ))·κ′(τ), with π truncated to the curve's range, for a reference with nothing random in it.
+    """This is p(τ) = π(κ(τ))·κ′(τ), with π truncated to the curve's range, for a fixed reference.
 
     The arguments are those of `PredCP`. Every x is on the scale that `on` names, and every κ is in nats
     per row. Methods take numbers or arrays of any shape.
@@ -50,33 +50,33 @@ class Prior(Stored):
 
     @property
     def kappa_min(self) -> float:
-        """κ at τ = 0."""
+        """Return κ at τ = 0."""
         return 0.0
 
     @property
     def kappa_max(self) -> float:
-        """The limit of κ as τ grows."""
+        """Return the limit of κ as τ grows."""
         log_ceiling = self._density.curve.log_ceiling()
         return np.inf if log_ceiling is None else float(np.exp(log_ceiling))
 
     def logpdf(self, x: ArrayLike) -> Array:
-        """The log density."""
+        """Return the log density."""
         return _elementwise(self._density.logpdf, x)
 
     def pdf(self, x: ArrayLike) -> Array:
-        """The density."""
+        """Return the density."""
         return np.exp(self.logpdf(x))
 
     def cdf(self, x: ArrayLike) -> Array:
-        """The probability of a value at or below x."""
+        """Return the probability of a value at or below x."""
         return np.exp(_elementwise(self._density.logcdf, x))
 
     def sf(self, x: ArrayLike) -> Array:
-        """The probability of a value above x."""
+        """Return the probability of a value above x."""
         return np.exp(_elementwise(self._density.logsf, x))
 
     def ppf(self, q: ArrayLike) -> Array:
-        """The inverse of `cdf`. As in SciPy, it is NaN outside [0, 1]."""
+        """Return the inverse of `cdf`. As in SciPy, it is NaN outside [0, 1]."""
         return _elementwise(self._density.ppf, q)
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Array:
@@ -84,18 +84,18 @@ class Prior(Stored):
         return _elementwise(self._density.draws, np.random.default_rng(random_state).random(size))
 
     def median(self) -> float:
-        """The value with half of the mass on each side."""
+        """Return the value with half of the mass on each side."""
         return float(self.ppf(0.5))
 
     def interval(self, confidence: ArrayLike) -> tuple[Array, Array]:
-        """The two ends of the interval that holds this much mass, with equal tails."""
+        """Return the two ends of the interval that holds this much mass, with equal tails."""
         mass = np.asarray(confidence, dtype=float)
         if ((mass < 0) | (mass > 1)).any():
             raise ValueError(f"confidence must be between 0 and 1, such as 0.9, not {confidence!r}.")
         return self.ppf((1 - mass) / 2), self.ppf((1 + mass) / 2)
 
     def kappa(self, x: ArrayLike) -> Array:
-        """How far predictions move from the reference at x."""
+        """Return how far predictions move from the reference at x."""
 
         def curve(x: np.ndarray) -> np.ndarray:
             if (x < 0).any():
@@ -107,7 +107,7 @@ class Prior(Stored):
         return _elementwise(curve, x)
 
     def from_kappa(self, k: ArrayLike) -> Array:
-        """The x at which κ is k: the inverse of `kappa`."""
+        """Return the x at which κ is k: the inverse of `kappa`."""
 
         def inverse(k: np.ndarray) -> np.ndarray:
             if ((k < self.kappa_min) | (k > self.kappa_max)).any():

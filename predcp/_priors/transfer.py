@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from predcp._backend import inputs
-from predcp._priors.layerwise.prior import LayerwisePrior
+from predcp._priors.layerwise.joint import LayerwisePrior
 from predcp._priors.prior import Prior
 
 

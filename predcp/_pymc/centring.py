@@ -1,4 +1,4 @@
-"""How far to centre each coefficient of a horseshoe. This affects only how fast it samples."""
+"""Choose how far to centre each coefficient of a horseshoe. This affects only how fast it samples."""
 
 import numpy as np
 from pytensor.tensor import TensorVariable
@@ -8,7 +8,7 @@ from predcp._backend import Array, xp
 from predcp._reference.component import Component
 
 _TRUST = 0.5
-"""The share of the reference's information that the posterior is expected to have."""
+"""The posterior is expected to have this share of the reference's information."""
 
 _MOST_COLUMNS = 2000
 """Beyond this, inverting XᵀX would make building the model slow."""
@@ -37,6 +37,6 @@ def posterior_precision(
 
 
 def _unexplained(moments: np.ndarray) -> np.ndarray:
-    """The share of each column's mean square that a regression on the others leaves."""
+    """Return the share of each column's mean square that a regression on the others leaves."""
     size = np.sqrt(np.where(np.diag(moments) > 0, np.diag(moments), 1.0))
     return 1 / np.diag(np.linalg.inv(moments / size / size[:, None] + 1e-8 * np.eye(len(size))))

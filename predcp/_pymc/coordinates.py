@@ -12,7 +12,6 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from predcp._backend import private_api
-from predcp._backend.inverse_root import inverse_root
 from predcp._backend.ops import shape_of
 from predcp._blocks.base import ONE, ZERO, Effects, effects_of
 from predcp._blocks.independent import Independent
@@ -83,7 +82,7 @@ class Stretch(Stored, Transform):
         return value * pt.sqrt(inputs[-1])
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return value * inverse_root(inputs[-1])
+        return value / pt.sqrt(inputs[-1])
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         return -pt.log(inputs[-1]) / 2

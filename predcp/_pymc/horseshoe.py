@@ -1,4 +1,4 @@
-"""Horseshoe regression coefficients with a PredCP global scale."""
+"""Define horseshoe regression coefficients with a PredCP global scale."""
 
 from typing import Any
 
@@ -9,7 +9,6 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, inputs, xp
 from predcp._backend.graphs import evaluate
-from predcp._backend.inverse_root import inverse_root
 from predcp._families import named
 from predcp._priors.density import Density
 from predcp._pymc.centring import posterior_precision
@@ -89,7 +88,7 @@ def horseshoe(
         z = StandardNormal(f"{name}_z", precision, shape=columns, dims=dims)
     if slab_scale is not None:
         slab = pm.InverseGamma(f"{name}_slab_variance", df / 2, df * slab_scale**2 / 2)
-        scale = scale * inverse_root(1 + scale**2 / slab)
+        scale = scale / pt.sqrt(1 + scale**2 / slab)
     return pm.Deterministic(name, z * scale, dims=dims)
 
 

@@ -1,4 +1,4 @@
-"""A residual or plain network with a PredCP scale for each layer."""
+"""Define a residual or plain network with a PredCP scale for each layer."""
 
 from typing import Any
 

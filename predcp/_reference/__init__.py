@@ -1,1 +1,1 @@
-"""What a component's predictions are compared with, and the curve that follows."""
+"""Define what a component's predictions are compared with, and the curve that follows."""

@@ -1,4 +1,4 @@
-"""The reference for the weights of any predictor."""
+"""Define the reference for the weights of any predictor."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -14,15 +14,14 @@ from predcp._families import Family
 from predcp._likelihood.links import LOG
 from predcp._reference.component import say_if_information_is_used
 from predcp._reference.estimate import Estimate
-from predcp._reference.predictor import as_predictor
-from predcp._reference.sampler import Sampler, family_of, pair_count
+from predcp._reference.sampler import Sampler, as_predictor, family_of, pair_count
 from predcp._storage import Stored
 
 _NOISY = 0.25
 
 
 class BlackBox(Stored):
-    """The reference η = predict(φ), for the model η = predict(θ) with θ ~ N(φ, τ·scales²).
+    """This is the reference η = predict(φ), for the model η = predict(θ) with θ ~ N(φ, τ·scales²).
 
     κ(τ) is estimated here, once, from fixed antithetic draws, and a smooth increasing curve is laid through
     the estimates. The density is proper whatever their error; `curve` gives that error.
@@ -88,7 +87,7 @@ class BlackBox(Stored):
 
     @property
     def curve(self) -> pd.DataFrame:
-        """`sd`, the estimate `kappa`, and its standard error `kappa_se`. A random parameter is 1.
+        """Return `sd`, the estimate `kappa`, and its standard error `kappa_se`. A random parameter is 1.
 
         Under a log link, a large κ comes from draws too rare to be seen. The error is then infinite.
         """
@@ -100,7 +99,7 @@ class BlackBox(Stored):
         return pd.DataFrame({"sd": sd, "kappa": estimate.mean, "kappa_se": error})
 
     def _relative_error(self) -> float:
-        """The largest, up to κ = 1."""
+        """Return the largest relative standard error, up to κ = 1."""
         estimate = self._reference.estimate
         count = np.searchsorted(estimate.mean[: estimate.rising], 1.0)
         return (estimate.error / estimate.mean)[: max(count, 1)].max()
@@ -108,11 +107,11 @@ class BlackBox(Stored):
 
 @dataclass(frozen=True, eq=False)
 class Simulation(Stored):
-    """What a prior reads of a `BlackBox`: the same three things as of a `Component`."""
+    """A prior reads of a `BlackBox` only this, which has the same three methods as a `Component`."""
 
     estimate: Estimate
     log_factor: Array
-    """On the whole curve, from the family's random parameters."""
+    """This multiplies the whole curve, and comes from the family's random parameters."""
 
     @property
     def is_random(self) -> bool:

@@ -1,4 +1,4 @@
-"""The component in which each class of a softmax has effects of its own, independent of the others'."""
+"""Build the component in which each class of a softmax has independent effects of its own."""
 
 from typing import Any
 
@@ -51,7 +51,7 @@ def component(name: str, keywords: dict[str, Any], design: Design, offset: Any, 
 
 
 def _columns(design: Design, pairs: ClassPairs) -> tuple[Array, Array]:
-    """X and the scales for all classes' coefficients, if they are small enough to keep."""
+    """Return X and the scales for all classes' coefficients, if they are small enough to keep."""
     X, scales = design.X, design.scales
     if X is None or scales is None or xp.is_symbolic(X) or X.size * pairs.pairs > MOST_ROWS:
         return None, None

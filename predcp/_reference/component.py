@@ -1,4 +1,4 @@
-"""What one scale does to a model's predictions. Every front end builds this, and every prior reads it."""
+"""Define what one scale does to predictions. Every front end builds this, and every prior reads it."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -14,12 +14,12 @@ from predcp._backend.row_mask import masked
 from predcp._backend.row_means import fixed_and_shared
 from predcp._backend.tree import SymbolicTree
 from predcp._curves import Curve, Linear, Rescaled, RowSum
-from predcp._curves.condense import few_offsets, few_points
 from predcp._families import Family
 from predcp._families.normal import GaussianEvidence
 from predcp._likelihood.family import NoCurve
 from predcp._likelihood.links import LOG
 from predcp._likelihood.row_kl import ScaledKL
+from predcp._numerics.condense import few_points, interpolation
 from predcp._reference.design import Design
 from predcp._reference.spectrum import spectrum
 
@@ -31,15 +31,15 @@ log = logging.getLogger("pymc.predcp")  # Under PyMC's logger, so it is shown, a
 
 @dataclass(frozen=True, eq=False)
 class Component(SymbolicTree):
-    """A zero-mean Gaussian effect of variance τ·v_n, added to the offset of row n."""
+    """A component is a zero-mean Gaussian effect of variance τ·v_n, added to the offset of row n."""
 
     family: Family
     design: Design
     offset: Array
     weights: Array
-    """One for each row, so that sums over rows have the right length whatever else is a scalar."""
+    """Each row has one, so that sums over rows have the right length whatever else is a scalar."""
     tabulate: bool = True
-    """False for a curve that will be used only a few times."""
+    """This is False for a curve that will be used only a few times."""
 
     @classmethod
     def of(cls, family: Family, design: Design, rows: int | None, offset: Any, weights: Any = None) -> Self:
@@ -58,7 +58,9 @@ class Component(SymbolicTree):
 
         unknown = [x for x in (design.v(), *per_row.values()) if np.ndim(x) == 1] if rows is None else []
         weights = weights * (xp.ones_like(unknown[0]) if unknown else np.ones(rows or 1))
-        return cls(family, design, offset, masked(weights, rows, family.rows_per_observation))._never_still()
+        return cls(
+            family, design, offset, masked(weights, rows, family.rows_per_observation)
+        )._guarded_against_no_effect()
 
     @property
     def is_random(self) -> bool:
@@ -71,7 +73,7 @@ class Component(SymbolicTree):
         return self._curves[divergence]
 
     def known_ceiling(self, divergence: str) -> float:
-        """The most that κ can be, whatever values the random parts take."""
+        """Return the most that κ can be, whatever values the random parts take."""
         log_ceiling = self.curve(divergence).log_ceiling()
         if xp.is_symbolic(log_ceiling):
             row_kl = self.family.evidence if divergence.lower() == "evidence" else self.family.expected_kl
@@ -80,7 +82,7 @@ class Component(SymbolicTree):
 
     @np.errstate(divide="ignore")
     def mean_information(self) -> Array:
-        """To 1e-7."""
+        """Return the weighted mean of the rows' information, to 1e-7."""
         family, weights, offset = self.family, self._share, self.offset
         if parts := self._exposure():
             family, weights, fixed, shared = parts
@@ -98,7 +100,7 @@ class Component(SymbolicTree):
         return self.weights / xp.total(self.weights)
 
     def _exposure(self) -> tuple[Family, np.ndarray, np.ndarray, Array] | None:
-        """A trial's family, the rows' shares times their trials, and the offset's fixed and shared parts.
+        """Return a trial's family, the rows' shares times their trials, and the offset's two parts.
 
         None unless many rows differ only in that fixed part, and their information does not just factorise.
         """
@@ -117,7 +119,7 @@ class Component(SymbolicTree):
         smooth = family.link.sharpness == 1 and not family.uses_information
         if smooth and not xp.is_symbolic(design.squares) and (parts := self._exposure()):
             family, weights, fixed, shared = parts
-            nodes, shares = few_offsets(fixed)
+            nodes, shares = interpolation(fixed)
             design, weights, offset = design.mixed(shares * weights), 1.0, nodes + shared
         top, relative = _largest_and_relative(family.log_information(offset))
         return Linear(top + xp.log(design.total(weights * relative) / 2))
@@ -176,7 +178,7 @@ class Component(SymbolicTree):
     def _cheapest(self, rows: RowSum) -> Curve:
         return rows.cheapest() if self.tabulate else rows
 
-    def _never_still(self) -> Self:
+    def _guarded_against_no_effect(self) -> Self:
         """Leave out, while it does so, any random part that can stop all predictions from moving.
 
         An inclusion indicator is one. There is no κ then, and a density of zero would rule that state out.
@@ -197,7 +199,7 @@ class Component(SymbolicTree):
 
 
 def refuse_joint(divergence: Any, caller: str) -> None:
-    """For callers that know a component's variance in each row, but not its design."""
+    """Refuse the joint divergence, for a caller that knows each row's variance but not the design."""
     if inputs.choice(divergence, "divergence", DIVERGENCES) == "joint":
         raise ValueError(
             f"divergence='joint' needs the design matrix, which {caller} does not recover. "

@@ -1,4 +1,4 @@
-"""The variance v of each row's linear predictor at τ = 1."""
+"""Define the variance v of each row's linear predictor at τ = 1."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +33,7 @@ def shape(X: Array) -> tuple[int | None, ...]:
 
 
 def off_centre(X: Array) -> np.ndarray:
-    """The positions of the columns that are far from centred."""
+    """Return the positions of the columns that are far from centred."""
     mean = np.ravel(X.mean(axis=0))
     mean_square = np.ravel((X.multiply(X) if sparse.issparse(X) else X**2).mean(axis=0))
     return np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))
@@ -44,7 +44,7 @@ class Design(SymbolicTree):
     """v = squares @ variances. With random scales it stays a product, which a sum over rows can reorder."""
 
     squares: Array
-    """X squared elementwise; or v itself, if there are no variances."""
+    """This is X squared elementwise, or v itself if there are no variances."""
     variances: Array | None = None
     X: Array | None = None
     scales: Array | None = None
@@ -79,7 +79,7 @@ class Design(SymbolicTree):
         return xp.total((self.squares.T @ np.broadcast_to(weights, self.squares.shape[0])) * self.variances)
 
     def mixed(self, shares: sparse.sparray) -> "Design":
-        """The design whose v is `shares @ v`, for fixed squares."""
+        """Return the design whose v is `shares @ v`, for fixed squares."""
         if self.variances is None:
             return Design(shares @ np.broadcast_to(self.squares, shares.shape[1]))
         squares = shares @ self.squares

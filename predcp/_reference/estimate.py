@@ -24,14 +24,14 @@ _SEARCH_FROM, _SEARCH_STEP, _SEARCH_LIMIT = -16, 4, 140
 class Estimate(Stored):
     start: int
     kappas: np.ndarray
-    """By knot and pair of draws."""
+    """Its axes are the knot and the pair of draws."""
     rising: int
-    """The number of knots over which the curve rises."""
+    """This is the number of knots over which the curve rises."""
     bounded: bool
 
     @classmethod
     def of(cls, sampler: Sampler, subject: str) -> "Estimate":
-        """`subject` opens the messages. Raises if the curve never rises."""
+        """Estimate the curve, or raise if it never rises. `subject` opens the messages."""
         with np.errstate(all="ignore"), closing(Meter("Estimating κ", 0, None)) as meter:
             start = _start(sampler, subject)
             rows: list[np.ndarray] = []
@@ -68,14 +68,14 @@ class Estimate(Stored):
 
     @property
     def error(self) -> np.ndarray:
-        """The standard error, plus what one more pair could change.
+        """Return the standard error, plus what one more pair could change.
 
         Near a ceiling the few draws that would fall short are often missing, so the spread is too small.
         """
         return np.hypot(_standard_error(self.kappas), self.mean / self.kappas.shape[1])
 
     def defect(self) -> tuple[str, bool] | None:
-        """If the curve moves on after it has stopped rising: a clause, and whether it is more than noise."""
+        """If the curve moves on after it stops rising, return a clause and whether that exceeds noise."""
         top = self.rising - 1
         changes = self.kappas[top:] - self.kappas[top]
         sizes = np.abs(changes.mean(axis=1)) - _STILL * self.mean[top]

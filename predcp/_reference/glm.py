@@ -1,4 +1,4 @@
-"""The reference for a Gaussian component of a generalised linear model."""
+"""Define the reference for a Gaussian component of a generalised linear model."""
 
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from predcp._storage import Stored
 
 
 class GLM(Stored):
-    """The reference η = offset, for the model η = offset + Xθ with θ_d ~ N(0, τ·scales_d²).
+    """This is the reference η = offset, for the model η = offset + Xθ with θ_d ~ N(0, τ·scales_d²).
 
     κ(τ) is the mean over rows of the expected KL divergence from the reference, in nats per row.
     X is used as given, and is not centred. Data containers are read once, here: `pm.set_data` does not
@@ -82,7 +82,7 @@ class GLM(Stored):
     def from_variance(
         cls, v: Any, family: str, *, offset: Any = 0.0, weights: Any = None, **parameters: Any
     ) -> Self:
-        """The reference for any Gaussian component whose variance in row n is τ·v_n.
+        """Return the reference for any Gaussian component whose variance in row n is τ·v_n.
 
         `v` is a number or one per row, and may be random. For a varying intercept it is 1. In the categorical
         and multinomial families it may be a table of rows by classes, with zeros for a reference class.

@@ -1,4 +1,4 @@
-"""A rewrite that makes Numba read X once for both the likelihood's X·β and the prior's X²·λ².
+"""Make Numba read X once for both the likelihood's X·β and the prior's X²·λ², by a rewrite.
 
 These products are bound by memory, or by the cost of a call, so the second is then almost free. The same
 goes for their gradients. Only the order of the sums changes, and only in a graph that holds our `Squares`.
@@ -26,7 +26,7 @@ _KERNEL_VERSION = 2
 
 
 class Squares(Stored, Op):
-    """A fixed X, squared elementwise. It marks where the rewrite may act, which then removes it."""
+    """This op squares a fixed X elementwise. It marks where the rewrite may act, which then removes it."""
 
     __props__ = ()
 
@@ -41,7 +41,7 @@ class Squares(Stored, Op):
 
 
 class BothProducts(Stored, Op):
-    """A·a and A²·b, where A is squared elementwise. It enters a graph after its gradient has been taken."""
+    """This op gives A·a and A²·b, with A squared elementwise. It enters a graph after the gradient does."""
 
     __props__ = ("by_columns",)
     by_columns = False
@@ -75,7 +75,7 @@ def _by_rows(A: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _by_columns(A: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Four columns at a time, which spares writes."""
+    """Return A·a and A²·b, taking four columns at a time to spare writes."""
     if not A.shape[1] == len(a) == len(b):
         raise ValueError(_MISMATCH)
     first, second, whole = np.zeros(len(A)), np.zeros(len(A)), len(a) - len(a) % 4

@@ -1,4 +1,4 @@
-"""One component from several, when a scale reaches several likelihoods. κ is the mean over all their rows."""
+"""Pool the components of a scale that reaches several likelihoods. κ is the mean over all their rows."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,11 +11,11 @@ from predcp._reference.component import Component, log
 from predcp._reference.design import Design
 
 STANDARD = Component(Normal(np.float64(1)), Design(np.float64(1)), np.float64(0), np.ones(1))
-"""κ = τ/2: the reference for effects that are measured in units of their information."""
+"""Effects that are measured in units of their information have this reference, with κ = τ/2."""
 
 
 def share_a_curve(components: Sequence[Component]) -> bool:
-    """Whether they have one family, with a KL curve, and with nothing that cannot differ by row."""
+    """Return whether they have one family, with a KL curve, and with nothing that cannot differ by row."""
     family = components[0].family
     by_row = list(family.parameters) == family.parameter_names()
     same = all(type(x.family) is type(family) for x in components)
@@ -32,12 +32,12 @@ def check_divergence(components: Sequence[Component], divergence: str | None) ->
 
 
 def slope(component: Component) -> Array:
-    """Of κ in τ, at zero."""
+    """Return dκ/dτ at zero."""
     return xp.exp(component.curve("fisher").log_unit())
 
 
 def pooled(components: Sequence[Component], shares: np.ndarray) -> Component:
-    """`shares` are those of the rows. Without a common KL curve, the information serves."""
+    """Join components with these shares of the rows. Without a common KL curve, the information serves."""
     if not share_a_curve(components):
         v = sum(2 * share * slope(x) for share, x in zip(shares, components, strict=True))
         return Component(STANDARD.family, Design(v), STANDARD.offset, STANDARD.weights)

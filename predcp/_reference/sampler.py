@@ -1,19 +1,43 @@
-"""How far predictions move at one variance, for each of a fixed set of antithetic pairs of draws."""
+"""Measure how far predictions move at one variance, for each of some fixed antithetic pairs of draws."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 
-from predcp._backend import inputs
+from predcp._backend import inputs, xp
+from predcp._backend.graphs import freeze, interpreted, parents
 from predcp._families import Family, family_class, named
 from predcp._likelihood.links import IDENTITY
-from predcp._reference.predictor import Predictor
+
+type PredictFunction = Callable[[Sequence[np.ndarray]], Any]
 
 _BLOCK = 1 << 16
-"""Predictions held at once."""
+"""This many predictions are held at once."""
 _NEAR = 1e-3
-"""A move of the predictor that is small enough for the curve to be a power of τ below it."""
+"""For moves of the predictor smaller than this, the curve is a power of τ."""
+
+
+def as_predictor(predict: Callable[[Sequence[Any]], Any], phi: Sequence[Any]) -> PredictFunction:
+    """Wrap a PyTensor, JAX or NumPy function. What it returns at `phi` tells which it is."""
+    result = predict(phi)
+    if xp.is_jax(result):
+        jax = sys.modules["jax"]
+        # A GPU's default matrix product keeps three digits, too few to see small moves of the weights.
+        return jax.jit(jax.default_matmul_precision("highest")(predict))
+    if not xp.is_symbolic(result):
+        return predict
+    weights = [pt.tensor(shape=pt.as_tensor(part).type.shape, dtype="float64") for part in phi]
+    graph = freeze(predict(weights))
+    if random := parents([graph]):
+        raise ValueError(
+            f"predict reads the random variable {random[0].name or random[0]}, but its curve is estimated "
+            "once. Fix that variable at a typical value, or use predcp.GLM, which can be conditional."
+        )
+    function = interpreted(weights, [graph])
+    return lambda parts: function(*parts)[0]
 
 
 def pair_count(draws: Any) -> int:
@@ -45,7 +69,7 @@ class Sampler:
 
     def __init__(
         self,
-        predictor: Predictor,
+        predictor: PredictFunction,
         phi: Sequence[np.ndarray],
         scales: Sequence[Any],
         family: Family,
@@ -73,7 +97,7 @@ class Sampler:
         return bool(np.mean([*map(mean_square, self._blocks(log_tau, pairs))]) < self._near**2)
 
     def kappas(self, log_tau: float) -> np.ndarray:
-        """The mean KL over the rows, for each pair."""
+        """Return the mean KL over the rows, for each pair."""
         by_block = (self.family.kl(block, self.reference) for block in self._blocks(log_tau, self.pairs))
         return np.concatenate([values.mean(axis=(1, 2)) for values in by_block])
 

@@ -1,4 +1,4 @@
-"""The eigenvalues of a weighted design's Gram matrix, for the joint divergence."""
+"""Compute the eigenvalues of a weighted design's Gram matrix, for the joint divergence."""
 
 import numpy as np
 import pytensor.sparse
@@ -57,7 +57,7 @@ def spectrum(X: Array, by_row: Array, by_column: Array) -> Array:
 
 
 def _gram(wide: Array, weights: Array) -> Array:
-    """wide·diag(weights)·wideᵀ, dense."""
+    """Return wide·diag(weights)·wideᵀ, dense."""
     if not sparse.issparse(wide):
         if np.ndim(weights) == 0:
             return (wide @ wide.T) * weights

@@ -1,4 +1,4 @@
-"""The reference of a budget: a component with v = 1, at the offset of a typical row."""
+"""Define the reference of a budget: a component with v = 1, at the offset of a typical row."""
 
 from dataclasses import replace
 
@@ -9,14 +9,14 @@ from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise
 from predcp._backend.row_means import finite_logs, fixed_and_random, weighted_sum
-from predcp._curves.condense import few_points
 from predcp._families.class_pairs import ClassPairs
+from predcp._numerics.condense import few_points
 from predcp._reference.component import Component
 from predcp._reference.design import Design
 
 
 def per_trial(component: Component) -> Component:
-    """The same component with each trial as a row, and weights that add up to 1."""
+    """Return the same component with each trial as a row, and weights that add up to 1."""
     family, trials = component.family.per_trial()
     weights = component.weights * trials
     return replace(component, family=family, weights=weights / xp.total(weights))
@@ -54,7 +54,7 @@ def typical(component: Component) -> Component:
 
 
 def offset_of(component: Component) -> Array:
-    """As it was given, without the switch by which a component sets it to 1 while no row can move."""
+    """Return the offset without the switch by which a component sets it to 1 while no row can move."""
     if xp.is_symbolic(x := component.offset) and is_elemwise(x, ps.Switch):
         moves, given, otherwise = x.owner.inputs
         if all(moves.broadcastable) and is_fixed(otherwise) and (evaluate(otherwise) == 1).all():

@@ -1,4 +1,4 @@
-"""What the rules that we build can do beyond one prediction at a time. A user's function needs none of it."""
+"""Define what our own rules can do beyond one prediction at a time. A user's function needs none of it."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._estimate import AGREEMENT
 
 type Tally = Counter[str]
-"""What the fits report. It is cached with them, and whole numbers add up alike in any order."""
+"""A tally counts what the fits report. It is cached with them, and adds up alike in any order."""
 
 _RENORMALISED, _BILLIONTHS = "_renormalised predictions", "_billionths outside"
 
@@ -18,17 +18,17 @@ class Adapted:
 
     uses_seed = True
     batch = 0
-    """How many orderings `along` takes at once, or zero if they are scored step by step."""
+    """`along` takes this many orderings at once. With zero they are scored step by step."""
 
     def agreement(self) -> float:
-        """By how much two computations of one score may differ."""
+        """Return by how much two computations of one score may differ."""
         return AGREEMENT
 
     def admit(self, rows: Data | None, draws: bool) -> None:
         """Refuse, before any work, a check that needs sequences like this one, or draws."""
 
     def remembering(self, tally: Tally) -> Any:
-        """The rule for one thread and one stretch of work, which may build each answer on the last.
+        """Return the rule for one thread and one stretch of work, which may build each answer on the last.
 
         The rule itself keeps nothing, so it cannot go stale when the user changes a model between checks.
         """
@@ -37,7 +37,7 @@ class Adapted:
     def along(
         self, sequences: Sequence[Data], seeds: Sequence[int], first: int, tally: Tally
     ) -> Iterable[Any]:
-        """For each sequence, the scores of its rows from `first` on."""
+        """Return, for each sequence, the scores of its rows from `first` on."""
         raise NotImplementedError
 
 
@@ -63,7 +63,7 @@ def failures(tally: Tally) -> dict[str, int]:
 
 
 def describe_outside(mass: float | None) -> str:
-    """A sentence to append, if the rule renormalises."""
+    """Return a sentence to append, if the rule renormalises."""
     if mass is None:
         return ""
     return f"\nOn average {100 * mass:.3g}% of the model's probability fell outside the outcomes."

@@ -11,9 +11,9 @@ from scipy import stats
 
 from predcp.exchangeability import _order_test
 from predcp.exchangeability._estimate import (
-    Estimate,
     Figures,
     Findings,
+    Statistic,
     Zero,
     mean_of,
     pooled,
@@ -34,15 +34,15 @@ def analyse(datasets: Sequence[Scores], level: float, rng: np.random.Generator) 
 def _figures(scores: Scores) -> Figures:
     joints = scores.cells.sum(axis=-1)
     replicates = joints.shape[1]
-    floor = Estimate(np.nan, np.nan) if replicates == 1 and scores.seeded else _within(joints)
+    floor = Statistic(np.nan, np.nan) if replicates == 1 and scores.seeded else _within(joints)
     runs = np.concatenate([scores.cells, scores.shared[:, None]], axis=1)
     if zeros := np.argwhere(np.isneginf(runs).any(axis=1)).tolist():
         located = [Zero(p, step + 1, int(scores.orders[p, step])) for p, step in zeros]
         return unbounded(runs.shape[-1], floor, located)
     between, within = _between(joints), _within(joints)
 
-    def combined(share: float) -> Estimate:
-        return Estimate(between.value + share * within.value, np.hypot(between.se, share * within.se))
+    def combined(share: float) -> Statistic:
+        return Statistic(between.value + share * within.value, np.hypot(between.se, share * within.se))
 
     return Figures(
         mean=mean_of(joints.mean(axis=1)),
@@ -54,34 +54,34 @@ def _figures(scores: Scores) -> Figures:
     )
 
 
-def _mean_square(terms: np.ndarray, degrees_of_freedom: int) -> Estimate:
+def _mean_square(terms: np.ndarray, degrees_of_freedom: int) -> Statistic:
     """A few terms can agree by luck, so the error is never put below that of normal data."""
     value, se = mean_of(terms)
-    return Estimate(value, max(se, value * np.sqrt(2 / degrees_of_freedom)))
+    return Statistic(value, max(se, value * np.sqrt(2 / degrees_of_freedom)))
 
 
-def _about_group_means(values: np.ndarray, groups: int) -> Estimate:
+def _about_group_means(values: np.ndarray, groups: int) -> Statistic:
     parts = [values[group::groups] for group in range(groups)]
     terms = [(part - part.mean()) ** 2 * len(part) / (len(part) - 1) for part in parts]
     return _mean_square(np.concatenate(terms), len(values) - groups)
 
 
-def _between(joints: np.ndarray) -> Estimate:
+def _between(joints: np.ndarray) -> Statistic:
     return _about_group_means(joints.mean(axis=1), 1)
 
 
-def _within(joints: np.ndarray) -> Estimate:
+def _within(joints: np.ndarray) -> Statistic:
     noisy = (joints != joints[:, :1]).any(axis=1)
     if not noisy.any():
-        return Estimate(0.0)
+        return Statistic(0.0)
     if np.isinf(joints[noisy]).any():
-        return Estimate(np.inf, np.inf)
+        return Statistic(np.inf, np.inf)
     terms = np.where(noisy[:, None], joints, 0).var(axis=1, ddof=1)
     return _mean_square(terms, joints.size - len(joints))
 
 
-def _step_shares(scores: Scores) -> Estimate:
-    """The covariance of each step's score with the log joint. The shares add up to the variance.
+def _step_shares(scores: Scores) -> Statistic:
+    """Return the covariance of each step's score with the log joint. The shares add up to the variance.
 
     A score is taken relative to its row's mean score. That shifts every log joint alike, and keeps a
     step from being blamed for the rows that happen to fall on it.
@@ -105,7 +105,7 @@ def _upper_bound(joints: Sequence[np.ndarray], level: float) -> float:
     A negative estimate counts as zero, so that a noisy rule cannot pass by luck.
     """
 
-    def margin(square: Estimate, tail: float) -> float:
+    def margin(square: Statistic, tail: float) -> float:
         if square.se == 0:
             return 0.0
         degrees = 2 * (square.value / square.se) ** 2

@@ -19,7 +19,7 @@ SMALLEST_LEVEL = 1e-4
 
 @dataclass(eq=False, slots=True)
 class Data:
-    """Read-only rows, so that a rule cannot change what later steps see."""
+    """These rows are read-only, so that a rule cannot change what later steps see."""
 
     y: np.ndarray
     X: np.ndarray | None
@@ -29,7 +29,7 @@ class Data:
 
     @classmethod
     def copied(cls, y: Any, X: Any) -> "Data":
-        """From the arguments of a rule, which a user who calls it may give as lists."""
+        """Copy the arguments of a rule, which a user who calls it may give as lists."""
         return cls(np.array(y), None if X is None else np.array(X))
 
     def __getitem__(self, rows: Any) -> "Data":

@@ -25,7 +25,7 @@ _SAVE_SECONDS = 1.0
 
 
 class Cache:
-    """A table from key to JSON. SQLite makes each write atomic, also between runs that share the folder."""
+    """This maps keys to JSON. SQLite makes each write atomic, also between runs that share the folder."""
 
     def __init__(self, folder: Any, rule: Any, about: Any) -> None:
         if not isinstance(folder, str | os.PathLike):

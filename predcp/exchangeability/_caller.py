@@ -12,7 +12,7 @@ from predcp.exchangeability._arguments import Data
 
 type Rule = Callable[[np.ndarray | None, np.ndarray, np.ndarray | None, int], Any]
 type Where = Callable[[], str]
-"""Describes the present fit. It is called only on failure, since text is slow to build."""
+"""Such a function describes the present fit. It is called only on failure, since text is slow to build."""
 
 
 class RuleError(RuntimeError):
@@ -29,7 +29,7 @@ class Caller:
         self._rule, self._abilities = remembering(rule, self.diagnostics), abilities(rule)
 
     def score(self, past: Data, future: Data, seed: int, where: Where) -> list[float]:
-        """The log density of each future row, from one fit."""
+        """Return the log density of each future row, from one fit."""
         return self._ask(past, future.X, seed, where, lambda predictive: _scores(predictive, future))
 
     def draw(
@@ -74,12 +74,12 @@ def _failure(error: BaseException, place: str, seed: int, empty: bool = False) -
 
 
 def rule_seeds(rng: np.random.Generator, size: int) -> list[int]:
-    """Seeds that NumPy, scikit-learn, JAX and Stan all accept."""
+    """Return seeds that NumPy, scikit-learn, JAX and Stan all accept."""
     return rng.integers(1, 2**31, size).tolist()
 
 
 def log_density(predictive: Any, y: Any) -> np.ndarray:
-    """The log density or log mass. SciPy's newer discrete classes have both, and an infinite density."""
+    """Return the log density or mass. SciPy's newer discrete classes have both, and an infinite density."""
     logpdf, logpmf = getattr(predictive, "logpdf", None), getattr(predictive, "logpmf", None)
     if (method := logpdf or logpmf) is None:
         raise UnusableAnswer(
@@ -94,7 +94,7 @@ def log_density(predictive: Any, y: Any) -> np.ndarray:
 
 
 def log_scores(predictive: Any, y: np.ndarray, *, by_row: bool) -> np.ndarray:
-    """One log density for each value. Without features, they are asked for one number at a time."""
+    """Return one log density for each value. Without features, they are asked for one at a time."""
     if by_row or len(y) == 1:
         return _shaped(log_density(predictive, y if by_row else y[0]), len(y), "log densities")
     return np.concatenate([_shaped(log_density(predictive, value), 1, "log densities") for value in y])

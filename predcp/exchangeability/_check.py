@@ -82,7 +82,7 @@ def check_many(
     seed: Seed = None,
     executor: Any = None,
 ) -> Result:
-    """`check`, averaged over data sets, with one test for them all. Each is a y, or a tuple (y, X)."""
+    """Average `check` over data sets, with one test for them all. Each is a y, or a tuple (y, X)."""
     if not isinstance(datasets, Iterable) or hasattr(datasets, "keys"):
         raise TypeError("datasets must be a list, each item of which is a y or a tuple (y, X).")
     checked = []

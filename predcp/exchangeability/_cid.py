@@ -23,7 +23,7 @@ from predcp.exchangeability._simulate import Features, Path, XSampler, simulate
 
 PATHS, HORIZON = 200, 8
 PILOTS, TRIALS, POSTERIOR = range(3)
-"""Separate random streams."""
+"""These number separate random streams."""
 _PROBES = 12
 _STAKES = np.array([0.05, 0.15, 0.3, 0.6, 0.95])
 _SEED_MARGIN = 3.0
@@ -117,7 +117,7 @@ def judge(
 
 
 def _pilot(past: Data, horizon: int, path: Path) -> tuple[float, list[float] | None]:
-    """A point at which to compare densities. A later prediction draws it, so it tends to be higher there."""
+    """Return a point at which to compare densities. A later prediction draws it, so tends to favour it."""
     rows = path.extend(past, 1 + int(path.rng.choice([1, horizon])))
     return rows.y[-1].item(), None if rows.X is None else rows.X[-1].tolist()
 

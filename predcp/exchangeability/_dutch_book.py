@@ -1,4 +1,4 @@
-"""The bet that a rule with finite outcomes accepts, and loses if the world is exchangeable."""
+"""Define the bet that a rule with finite outcomes accepts, and loses if the world is exchangeable."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ _TOTAL_ERROR = 1e-5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DutchBook(Stored):
-    """A bet on the next n outcomes. If the rule is exchangeable there is none, and every payoff is zero.
+    """This is a bet on the next n outcomes. If the rule is exchangeable, every payoff is zero.
 
     Attributes
     ----------
@@ -48,7 +48,7 @@ class DutchBook(Stored):
     outside_mass: float | None = None
 
     def loss_under(self, probabilities: Any) -> float:
-        """The rule's expected loss if outcomes are independent with these probabilities.
+        """Return the rule's expected loss if outcomes are independent with these probabilities.
 
         With features, they are the joint probabilities, as rows of X by outcomes.
         """
@@ -141,7 +141,7 @@ def dutch_book(
 
 @dataclass(frozen=True, eq=False)
 class _Histories:
-    """For each history, the probability of every symbol: a row of X, chosen evenly, with an outcome."""
+    """This task finds the probability of each row of X, chosen evenly, and outcome after each history."""
 
     symbols: Data
     kinds: int
@@ -172,7 +172,7 @@ class _Histories:
 
 
 def _joint(runner: Runner, symbols: Data, kinds: int, n: int) -> np.ndarray:
-    """The probability of each of `_all_sequences`. The rule is not asked about a past that it rules out."""
+    """Return the probability of each of `_all_sequences`, never asking about a past of probability zero."""
     q, seed = np.ones(1), rule_seeds(runner.rng(), 1)[0]
     for past in range(n):
         histories = _all_sequences(len(symbols), past)[q > 0]

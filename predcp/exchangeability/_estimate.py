@@ -1,4 +1,4 @@
-"""Figures with their standard errors."""
+"""Define figures with their standard errors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ AGREEMENT = 1e-6
 """Two computations of one fit may differ by this much, as an optimiser's do."""
 
 
-class Estimate(NamedTuple):
+class Statistic(NamedTuple):
     value: Any
     se: Any = 0.0
 
 
 class Zero(NamedTuple):
-    """An observed value that had probability zero. On the exact route no ordering has a number."""
+    """This locates an observed value of probability zero. On the exact route no ordering has a number."""
 
     ordering: int | None
     step: int
@@ -26,15 +26,15 @@ class Zero(NamedTuple):
 
 @dataclass(frozen=True)
 class Figures:
-    """What was found on one data set."""
+    """These figures were found on one data set."""
 
-    mean: Estimate
-    variance: Estimate
-    floor: Estimate
-    order: Estimate
-    fixed_seed: Estimate
-    steps: Estimate
-    """Each step's share of `order`."""
+    mean: Statistic
+    variance: Statistic
+    floor: Statistic
+    order: Statistic
+    fixed_seed: Statistic
+    steps: Statistic
+    """This holds each step's share of `order`."""
     zeros: Sequence[Zero] = ()
 
 
@@ -42,32 +42,32 @@ class Figures:
 class Findings:
     datasets: Sequence[Figures]
     bound: float
-    """The upper confidence bound on the variance due to order."""
+    """This is the upper confidence bound on the variance due to order."""
     p_value: float
     design: str
 
 
-def mean_of(terms: Any) -> Estimate:
-    """The mean of independent terms, along the first axis."""
+def mean_of(terms: Any) -> Statistic:
+    """Return the mean of independent terms, along the first axis."""
     terms = np.asarray(terms)
-    return Estimate(terms.mean(axis=0), terms.std(axis=0, ddof=1) / np.sqrt(len(terms)))
+    return Statistic(terms.mean(axis=0), terms.std(axis=0, ddof=1) / np.sqrt(len(terms)))
 
 
-def pooled(estimates: Sequence[Estimate]) -> Estimate:
-    """The mean over these data sets, with Monte Carlo error alone."""
+def pooled(estimates: Sequence[Statistic]) -> Statistic:
+    """Return the mean over these data sets, with Monte Carlo error alone."""
     values, errors = (np.array(part, dtype=float) for part in zip(*estimates, strict=True))
-    return Estimate(values.mean(axis=0), np.sqrt((errors**2).sum(axis=0)) / len(estimates))
+    return Statistic(values.mean(axis=0), np.sqrt((errors**2).sum(axis=0)) / len(estimates))
 
 
-def unbounded(steps: int, floor: Estimate, zeros: Sequence[Zero]) -> Figures:
-    """The figures when a log joint is −∞."""
-    infinite, shares = Estimate(np.inf, np.inf), np.zeros(steps)
+def unbounded(steps: int, floor: Statistic, zeros: Sequence[Zero]) -> Figures:
+    """Return the figures when a log joint is −∞."""
+    infinite, shares = Statistic(np.inf, np.inf), np.zeros(steps)
     shares[[zero.step - 1 for zero in zeros]] = np.inf
     return Figures(
-        Estimate(-np.inf, np.inf), infinite, floor, infinite, infinite, Estimate(shares, shares), zeros
+        Statistic(-np.inf, np.inf), infinite, floor, infinite, infinite, Statistic(shares, shares), zeros
     )
 
 
 def is_rounding(spread: float, size: float) -> bool:
-    """Whether log joints of this size could differ by this much through floating-point error alone."""
+    """Return whether log joints of this size could differ by this much through rounding alone."""
     return bool(spread <= _ROUNDING * (1 + abs(size)))

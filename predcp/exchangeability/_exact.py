@@ -20,7 +20,7 @@ _CHUNK = 32
 
 @dataclass(frozen=True, eq=False)
 class Subsets:
-    """For each bit mask, the score of every row outside it, given the rows in it, which score zero."""
+    """This task scores, for each bit mask, every row outside it given the rows in it, which score zero."""
 
     data: Data
     masks: list[int]

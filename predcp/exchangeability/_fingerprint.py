@@ -1,4 +1,4 @@
-"""A digest of a rule's code and of all the state that it can reach, the same in every process.
+"""Digest a rule's code and all the state that it can reach, in the same way in every process.
 
 Pickles will not do: they hold importable functions by name, so they miss an edit. Here the user's own code
 counts by value, and installed code by name and version. When in doubt, two rules differ.
@@ -137,7 +137,7 @@ def _function_parts(function: FunctionType) -> Any:
 
 
 def _named_parts(value: Any, names: list[str], within: tuple[ModuleType, ...] = ()) -> Any:
-    """Of one of the user's own modules, only the attributes that the function names matter."""
+    """Return, of one of the user's own modules, only the attributes that the function names."""
     if not isinstance(value, ModuleType) or _library(value.__name__):
         return value
     if value in within:
@@ -158,7 +158,7 @@ def _arguments_of(code: CodeType, *operations: str) -> list[str]:
 
 
 def _own_source(module: str) -> bytes | None:
-    """The text of a module of the user's that a function imports only when it runs."""
+    """Return the text of a module of the user's that a function imports only when it runs."""
     with suppress(ImportError, ValueError):
         spec = importlib.util.find_spec(module)
         if spec and spec.has_location and spec.origin and not _installed(spec.origin):
@@ -173,7 +173,7 @@ def _first_home(module: str) -> str:
 
 
 def _library(name: str | None) -> tuple[str, str] | None:
-    """The name and version of an installed module; None if it is the user's own."""
+    """Return the name and version of an installed module; None if it is the user's own."""
     if name is None or name == "__main__":
         return None
     package = name.partition(".")[0]

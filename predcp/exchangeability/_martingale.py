@@ -1,4 +1,4 @@
-"""Martingale posterior sampling (Fong, Holmes and Walker 2021)."""
+"""Sample the martingale posterior (Fong, Holmes and Walker 2021)."""
 
 from collections.abc import Callable
 from contextlib import suppress

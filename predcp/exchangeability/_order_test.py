@@ -72,7 +72,7 @@ def _with_own_noise(joints: np.ndarray, level: float, rng: np.random.Generator) 
 
 
 def _studentised(stack: np.ndarray) -> np.ndarray:
-    """The variance due to order, over a measure of its error that follows the noisiest orderings."""
+    """Return the variance due to order, over a measure of its error that follows the noisiest orderings."""
     within = stack.var(axis=-1, ddof=1)
     excess = stack.mean(axis=-1).var(axis=-1, ddof=1) - within.mean(axis=-1) / stack.shape[-1]
     return excess.mean(axis=-1) / np.maximum(np.sqrt((within**2).mean(axis=(1, 2))), 1e-12)

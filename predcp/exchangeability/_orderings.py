@@ -12,7 +12,7 @@ from predcp.exchangeability._caller import Caller, rule_seeds
 from predcp.exchangeability._runner import Runner
 
 ORDERS, SHARED_SEEDS, OWN_SEEDS, SHUFFLES = range(4)
-"""Separate random streams, so that a longer run begins with the same orderings, and reuses a cache."""
+"""The random streams are separate, so a longer run begins with the same orderings, and reuses a cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Ordering:
 
 @dataclass(frozen=True, eq=False)
 class Passes:
-    """Orderings of one data set, for a rule that scores them whole. Each is one item."""
+    """This task holds orderings of one data set, for a rule that scores them whole. Each is one item."""
 
     orderings: tuple[Ordering, ...]
 
@@ -58,16 +58,16 @@ class Passes:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """The log scores of one data set. The last axis is the step, and a skipped step scores zero."""
+    """These are the log scores of one data set. The last axis is the step, and a skipped step scores zero."""
 
     orders: np.ndarray
     cells: np.ndarray
-    """Orderings by replicates. With several replicates, each cell has a seed of its own."""
+    """Its axes are orderings and replicates. With several replicates, each cell has a seed of its own."""
     shared: np.ndarray
-    """One more run of each ordering, in which ordering p has seed number p % groups."""
+    """This is one more run of each ordering, in which ordering p has seed number p % groups."""
     groups: int
     seeded: bool
-    """Whether the seed changed any score."""
+    """This says whether the seed changed any score."""
 
 
 def sample(
@@ -105,7 +105,7 @@ def _run(runner: Runner, plans: Sequence[Sequence[Ordering]]) -> Iterator[list[f
 def _plan(
     runner: Runner, data: Data, d: int, permutations: int, replicates: int, first: int
 ) -> list[Ordering]:
-    """The runs with shared seeds; then the cells, or with one replicate a single run with another seed."""
+    """Return the runs with shared seeds; then the cells, or with one replicate one run with another seed."""
     rng = runner.rng(d, ORDERS)
     orders = [rng.permutation(len(data)) for _ in range(permutations)]
     shared = rule_seeds(runner.rng(d, SHARED_SEEDS), _groups(permutations, replicates))
@@ -116,5 +116,5 @@ def _plan(
 
 
 def _groups(permutations: int, replicates: int) -> int:
-    """As many shared seeds as replicates, if each can have two orderings."""
+    """Return as many shared seeds as replicates, if each can have two orderings."""
     return min(replicates, permutations // 2)

@@ -1,4 +1,4 @@
-"""The p-value of a permutation test, or of another that resamples."""
+"""Compute the p-value of a permutation test, or of another that resamples."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The outcome of a test of one property of a rule."""
+"""Define the outcome of a test of one property of a rule."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from predcp.exchangeability._adapted import describe_outside
 
 @dataclass(frozen=True, repr=False)
 class PropertyResult(Stored):
-    """A test that can reject a property, but not prove it.
+    """This is a test that can reject a property, but not prove it.
 
     Attributes
     ----------

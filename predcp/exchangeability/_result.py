@@ -1,4 +1,4 @@
-"""The outcome of a check of exchangeability."""
+"""Define the outcome of a check of exchangeability."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pandas as pd
 
 from predcp._storage import Stored
 from predcp.exchangeability._adapted import describe_outside
-from predcp.exchangeability._estimate import Estimate, Findings, Zero, mean_of, pooled
+from predcp.exchangeability._estimate import Findings, Statistic, Zero, mean_of, pooled
 from predcp.exchangeability._runner import Runner, describe
 
 _FIGURES = {
@@ -23,7 +23,7 @@ _FIGURES = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Stored):
-    """What `check` found. Print it for a summary. Means are in nats, and variances in nats².
+    """This is what `check` found. Print it for a summary. Means are in nats, and variances in nats².
 
     Each `_se` is a standard error. With several data sets it includes the variation between them.
 
@@ -109,13 +109,13 @@ class Result(Stored):
     def __repr__(self) -> str:
         return self.summary()
 
-    def _per_row(self) -> Estimate:
+    def _per_row(self) -> Statistic:
         # A result from the first release holds only the length of its longest data set.
         rows = self._rows or (len(self.steps) if len(self.datasets) == 1 else np.nan)
         if len(set(np.ravel(rows))) == 1:
-            return Estimate(*np.divide([self.order_variance, self.order_variance_se], np.max(rows)))
+            return Statistic(*np.divide([self.order_variance, self.order_variance_se], np.max(rows)))
         each = self.datasets[["order_variance", "order_variance_se"]].div(np.array(rows), axis=0)
-        return _over_datasets([Estimate(*pair) for pair in each.to_numpy()])
+        return _over_datasets([Statistic(*pair) for pair in each.to_numpy()])
 
     def _finding(self) -> str:
         """The verdict is one word for two answers: whether order has an effect, and how large it is."""
@@ -170,7 +170,8 @@ def conclude(
 
     longest = max(len(one.steps.value) for one in findings.datasets)
     padded = [
-        Estimate(*(np.pad(part, (0, longest - len(part))) for part in one.steps)) for one in findings.datasets
+        Statistic(*(np.pad(part, (0, longest - len(part))) for part in one.steps))
+        for one in findings.datasets
     ]
     shares = _over_datasets(padded)
     zeros = [(d, *zero) for d, one in enumerate(findings.datasets) for zero in one.zeros]
@@ -194,10 +195,10 @@ def conclude(
     )
 
 
-def _over_datasets(estimates: Sequence[Estimate]) -> Estimate:
+def _over_datasets(estimates: Sequence[Statistic]) -> Statistic:
     """The error comes from the spread between data sets, but is never put below the Monte Carlo error."""
     value, se = pooled(estimates)
     if len(estimates) == 1:
-        return Estimate(value, se)
+        return Statistic(value, se)
     with np.errstate(invalid="ignore"):
-        return Estimate(value, np.fmax(se, mean_of([estimate.value for estimate in estimates]).se))
+        return Statistic(value, np.fmax(se, mean_of([estimate.value for estimate in estimates]).se))

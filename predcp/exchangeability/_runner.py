@@ -10,7 +10,7 @@ import numpy as np
 
 from predcp._backend.inputs import warn
 from predcp._backend.progress import Meter
-from predcp.exchangeability import _adapted, _arguments, _audit, _tasks
+from predcp.exchangeability import _adapted, _arguments, _spot_check, _tasks
 from predcp.exchangeability._cache import Cache
 from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._tasks import Arrivals, Entry, Task, Wanted
@@ -23,7 +23,7 @@ class _RuleChanged(Exception):
 
 
 class Runner:
-    """The rule, and how to run it. `entropy` is the root of every random choice."""
+    """A runner holds the rule and how to run it. `entropy` is the root of every random choice."""
 
     def __init__(self, rule: Rule, cache: Any, seed: _arguments.Seed, executor: Any) -> None:
         self._rule, self._folder, self._seed = _arguments.rule(rule), cache, seed
@@ -64,7 +64,7 @@ class Runner:
         """Return the items of each task."""
         entries = [self._cache.load(task) if self._cache else Entry(task) for task in tasks]
         again = partial(self._compute, label="Checking the cache", done=0)
-        if not _audit.passes(entries, again, self.abilities.agreement()):
+        if not _spot_check.passes(entries, again, self.abilities.agreement()):
             raise _RuleChanged
         rest = {entry: range(len(entry.items), len(entry.task.strata())) for entry in entries}
         missing = {entry: items for entry, items in rest.items() if items}

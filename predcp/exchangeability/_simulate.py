@@ -19,7 +19,7 @@ _FITS_PER_TASK = 100
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Where new rows of X come from: the user's sampler, or else a bootstrap of X, or else nowhere."""
+    """New rows of X come from the user's sampler, or else a bootstrap of X, or else nowhere."""
 
     X: np.ndarray | None
     sampler: XSampler | None
@@ -48,7 +48,7 @@ class Features:
 
 
 class Path:
-    """One simulated sequence, with one seed for the rule throughout."""
+    """This is one simulated sequence, with one seed for the rule throughout."""
 
     def __init__(self, caller: Caller, features: Features, rng: np.random.Generator, number: int) -> None:
         self.rng = rng

@@ -108,13 +108,13 @@ def _compare(
 
 
 def _block(steps: Sequence[int], path: Path) -> list[list[float]]:
-    """The draws at these steps, and the scores that the rule would give them if they came first."""
+    """Return the draws at these steps, and the scores that the rule would give them if they came first."""
     rows = path.extend(None, steps[-1] + 1)[list(steps)]
     return [rows.y.tolist(), [path.score(rows[:t], rows[t : t + 1])[0] for t in range(len(rows))]]
 
 
 def _summaries(y: np.ndarray, scores: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Standardised ranks of what might differ. The scores see what y alone cannot, such as its link to X."""
+    """Return standardised ranks of what might differ. The scores see what y cannot, such as its link to X."""
     centred = stats.rankdata(y, axis=0) - (len(y) + 1) / 2
     columns = {"their joint score": scores.sum(axis=1)}
     for i in range(y.shape[1]):

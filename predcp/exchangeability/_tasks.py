@@ -1,4 +1,4 @@
-"""The units of a check's work, and how they are computed: here, or on an executor."""
+"""Define the units of a check's work, and how they are computed: here, or on an executor."""
 
 import functools
 import pickle
@@ -23,7 +23,7 @@ class Task(Protocol):
     """
 
     def strata(self) -> Sequence[Hashable]:
-        """A label for each item, which those with the same data set and length of past share."""
+        """Return a label for each item, which those with the same data set and length of past share."""
 
     def items(self, caller: Caller, wanted: Sequence[int]) -> Iterator[Any]:
         """Yield these items, each a number or nested lists of them."""
@@ -31,7 +31,7 @@ class Task(Protocol):
 
 @dataclass(eq=False)
 class Entry:
-    """The first items of a task. `writer` is the earlier run that cached them, if one did."""
+    """An entry holds the first items of a task. `writer` is the earlier run that cached them, if one did."""
 
     task: Task
     key: str = ""
@@ -43,7 +43,7 @@ class Entry:
 
 type Wanted = Mapping[Entry, Sequence[int]]
 type Arrivals = Iterator[tuple[Entry, list[Any], Mapping[str, int]]]
-"""Items as they are computed, with their diagnostics."""
+"""These are items as they are computed, with their diagnostics."""
 
 
 def numbers(item: Any) -> list[float]:

@@ -1,4 +1,4 @@
-"""The Stan function library: where it is, its text, and a compiler for programs that include it."""
+"""Give the Stan function library's folder and text, and compile programs that include it."""
 
 import hashlib as _hashlib
 import os as _os
@@ -15,12 +15,12 @@ _GET_CMDSTAN = (
 
 
 def include_path() -> str:
-    """The folder that holds `predcp.stanfunctions`, for stanc's `--include-paths`."""
+    """Return the folder that holds `predcp.stanfunctions`, for stanc's `--include-paths`."""
     return str(_Path(__file__).parent)
 
 
 def source() -> str:
-    """The text of the library, to paste into a `functions` block or a brms `stanvar`.
+    """Return the text of the library, to paste into a `functions` block or a brms `stanvar`.
 
     Examples
     --------

@@ -12,7 +12,7 @@ from pymc.logprob import conditional_logp
 from scipy import integrate, special, stats
 
 import predcp
-from predcp._curves.condense import few_points
+from predcp._numerics.condense import few_points
 from tests import oracle
 from tests.budget import tools
 from tests.helpers import AS_BUILT, REWRITTEN, function, value_and_gradient

@@ -169,10 +169,10 @@ def simulated(rule, horizon):
 
 @pytest.mark.parametrize("prompt", ["one token", "several tokens", "merges with other outcomes"])
 def test_a_draw_from_the_kept_keys_has_the_probabilities_of_the_whole_prompt(prompt):
-    from predcp.exchangeability._rules.language.network import Reader
+    from predcp.exchangeability._rules.language.transformer import CachingReader
 
     ours, theirs = pair(tiny.model("llama"), *PROMPTS[prompt])
-    reader, rng = Reader(ours.network), np.random.default_rng(0)
+    reader, rng = CachingReader(ours.network), np.random.default_rng(0)
     for _ in range(3):
         y = rng.integers(len(theirs.words), size=6)
         for cue in ours.prompt.cues(ex._arguments.Data(y, None)):

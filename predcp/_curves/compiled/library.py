@@ -19,8 +19,8 @@ from pytensor import config
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit
 
-from predcp._curves.compiled import points, rows, series, surface, vectors
-from predcp._curves.compiled.rows import (
+from predcp._curves.compiled import chebyshev, interpolation, points, surface, vectors
+from predcp._curves.compiled.interpolation import (
     FEW_ROWS,
     MOST_NODES,
     POINT_SIZE,
@@ -31,21 +31,21 @@ from predcp._curves.compiled.rows import (
 from predcp._likelihood.row_kl import RowKL
 
 _TABLES: dict[int, tuple[RowKL, np.ndarray, np.ndarray]] = {}
-"""By the address of the surface. Compiled code reads them for as long as the process lives."""
+"""The key is the address of the surface. Compiled code reads these for as long as the process lives."""
 _STEP = 1e-30
-"""Imaginary, so that a slope needs no difference."""
+"""The step is imaginary, so that a slope needs no difference."""
 
 
 @cache
 def version() -> str:
-    """It changes with the code, and so keeps Numba's caches from going stale."""
-    modules = points, rows, series, surface, vectors, sys.modules[__name__]
+    """Return a hash of the kernel's code, which keeps Numba's caches from going stale."""
+    modules = chebyshev, interpolation, points, surface, vectors, sys.modules[__name__]
     return hashlib.sha256("".join(map(inspect.getsource, modules)).encode()).hexdigest()[:16]
 
 
 def forward(shape: type[RowKL]) -> Callable[..., Any]:
-    """A Numba function from log τ, the weights, log size, location and v to three logs and a state."""
-    kernel = vectors.by_name(_compiled(rows.forward, rows.FORWARD)[0], *_tables(shape))
+    """Return a Numba function from log τ, the weights, log size, location and v to three logs and a state."""
+    kernel = vectors.by_name(_compiled(interpolation.forward, interpolation.FORWARD)[0], *_tables(shape))
 
     @numba_njit
     def sum_over_rows(log_tau: Any, weight: Any, log_size: Any, location: Any, v: Any) -> Any:
@@ -62,7 +62,7 @@ def forward(shape: type[RowKL]) -> Callable[..., Any]:
 
 
 def backward(wanted: tuple[int, ...]) -> Callable[..., Any]:
-    """A Numba function from those inputs, the state and three cotangents to the gradients that are wanted."""
+    """Return a Numba function from those inputs, the state and three cotangents to the wanted gradients."""
     names = ["log_tau", "weight", "log_size", "location", "v"]
     rooms = "".join(
         f"np.empty({x}.shape), " if k in wanted else "scratch[-1:], " for k, x in enumerate(names)
@@ -77,7 +77,7 @@ def gradient_over_rows({", ".join(names)}, state, a, b, c):
     kernel((*given, state, a.item(), b.item(), c.item(), *rooms, scratch, {sum(1 << k for k in wanted)}))
     return {", ".join(f"rooms[{k}]" for k in wanted)}
 """
-    kernel = vectors.by_name(_compiled(rows.backward, rows.BACKWARD)[0])
+    kernel = vectors.by_name(_compiled(interpolation.backward, interpolation.BACKWARD)[0])
     scope = {"np": np, "kernel": kernel, "with_steps": _with_steps}
     return numba_njit(compile_numba_function_src(source, "gradient_over_rows", scope))
 

@@ -18,10 +18,10 @@ POINT = np.dtype([(name, "f8") for name in (*_GIVEN, *_FOUND)])
 up to a factor.
 """
 SUMS = np.dtype([(name, "f8") for name in ("g", "h", "ceiling", "largest_v", "exponent")])
-"""The sums of those terms, and rate·s at the largest v."""
+"""These are the sums of those terms, and rate·s at the largest v."""
 
 _REDUCED = 4 * TERMS + 1
-"""A cell summed along one axis: its values, its slopes, and where along that axis this was."""
+"""A cell that is summed along one axis holds its values, its slopes, and where along that axis this was."""
 SCRATCH = MOST_PIECES * _REDUCED + 8
 _NEGLIGIBLE = 1e-10
 _LOG_HUGE = float(xp.LOG_HUGE)
@@ -29,13 +29,13 @@ _LOG_HUGE = float(xp.LOG_HUGE)
 point_at = view(POINT)
 _load_sixteen, _load_eight, _load_pair = loader(16), loader(8), loader(2)
 BEYOND = "predcp_beyond_the_table"
-"""The function that does what `look_up` does, for the points below the table, by the shape's formula."""
+"""This names the function that does what `look_up` does, by the formula, for points below the table."""
 _beyond_the_table = by_name(BEYOND)
 
 
 @inner
 def _place(axis: Any, x: float) -> tuple[Any, float, float, float]:
-    """The piece, the place in it from −1 to 1, the slope of that, and how far x is outside the axis."""
+    """Return the piece, the place in it from −1 to 1, the slope of that, and how far x is off the axis."""
     within = axis.high if x > axis.high else x if x > axis.low else axis.low
     piece = np.uintp(axis.piece[np.uintp((within - axis.low) * axis.slots_per_unit)])
     inverse_radius = axis.inverse_radius[piece]
@@ -44,7 +44,7 @@ def _place(axis: Any, x: float) -> tuple[Any, float, float, float]:
 
 @inner
 def _sum_along(coefficients: Any, cell: int, u: float, scratch: Any, at: int) -> None:
-    """Horner's rule for a cell's 24 polynomials and their slopes. Packs must be powers of 2 wide."""
+    """Apply Horner's rule to a cell's 24 polynomials and their slopes. Packs must be powers of 2 wide."""
     start = cell + CELL - 2 * TERMS
     values, rest = _load_sixteen(coefficients, start), _load_eight(coefficients, start + 16)
     slopes, rest_slopes = times_plus(values, 0.0, 0.0), times_plus(rest, 0.0, 0.0)
@@ -63,7 +63,7 @@ def _sum_along(coefficients: Any, cell: int, u: float, scratch: Any, at: int) ->
 def look_up(
     surface: Any, coefficients: Any, scratch: Any, points: Any, count: int, log_tau: float, first: int
 ) -> None:
-    """The axis that is summed `first` should be one on which the points agree, so that it is summed once."""
+    """Read each point from the table. Points that agree on the axis summed `first` share that sum."""
     for piece in range(MOST_PIECES):
         scratch[(piece + 1) * _REDUCED - 1] = np.nan
     out, last_v, log_s = SCRATCH - 8, np.nan, np.nan
@@ -147,7 +147,7 @@ def add_up(surface: Any, table: Any, points: Any, count: int, log_tau: float, su
 
 @inner
 def pull_back(point: Any, sums: Any, to_kappa: float, to_e: float, to_ceiling: float) -> tuple[float, ...]:
-    """The gradient in a point's weight, location and log v, and its part of the gradient in log τ.
+    """Return the gradient in a point's weight, location and log v, and its part of the gradient in log τ.
 
     Those parts leave out `to_kappa` times the exponent, which all share.
     """

@@ -1,16 +1,16 @@
-"""A row's G as piecewise polynomials in its location and log s, in the layout that the kernel reads."""
+"""Fit a row's G by piecewise polynomials in its location and log s, in the layout that the kernel reads."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from predcp._curves.table import chebyshev_rule
-from predcp._likelihood.row_kl import SMALL_VARIANCE, Ceiling, Exponential, RowKL
+from predcp._likelihood.row_kl import SMALL_VARIANCE, Ceiling, ExponentialGrowth, RowKL
+from predcp._numerics.condense import chebyshev_rule
 
 TERMS = 12
-"""Of each polynomial, along each axis."""
+"""Each polynomial has this many terms along each axis."""
 SLOTS, MOST_PIECES = 512, 64
-"""Along an axis. A piece is a run of equal slots."""
+"""An axis has this many equal intervals, and at most this many pieces, each a run of them."""
 LOCATION, LOG_S = 0, 1
 CELL = 2 * TERMS * TERMS
 """A cell has polynomials for log G − rate·s and for the log elasticity."""
@@ -54,7 +54,7 @@ def fitted(shape: RowKL) -> tuple[np.ndarray, np.ndarray]:
     along the other, and the quantity.
     """
     assert shape.locations is not None
-    rate = shape.ending.rate if isinstance(shape.ending, Exponential) else 0.0
+    rate = shape.asymptote.rate if isinstance(shape.asymptote, ExponentialGrowth) else 0.0
 
     ends = np.array(shape.locations), np.linspace(_LOWEST, _LOWEST + (48 if rate else 96), 9)
     breaks, values = _refined(shape, rate, *ends)
@@ -66,11 +66,11 @@ def fitted(shape: RowKL) -> tuple[np.ndarray, np.ndarray]:
     powers[..., :1, :1] += mean
     coefficients[LOCATION, :across, :along] = powers.transpose(0, 1, 3, 4, 2)
     coefficients[LOG_S, :along, :across] = powers.transpose(1, 0, 4, 3, 2)
-    if isinstance(shape.ending, Ceiling):
+    if isinstance(shape.asymptote, Ceiling):
         surface["ceiling"][:across] = shape.ceiling(_nodes(breaks[LOCATION])) @ _TO_POWERS.T
     surface["order"], surface["rate"], surface["bounded"] = shape.order, rate, not rate
     surface["accuracy"] = shape.accuracy
-    surface["last_slope"] = -shape.ending.power if isinstance(shape.ending, Ceiling) else 1
+    surface["last_slope"] = -shape.asymptote.power if isinstance(shape.asymptote, Ceiling) else 1
     return surface, coefficients
 
 

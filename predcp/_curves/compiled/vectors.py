@@ -1,4 +1,4 @@
-"""The few steps that Numba would not do several numbers at a time, or cannot spell, in LLVM's own terms."""
+"""Write in LLVM's own terms the few steps that Numba would not vectorise, or cannot spell."""
 
 import math
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 """Dividing by zero raises nothing, and a NaN stays one."""
 
 inner = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
-"""For a function that only compiled code calls."""
+"""This compiles a function that only compiled code calls."""
 
 _ROUNDER, _LOG_2 = 1.5 * 2**52, math.log(2)
 _TAYLOR = tuple(1 / math.factorial(k) for k in reversed(range(12)))
@@ -24,7 +24,7 @@ _TAYLOR = tuple(1 / math.factorial(k) for k in reversed(range(12)))
 
 @inner
 def exp(x: float) -> float:
-    """To 1e-13 for x from −700 to 700. Unlike the library's, a loop can take several at once."""
+    """Return exp(x), to 1e-13 for |x| ≤ 700. Unlike the library's, it can be vectorised."""
     rounded = np.float64(x * (1 / _LOG_2) + _ROUNDER)  # Its last bits are the nearest power of 2.
     rest, value = x - (rounded - _ROUNDER) * _LOG_2, 0.0
     for term in _TAYLOR:
@@ -37,7 +37,7 @@ LANES = 4
 
 
 class _Pack(types.Type):
-    """Several numbers, which the processor handles at once."""
+    """A pack is several numbers, which the processor handles at once."""
 
     def __init__(self, width: int) -> None:
         self.width = width

@@ -1,9 +1,9 @@
-"""Priors on κ."""
+"""Define priors on κ."""
 
 from typing import Any
 
-from predcp._priors.kappa.base import KappaPrior
 from predcp._priors.kappa.from_draws import FromDraws
+from predcp._priors.kappa.kappa_prior import KappaPrior
 from predcp._priors.kappa.log_cauchy import LogCauchy
 from predcp._priors.kappa.pymc_dist import PyMCPrior
 from predcp._priors.kappa.r2 import R2

@@ -1,4 +1,4 @@
-"""A fitted posterior of κ, as the prior for the next data."""
+"""Make a fitted posterior of κ the prior for the next data."""
 
 import warnings
 from dataclasses import dataclass
@@ -9,16 +9,16 @@ from scipy import special, stats
 
 from predcp._backend import Array, inputs, xp
 from predcp._backend.roots import solve
-from predcp._priors.kappa.base import KappaPrior
+from predcp._priors.kappa.kappa_prior import KappaPrior
 
 _FEWEST_DRAWS, _MOST_POINTS, _MOST_COMPONENTS = 100, 2000, 6
 _MISFIT = 0.03
-"""The gap between the two CDFs that is tolerated, on top of sampling error."""
+"""This is the gap between the two CDFs that is tolerated, on top of sampling error."""
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class FromDraws(KappaPrior):
-    """A smooth density through posterior draws of κ: a mixture of up to six log-normals, chosen by BIC.
+    """Fit a smooth density to posterior draws of κ: a mixture of up to six log-normals, chosen by BIC.
 
     It carries over what was learned about κ alone, and none of its correlation with other parameters. Beyond
     the most extreme draws its tails are an extrapolation.
@@ -110,7 +110,7 @@ def _log_draws(kappa: Any) -> np.ndarray:
 
 
 def _fit(points: np.ndarray, components: int) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """Expectation–maximisation from equal slices of the sorted points. The log-likelihood comes first."""
+    """Return the log-likelihood and parameters, by expectation–maximisation from equal sorted slices."""
     shares = np.eye(components)[np.arange(len(points)) * components // len(points)]
     narrowest, previous = points.std() / 50, -np.inf
     for _ in range(300):

@@ -1,4 +1,4 @@
-"""The Cauchy prior on log κ."""
+"""Define the Cauchy prior on log κ."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from predcp._backend import Array, xp
 from predcp._backend.inputs import number
-from predcp._priors.kappa.base import KappaPrior
+from predcp._priors.kappa.kappa_prior import KappaPrior
 
 
 @dataclass(frozen=True)
 class LogCauchy(KappaPrior):
-    """Cauchy(loc, scale) on log κ: very heavy at both ends, with median exp(loc) nats per row.
+    """Put Cauchy(loc, scale) on log κ. It is very heavy at both ends, with median exp(loc) nats per row.
 
     Examples
     --------

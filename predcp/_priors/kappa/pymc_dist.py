@@ -1,4 +1,4 @@
-"""Any positive PyMC distribution as a prior on κ."""
+"""Use any positive PyMC distribution as a prior on κ."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,11 +19,11 @@ from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, freeze, interpreted, is_random_variable
 from predcp._backend.jax_bridge import differentiable
 from predcp._backend.roots import solve
-from predcp._priors.kappa.base import KappaPrior
+from predcp._priors.kappa.kappa_prior import KappaPrior
 from predcp._storage import Stored
 
 _LOW, _HIGH, _CHORD = np.float64(-690), np.float64(340), 20.0
-"""The range of log κ in which PyMC's formulas, which take κ itself and may square it, can be trusted."""
+"""PyMC's formulas, which take κ itself and may square it, can be trusted in this range of log κ."""
 _NO_DENSITY = np.float64(-1e140)
 """A log density below this counts as −∞, before its gradient can overflow."""
 _FAR_TAIL = -18.0
@@ -33,7 +33,7 @@ _EXAMPLE = "such as predcp.R2(0.5, 0.5) or pm.Exponential.dist(2)"
 
 
 class _Template(Stored):
-    """A distribution with placeholders for the model variables that it reads."""
+    """This is a distribution with placeholders for the model variables that it reads."""
 
     def __init__(self, dist: TensorVariable, parents: list[TensorVariable]) -> None:
         self.placeholders = [parent.type() for parent in parents]
@@ -55,7 +55,7 @@ class _Template(Stored):
         return self._compiled[method](np.ravel(x), *parents)[0].reshape(np.shape(x))
 
     def in_jax(self, key: Any, graph: Callable[[Array], Array]) -> Callable[[Array], Array]:
-        """An elementwise graph as a JAX function."""
+        """Return an elementwise graph as a JAX function."""
         if ("jax", key) not in self._compiled:
             value = graph(x := pt.dvector())
             slope = pt.grad(value.sum(), x, disconnected_inputs="ignore")
@@ -133,7 +133,7 @@ class PyMCPrior(KappaPrior):
         return xp.where(far, self._integrated_tail(xp.where(far, log_kappa, held)), xp.minimum(near, 0.0))
 
     def _integrated_tail(self, log_kappa: Array) -> Array:
-        """Gauss–Laguerre quadrature of the density, on the scale over which it decays."""
+        """Return the log upper tail, by Gauss–Laguerre quadrature on the scale of the density's decay."""
         held, step = xp.stop_gradient(log_kappa), 1e-3
         rate = (self._log_density(held) - self._log_density(held + step)) / step
         rate = xp.trailing(xp.where((rate > 0.01) & (rate < np.inf), rate, 0.01))

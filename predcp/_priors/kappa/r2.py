@@ -1,4 +1,4 @@
-"""The beta prior on the share of variance explained."""
+"""Define the beta prior on the share of variance explained."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from scipy import special
 
 from predcp._backend import Array, xp
 from predcp._backend.inputs import number
-from predcp._priors.kappa.base import KappaPrior
+from predcp._priors.kappa.kappa_prior import KappaPrior
 
 _LOG_2 = np.log(2)
 _LOG_SMALL = -45.0
@@ -16,7 +16,7 @@ _LOG_SMALL = -45.0
 
 @dataclass(frozen=True)
 class R2(KappaPrior):
-    """Beta(a, b) on 2κ / (1 + 2κ), which is R² in a linear model with centred columns.
+    """Put Beta(a, b) on 2κ / (1 + 2κ), which is R² in a linear model with centred columns.
 
     `R2(0.5, 0.5)`, the default for a single scale, is a half-Cauchy on √(2κ). A larger `b` expects less
     of the predictors.
@@ -60,7 +60,7 @@ class R2(KappaPrior):
 
 
 def r2_form(log_kappa: Array) -> Array:
-    """2κ / (1 + 2κ)."""
+    """Return 2κ / (1 + 2κ)."""
     return xp.sigmoid(log_kappa + _LOG_2)
 
 

@@ -1,4 +1,4 @@
-"""The exponential prior on √κ, stated by one tail probability."""
+"""Define the exponential prior on √κ, stated by one tail probability."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from predcp._backend import Array, xp
 from predcp._backend.inputs import number
-from predcp._priors.kappa.base import KappaPrior
+from predcp._priors.kappa.kappa_prior import KappaPrior
 
 
 @dataclass(frozen=True)
 class Tail(KappaPrior):
-    """Exponential on √κ with rate −log(prob) / √kappa, so that P(κ > kappa) = prob.
+    """Put an exponential prior on √κ with rate −log(prob) / √kappa, so that P(κ > kappa) = prob.
 
     `kappa` is in nats per row. A ceiling on the curve lowers that probability; `Prior.sf` gives the true
     one. For the normal family this is the penalised-complexity prior of Simpson et al. (2017).

@@ -1,4 +1,4 @@
-"""The default prior on a Fisher limit under a log link.
+"""Define the default prior on a Fisher limit under a log link.
 
 That κ is only linear in the variance S, so a heavy tail in κ gives sds at which exp(η) overflows. A KL curve
 grows exponentially, and prevents that. So the usual prior goes on the curve of the gamma family that has the
@@ -11,7 +11,7 @@ import numpy as np
 
 from predcp._backend import Array, xp
 from predcp._families.gamma import GammaKL
-from predcp._priors.kappa.base import KappaPrior
+from predcp._priors.kappa.kappa_prior import KappaPrior
 
 _LOG_SMALL = -40.0
 

@@ -1,1 +1,1 @@
-"""Layer-wise priors: each layer's scale is measured against the network without that layer."""
+"""Define priors in which each layer's scale is measured against the network without that layer."""

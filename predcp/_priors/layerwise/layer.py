@@ -1,4 +1,4 @@
-"""The prior on one layer's scale, given the layers before it."""
+"""Define the prior on one layer's scale, given the layers before it."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from predcp._priors.density import POWERS, Density, representable
 
 @dataclass(frozen=True, eq=False)
 class Layer(Density):
-    """A residual layer. Its curve may hold one value for each of the values that a method is given."""
+    """This is a residual layer. Its curve may hold one value for each value that a method is given."""
 
     curve: Linear
 

@@ -1,4 +1,4 @@
-"""The curves of a ReLU network, layer by layer.
+"""Define the curves of a ReLU network, layer by layer.
 
     h_0 = [x, 1]·W_in,                 W_in ~ N(0, 1/(D + 1))
     h_l = h_(l−1) + relu(h_(l−1)·W_l), W_l ~ N(0, τ_l); a plain network lacks the first term
@@ -37,10 +37,10 @@ class Network(SymbolicTree):
     depth: int
     residual: bool
     priors: tuple[KappaPrior, ...]
-    """One for all the layers, or one each."""
+    """There is one for all the layers, or one each."""
     on: str
     log_size: Array
-    """The log of the κ between η = h_0·w and η = 0, in the Fisher limit."""
+    """This is the log of the κ between η = h_0·w and η = 0, in the Fisher limit."""
 
     @classmethod
     def of(
@@ -74,7 +74,7 @@ class Network(SymbolicTree):
         return network
 
     def logpdf(self, x: Array, log_gains: Array = None) -> Array:
-        """Each layer's log density given those before it. Their sum is the joint log density.
+        """Return each layer's log density given those before it. Their sum is the joint log density.
 
         `log_gains[l]` is the log of the mean square of the per-unit scales of W_l, if it has any.
         """

@@ -1,1 +1,1 @@
-"""Rules made from models. Each library is imported only when its adapter is used."""
+"""Make rules from models. Each optional library is imported only when its adapter is used."""

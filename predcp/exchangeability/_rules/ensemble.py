@@ -1,4 +1,4 @@
-"""The average of several rules."""
+"""Define the average of several rules."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""NUTS, ADVI and MAP on a compiled log density. Each returns draws by parameters, and diagnostics."""
+"""Run NUTS, ADVI or MAP on a compiled log density. Each returns draws by parameters, and diagnostics."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ from predcp.exchangeability._arguments import Chain
 from predcp.exchangeability._caller import UnusableAnswer
 
 type LogDensity = Callable[[np.ndarray], tuple[Any, np.ndarray]]
-"""Returns the value and the gradient."""
+"""Such a function returns the value and the gradient."""
 type Fit = tuple[np.ndarray, dict[str, int]]
 
 _ELBO_PAIRS = 32
@@ -20,7 +20,7 @@ _SETTLED = 1e-8
 
 
 def nuts(sampler: Any, chain: Chain, seed: int) -> Fit:
-    """`sampler` is a nutpie model whose one variable is theta. Its raw trace is quicker than ArviZ's."""
+    """Run a chain of a nutpie model whose one variable is theta. Its raw trace is quicker than ArviZ's."""
     import nutpie
 
     trace = nutpie.sample(
@@ -41,7 +41,7 @@ def nuts(sampler: Any, chain: Chain, seed: int) -> Fit:
 
 
 def advi(log_density: LogDensity, start: np.ndarray, draws: int, seed: int) -> Fit:
-    """The mean-field normal that maximises the evidence lower bound, estimated with fixed draws.
+    """Draw from the mean-field normal that maximises the evidence lower bound, estimated with fixed draws.
 
     Fixed draws make the objective smooth, so that it is optimised to convergence with no learning rate.
     """
@@ -66,7 +66,7 @@ def mode(log_density: LogDensity, start: np.ndarray) -> Fit:
 
 
 def _balanced_normals(rng: np.random.Generator, dimension: int) -> np.ndarray:
-    """Antithetic draws of unit variance, and uncorrelated too if there are enough of them."""
+    """Return antithetic draws of unit variance, and uncorrelated too if there are enough of them."""
     z = rng.standard_normal((_ELBO_PAIRS, dimension))
     z = np.linalg.qr(z).Q if dimension <= _ELBO_PAIRS else z
     return np.concatenate([z, -z]) / np.sqrt((z**2).mean(axis=0))

@@ -1,4 +1,4 @@
-"""One way to teach, and to ask, the online learners of scikit-learn and of River."""
+"""Teach, and ask, the online learners of scikit-learn and of River in one way."""
 
 import inspect
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from predcp.exchangeability._caller import UnusableAnswer
-from predcp.exchangeability._rules.categorical import by_succession
+from predcp.exchangeability._rules.classes import by_succession
 
 _TOTAL_ERROR = 1e-4
 

@@ -1,4 +1,4 @@
-"""Predictive distributions that average others with equal weights."""
+"""Define predictive distributions that average others with equal weights."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -20,14 +20,14 @@ class Mixture(ABC):
 
     @abstractmethod
     def _log_densities(self, y: np.ndarray) -> np.ndarray:
-        """Components by values. With features there is one value for each row."""
+        """Return log densities by component and value. With features there is one value for each row."""
 
     @abstractmethod
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        """One value for each row, or just one without features. Each picks a component of its own."""
+        """Draw one value for each row, or just one without features. Each picks a component of its own."""
 
     def logpdf(self, y: Any) -> np.ndarray:
-        """The log density, or for discrete outcomes the log mass."""
+        """Return the log density, or for discrete outcomes the log mass."""
         y = np.asarray(y)
         if self.rows is not None:
             y = np.broadcast_to(y, np.broadcast_shapes(y.shape, (self.rows,)))

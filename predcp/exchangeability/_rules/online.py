@@ -1,4 +1,4 @@
-"""A rule from a learner that takes one row at a time."""
+"""Define a rule from a learner that takes one row at a time."""
 
 import copy
 import inspect
@@ -15,7 +15,7 @@ from predcp.exchangeability import _arguments
 from predcp.exchangeability._adapted import Adapted, Tally
 from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._caller import Rule, UnusableAnswer, log_scores
-from predcp.exchangeability._rules.categorical import Categorical, by_succession, labels_of
+from predcp.exchangeability._rules.classes import ClassProbabilities, by_succession, labels_of
 from predcp.exchangeability._rules.learners import RiverLearner, SklearnLearner
 from predcp.exchangeability._rules.process_state import global_seed
 
@@ -100,20 +100,20 @@ class _Online(Adapted):
     batch = 1
 
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Any:
-        return _Remembering(self)(X_past, y_past, X_next, seed)
+        return _Incremental(self)(X_past, y_past, X_next, seed)
 
     def remembering(self, tally: Tally) -> Rule:
-        return _Remembering(self)
+        return _Incremental(self)
 
     def along(self, sequences: Sequence[Data], seeds: Sequence[int], first: int, tally: Tally) -> list[Any]:
         return [self._scores(rows, seed, first) for rows, seed in zip(sequences, seeds, strict=True)]
 
     def _scores(self, rows: Data, seed: int, first: int) -> Iterator[float]:
-        course = _Course(self, seed)
+        training = _Training(self, seed)
         for past in range(first, len(rows)):
-            course.catch_up(rows[:past])
+            training.catch_up(rows[:past])
             row = rows[past : past + 1]
-            yield log_scores(course.predict(row.X), row.y, by_row=row.X is not None)[0]
+            yield log_scores(training.predict(row.X), row.y, by_row=row.X is not None)[0]
 
     def fresh(self, seed: int) -> SklearnLearner | RiverLearner:
         """A factory may hand out one object, or one optimiser, every time. So what it returns is copied."""
@@ -150,8 +150,8 @@ def _made(factory: Any, seed: int) -> Any:
     return factory(**{x.name: seed for x in parameters if x.name == "seed" and x.default in (None, x.empty)})
 
 
-class _Course:
-    """A learner, and how far it has come. Each update and each prediction has a seed of its own."""
+class _Training:
+    """This holds a learner and how far it has come. Each update and each prediction has a seed of its own."""
 
     def __init__(self, rule: _Online, seed: int) -> None:
         self._rule, self._seed, self._learner, self._taught = rule, seed, rule.fresh(seed), 0
@@ -175,7 +175,7 @@ class _Course:
                 with global_seed((self._seed + 2 * self._taught + 1) % 2**32):
                     if rule.classes is None:
                         return self._learner.distribution(X_next)
-                    return Categorical(rule.classes, self._learner.mass(X_next, self._counts))
+                    return ClassProbabilities(rule.classes, self._learner.mass(X_next, self._counts))
             except AttributeError:  # scikit-learn's NotFittedError is one.
                 if self._taught:
                     raise
@@ -187,23 +187,25 @@ class _Course:
                 "Give from_online a fallback, such as fallback=scipy.stats.norm(0, 10)"
             )
         rows = 1 if X_next is None else len(X_next)
-        return Categorical(rule.classes, np.tile(by_succession(self._counts), (rows, 1)))
+        return ClassProbabilities(rule.classes, np.tile(by_succession(self._counts), (rows, 1)))
 
 
-class _Remembering:
-    """Goes on with the last learner, if the past continues the last past."""
+class _Incremental:
+    """This rule goes on with the last learner, if the past continues the last past."""
 
     def __init__(self, rule: _Online) -> None:
         self._rule = rule
-        self._last: tuple[int, Data, _Course] | None = None
+        self._last: tuple[int, Data, _Training] | None = None
 
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Any:
         past = Data.copied(y_past, X_past)
         last, self._last = self._last, None  # An update that fails leaves its learner in doubt.
-        course = last[2] if last and last[0] == seed and _begins(past, last[1]) else _Course(self._rule, seed)
-        course.catch_up(past)
-        self._last = seed, past, course
-        return course.predict(None if X_next is None else np.asarray(X_next))
+        training = (
+            last[2] if last and last[0] == seed and _begins(past, last[1]) else _Training(self._rule, seed)
+        )
+        training.catch_up(past)
+        self._last = seed, past, training
+        return training.predict(None if X_next is None else np.asarray(X_next))
 
 
 def _begins(rows: Data, start: Data) -> bool:

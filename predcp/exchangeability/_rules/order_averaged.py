@@ -1,4 +1,4 @@
-"""A rule averaged over orderings of its past."""
+"""Define a rule averaged over orderings of its past."""
 
 import itertools
 import math

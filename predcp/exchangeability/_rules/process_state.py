@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Overlapping:
-    """A context that the first thread to come enters, and the last to go leaves.
+    """The first thread to come enters this context, and the last to go leaves it.
 
     If each entered it, the second would save what the first had changed, and could put that back last.
     """

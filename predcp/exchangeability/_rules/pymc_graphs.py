@@ -93,20 +93,20 @@ class Graphs:
         self._drawing = threading.Lock()
 
     def structure(self) -> Any:
-        """All that decides the numbers, without the names and counters that differ between processes."""
+        """Return all that decides the numbers, without names and counters, which differ by process."""
         inputs = [self._theta, self._mask, self._y, self._weights]
         return self.start, _structure(inputs, [self._posterior, self._pointwise])
 
     @_compiled_once
     def log_posterior(self) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-        """(theta, mask, y, weights) → the value and its gradient."""
+        """Return the function from (theta, mask, y, weights) to the value and its gradient."""
         stable = rewrite_pregrad(clone_replace(self._posterior))
         inputs = [self._theta, self._mask, self._y, self._weights]
         return self._compile(inputs, [stable, pt.grad(stable, self._theta)]).vm.jit_fn
 
     @_compiled_once
     def sampler(self) -> Any:
-        """The same posterior for nutpie, with the data `mask`, `y` and `weights`. It runs without Python."""
+        """Return the posterior for nutpie, with the data `mask`, `y` and `weights`. It needs no Python."""
         import nutpie
 
         with pm.Model(model=None) as model:
@@ -124,11 +124,11 @@ class Graphs:
 
     @_compiled_once
     def log_likelihood(self) -> Callable[..., tuple[np.ndarray]]:
-        """(theta, mask, y) → one value for each element of y."""
+        """Return the function from (theta, mask, y) to one value for each element of y."""
         return self._compile([self._theta, self._mask, self._y], [self._pointwise]).vm.jit_fn
 
     def draw(self, theta: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One observation for each row."""
+        """Draw one observation for each row."""
         function, generators = self._simulator
         with self._drawing:
             reseed_rngs(generators, int(rng.integers(2**63)))

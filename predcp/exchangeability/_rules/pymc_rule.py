@@ -1,23 +1,25 @@
-"""A rule from a PyMC model."""
+"""Define a rule from a PyMC model."""
 
 import importlib.util
 import pickle
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
+import pymc as pm
+import pytensor
 
 from predcp._backend import inputs
+from predcp._backend.row_mask import row_mask
+from predcp._pymc.reparameterized import plain
 from predcp.exchangeability import _arguments
 from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._rules import inference
 from predcp.exchangeability._rules.mixture import Mixture
 from predcp.exchangeability._rules.process_state import one_thread_at_a_time
+from predcp.exchangeability._rules.pymc_graphs import Graphs, compile_lock, observed_values
 from predcp.exchangeability._rules.row_matcher import RowMatcher
-
-if TYPE_CHECKING:
-    from predcp.exchangeability._rules.pymc_graphs import Graphs
 
 
 def from_pymc(
@@ -54,7 +56,6 @@ def from_pymc(
 
     Examples
     --------
-    >>> import pymc as pm
     >>> with pm.Model() as model:
     ...     _ = pm.Normal("y", pm.Normal("mu"), observed=[0.3, -1.2, 2.0])
     >>> rule = from_pymc(model, method="map")
@@ -81,13 +82,6 @@ def from_pymc(
 
 
 def _build(model: Any, X: np.ndarray | None, rebuilt: bool) -> tuple[Any, Any, np.ndarray]:
-    import pymc as pm
-    import pytensor
-
-    from predcp._backend.row_mask import row_mask
-    from predcp._pymc.reparameterized import plain
-    from predcp.exchangeability._rules.pymc_graphs import observed_values
-
     if rebuilt and isinstance(model, pm.Model):
         raise TypeError(
             'prior="rebuilt" must build the model itself. Pass a function, such as lambda: build(X, y).'
@@ -121,9 +115,7 @@ class _PyMCRule:
         return self.graphs.structure(), self.matcher, self._method, self._chain
 
     @property
-    def graphs(self) -> "Graphs":
-        from predcp.exchangeability._rules.pymc_graphs import Graphs, compile_lock
-
+    def graphs(self) -> Graphs:
         if self._graphs is None:
             with compile_lock():
                 jacobian = self._method != "map"

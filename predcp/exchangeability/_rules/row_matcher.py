@@ -55,5 +55,5 @@ class RowMatcher:
 
 
 def _keys(X: np.ndarray | None, rows: int) -> list[bytes]:
-    """Adding zero turns −0.0 into 0.0."""
+    """Return each row's bytes. Adding zero turns −0.0 into 0.0."""
     return [b""] * rows if X is None else [row.tobytes() for row in np.asarray(X, dtype=float) + 0.0]

@@ -1,4 +1,4 @@
-"""A rule from a function that scores every row of a sequence in one call."""
+"""Define a rule from a function that scores every row of a sequence in one call."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A rule from a scikit-learn estimator."""
+"""Define a rule from a scikit-learn estimator."""
 
 import inspect
 import itertools
@@ -12,7 +12,7 @@ from scipy import stats
 from predcp._backend import inputs
 from predcp.exchangeability import _arguments
 from predcp.exchangeability._caller import Rule, UnusableAnswer
-from predcp.exchangeability._rules.categorical import Categorical, by_succession, labels_of
+from predcp.exchangeability._rules.classes import ClassProbabilities, by_succession, labels_of
 from predcp.exchangeability._rules.process_state import global_seed
 
 
@@ -146,4 +146,4 @@ class _Classifier(_Refitted):
             targets = y_past if (self.classes % 1 == 0).all() else labels
             fitted = self._fresh(seed).fit(X_past, targets)
             mass[:, seen] = fitted.predict_proba(X_next) * (1 - mass[0, ~seen].sum())
-        return Categorical(self.classes, mass)
+        return ClassProbabilities(self.classes, mass)

@@ -1,4 +1,4 @@
-"""A rule from a Stan program."""
+"""Define a rule from a Stan program."""
 
 import hashlib
 import os

@@ -1,5 +1,5 @@
-"""A rule from a causal language model.
+"""Define a rule from a causal language model.
 
-`prompt` turns rows into tokens, `tree` lays many prompts over one another, `network` runs the model on them,
-and `rule` renormalises over the outcomes. Only `network` imports PyTorch.
+`prompt` turns rows into tokens, `token_tree` lays many prompts over one another, `transformer` runs the model
+on them, and `rule` renormalises over the outcomes. Only `transformer` imports PyTorch.
 """

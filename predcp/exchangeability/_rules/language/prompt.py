@@ -16,7 +16,7 @@ _SLOT = "{y}"
 
 
 class Cue(NamedTuple):
-    """The text before an outcome, and what must follow the outcome to show that it has ended."""
+    """This is the text before an outcome, and what must follow the outcome to show that it has ended."""
 
     text: str
     ending: str
@@ -25,7 +25,7 @@ class Cue(NamedTuple):
 class Question(NamedTuple):
     shared: list[int]
     branches: list[list[int]]
-    """For each outcome, the tokens that follow the shared ones."""
+    """These are, for each outcome, the tokens that follow the shared ones."""
 
 
 class _Row(list):
@@ -64,7 +64,7 @@ class Prompt:
         return np.searchsorted(self.values, y)
 
     def cues(self, rows: Data) -> Iterator[Cue]:
-        """One for each row, given those before it."""
+        """Yield a cue for each row, given those before it."""
         text = self._prefix
         for before, word, after in self._pieces(rows):
             yield self._cue(text + before, after)
@@ -76,9 +76,7 @@ class Prompt:
         return tuple(self._cue(text + before, after) for before, after in halves)
 
     def opening(self, X: np.ndarray | None) -> list[int]:
-        """What precedes the text of a sequence that has these features: nothing, unless the tokenizer starts
-        every text with a token, or the first outcome would have none to follow.
-        """
+        """Return the tokenizer's first token, if it always has one or the first outcome needs one."""
         first = self.cues_after(Data(self.values[:0], None), None if X is None else X[:1])[0]
         shared = self._split(first).shared
         if self._start:
@@ -153,13 +151,13 @@ class Prompt:
 
 
 def common_length(*sequences: list[int]) -> int:
-    """How many tokens they all begin with."""
+    """Return how many tokens they all begin with."""
     first, last = min(sequences), max(sequences)
     return next((place for place, token in enumerate(first) if token != last[place]), len(first))
 
 
 def _outcomes(outcomes: Any) -> tuple[np.ndarray, list[str]]:
-    """The values of y in increasing order, and their texts."""
+    """Return the values of y in increasing order, and their texts."""
     if isinstance(outcomes, str | set) or not isinstance(outcomes, Iterable):
         raise TypeError('outcomes must be a list of texts, such as ["T", "H"], or a dict from y to its text.')
     if isinstance(outcomes, Mapping):

@@ -16,9 +16,9 @@ from predcp._backend import inputs
 from predcp.exchangeability._adapted import Adapted, Tally, count_outside
 from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._caller import Rule, UnusableAnswer
-from predcp.exchangeability._rules.categorical import Categorical
+from predcp.exchangeability._rules.classes import ClassProbabilities
 from predcp.exchangeability._rules.language.prompt import Cue, Prompt
-from predcp.exchangeability._rules.language.tree import Tree
+from predcp.exchangeability._rules.language.token_tree import TokenTree
 from predcp.exchangeability._rules.process_state import one_thread_at_a_time
 
 _REMEMBERED = 4096
@@ -90,13 +90,13 @@ class _LanguageModel(Adapted):
     uses_seed = False
 
     def __init__(self, *arguments: Any) -> None:
-        from predcp.exchangeability._rules.language.network import Network
+        from predcp.exchangeability._rules.language.transformer import Transformer
 
         self._arguments = arguments
         model, tokenizer, template, outcomes, prefix, columns, self.batch = arguments
         with one_thread_at_a_time():
             model, tokenizer = _load(model, tokenizer)
-            self.network = Network(model, self.batch)
+            self.network = Transformer(model, self.batch)
             self.prompt = Prompt(tokenizer, template, outcomes, prefix, columns, self.network.context)
 
     def __reduce__(self) -> Any:
@@ -142,8 +142,8 @@ class _LanguageModel(Adapted):
             for rows, masses in zip(sequences, found, strict=True)
         ]
 
-    def tree(self, cues: Any, opening: Sequence[int]) -> Tree:
-        return Tree(self.prompt.question(cue, list(opening)) for cue in cues)
+    def tree(self, cues: Any, opening: Sequence[int]) -> TokenTree:
+        return TokenTree(self.prompt.question(cue, list(opening)) for cue in cues)
 
 
 class _Remembering:
@@ -152,9 +152,9 @@ class _Remembering:
     """
 
     def __init__(self, rule: _LanguageModel, tally: Tally) -> None:
-        from predcp.exchangeability._rules.language.network import Reader
+        from predcp.exchangeability._rules.language.transformer import CachingReader
 
-        self.rule, self.tally, reader = rule, tally, Reader(rule.network)
+        self.rule, self.tally, reader = rule, tally, CachingReader(rule.network)
 
         @lru_cache(_REMEMBERED)
         def log_masses(cues: tuple[Cue, ...], opening: tuple[int, ...], to_draw: bool) -> np.ndarray:
@@ -180,14 +180,14 @@ class _Prediction:
 
     @property
     def outside_mass(self) -> np.ndarray:
-        """For each row to be predicted."""
+        """Return the probability that falls outside the outcomes, for each row to be predicted."""
         return _outside(self._source.log_masses(self._cues, self._opening, False))
 
     def logpmf(self, y: Any) -> np.ndarray:
         return self._scores(False)[np.arange(len(self._cues)), self._source.rule.prompt.labels(y)]
 
     def rvs(self, size: Any = None, random_state: Any = None) -> np.ndarray:
-        return Categorical(self._source.rule.prompt.values, np.exp(self._scores(True))).rvs(
+        return ClassProbabilities(self._source.rule.prompt.values, np.exp(self._scores(True))).rvs(
             size, random_state
         )
 

@@ -1,4 +1,4 @@
-"""The joint prior of a network's layers, outside a model."""
+"""Define the joint prior of a network's layers, outside a model."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class LayerwisePrior(Stored):
-    """p(τ_1, …, τ_L) = Π p(τ_l | τ_<l), for the network that `resnet` builds from the same arguments.
+    """This is p(τ_1, …, τ_L) = Π p(τ_l | τ_<l), for the network that `resnet` builds from the same arguments.
 
     Every x has one scale per layer along its last axis, on the scale that `on` names, and any axes before
     that. Every κ is in nats per row.
@@ -62,14 +62,14 @@ class LayerwisePrior(Stored):
         return f"<LayerwisePrior on the {network.on}: {network.depth} {kind} layers, κ ~ {priors}>"
 
     def logpdf(self, x: Any, *, scales: Any = None) -> Array:
-        """The joint log density."""
+        """Return the joint log density."""
         x = self._by_layer(x, "x")
         with np.errstate(all="ignore"):
             terms = self._network.logpdf(x, self._log_gains(scales))
         return xp.total(xp.where(xp.unequal(x, x), np.nan, terms), axis=-1)
 
     def kappa(self, x: Any, *, scales: Any = None) -> Array:
-        """How far each layer moves the predictions of the network that ends just before it."""
+        """Return how far each layer moves the predictions of the network that ends just before it."""
         x = self._by_layer(x, "x")
         if not xp.is_traced(x) and (x < 0).any():
             raise ValueError(f"x holds {self._network.on}s and cannot be negative, but holds {x.min():g}.")
@@ -77,7 +77,7 @@ class LayerwisePrior(Stored):
             return xp.exp(self._network.log_kappa(x, self._log_gains(scales)))
 
     def from_kappa(self, k: Any, *, scales: Any = None) -> np.ndarray:
-        """The x at which the layers' κ are k: the inverse of `kappa`."""
+        """Return the x at which the layers' κ are k: the inverse of `kappa`."""
         k = np.asarray(self._by_layer(k, "k"), dtype=float)
         if (k < 0).any():
             raise ValueError(f"k holds values of κ and cannot be negative, but holds {k.min():g}.")
@@ -98,7 +98,7 @@ class LayerwisePrior(Stored):
 
         The network is shown both with and without its residual connections.
         """
-        from predcp._priors.layerwise.plot import plot_layers  # Matplotlib is slow to import.
+        from predcp._priors.layerwise.contours import plot_layers  # Matplotlib is slow to import.
 
         with np.errstate(all="ignore"):
             return plot_layers(self._network, np.random.default_rng(seed))

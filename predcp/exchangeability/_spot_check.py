@@ -10,7 +10,7 @@ from predcp.exchangeability._tasks import Arrivals, Entry, Wanted, numbers
 
 _ONE_IN = 10
 _FRACTIONS = np.arange(1, 11) * (np.sqrt(5) - 1) / 2 % 1
-"""Where to sample a stratum: evenly, with no period, and not at its ends, where the pasts may be constant."""
+"""A stratum is sampled here: evenly, with no period, and not at its ends, where pasts may be constant."""
 _LONG_ENTRY = 5
 
 

@@ -1,4 +1,4 @@
-"""A prediction among finitely many classes."""
+"""Define a prediction among finitely many classes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +9,11 @@ from predcp.exchangeability._caller import UnusableAnswer
 
 
 @dataclass(frozen=True, eq=False)
-class Categorical:
+class ClassProbabilities:
     classes: np.ndarray
-    """In increasing order."""
+    """They are in increasing order."""
     mass: np.ndarray
-    """Rows by classes."""
+    """Its axes are rows and classes."""
 
     def logpmf(self, y: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -32,5 +32,5 @@ def labels_of(classes: np.ndarray, y: Any) -> np.ndarray:
 
 
 def by_succession(counts: np.ndarray) -> np.ndarray:
-    """Laplace's rule, which stands in where a classifier has nothing to say."""
+    """Return (count + 1)/(n + K), Laplace's rule, which stands in where a classifier has nothing to say."""
     return (counts + 1) / (counts + 1).sum()

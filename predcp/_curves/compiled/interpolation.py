@@ -1,4 +1,4 @@
-"""The sum over rows, and its gradient.
+"""Compute the sum over rows, and its gradient.
 
 G is smooth, so many rows hand their weights to a Chebyshev grid over their range of location and v, and a
 row costs a few multiplications. The values at the nodes show whether the grid was fine enough. If it was not,
@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from predcp._curves.compiled.chebyshev import PACK, differentiate, evaluate, moments
 from predcp._curves.compiled.points import POINT, SCRATCH, SUMS, add_up, look_up, point_at, pull_back
-from predcp._curves.compiled.series import PACK, differentiate, evaluate, moments
 from predcp._curves.compiled.surface import LOCATION, LOG_S, SURFACE
 from predcp._curves.compiled.vectors import LANES, exp, inner, view
 
@@ -22,9 +22,9 @@ FEW_ROWS = 1 << 17
 """Memory for more points than this takes time to come by, so it is set aside only once a grid has failed."""
 MOST_NODES = 1024
 _POINT_COST = 200
-"""In terms of a series for one row. It is more if both axes of the table are summed, and past `FEW_ROWS`."""
+"""A point costs as much as this many terms for one row, and more with two axes or past `FEW_ROWS`."""
 _TOLERANCE = 1e-8
-"""On the last terms of the series, relative to the sum, unless the table itself is coarser."""
+"""This bounds the last terms of the series, relative to the sum, unless the table itself is coarser."""
 _NARROWEST = 0.25
 """A range of locations is widened to this, or rounding would swamp the slope."""
 _KNEE = 1.5
@@ -52,14 +52,14 @@ SCRATCH_FIXED = SCRATCH + (LANES + 1) * MOST_NODES + PACK
 
 _NUMBERS = types.CPointer(types.float64)
 _ROWS = _NUMBERS, types.intp, *[_NUMBERS, types.intp] * 3
-"""The weights and their number; then the log size, location and v, each with a step of 0 or 1."""
+"""A call passes the weights, their number, and the log size, location and v, each with a step of 0 or 1."""
 FORWARD = types.void(_NUMBERS, _NUMBERS, types.float64, *_ROWS, types.intp, *[_NUMBERS] * 5)
 BACKWARD = types.void(*_ROWS, _NUMBERS, *[types.float64] * 3, *[_NUMBERS] * 6, types.intp)
 
 
 @inner
 def _ends(values: Any, count: int) -> tuple[float, float]:
-    """The least and the greatest, or NaN."""
+    """Return the least and the greatest, or NaN."""
     low, high, missing = np.inf, -np.inf, False
     for n in range(count):
         x = values[n]
@@ -96,7 +96,7 @@ def forward(
     log_elasticity: Any,
     log_ceiling: Any,
 ) -> None:
-    """The state has `room` for so many points. If the rows need more, log κ is left at −∞."""
+    """Sum the rows. If they need more points than the state has `room` for, log κ is left at −∞."""
     surface, head = _surface(table, 0), _head(state, 0)
     node_x, node_y = _numbers(state, _HEAD_SIZE), _numbers(state, _HEAD_SIZE + MOST_NODES)
     x, y = _numbers(state, _BY_ROW), _numbers(state, _BY_ROW + rows + PACK)
@@ -228,7 +228,7 @@ def backward(
     scratch: Any,
     wanted: int,
 ) -> None:
-    """Bit k of `wanted` is set if there is room for the gradient in input k. All have room for one number."""
+    """Write the gradient in input k if bit k of `wanted` is set. Every input has room for one number."""
     head = _head(state, 0)
     node_x, node_y = _numbers(state, _HEAD_SIZE), _numbers(state, _HEAD_SIZE + MOST_NODES)
     y, across, along = _numbers(state, _BY_ROW + rows + PACK), head.outer, head.terms

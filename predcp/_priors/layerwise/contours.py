@@ -1,4 +1,4 @@
-"""A picture of the joint prior, with and without residual connections."""
+"""Draw the joint prior, with and without residual connections."""
 
 from dataclasses import replace
 

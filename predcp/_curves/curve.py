@@ -1,4 +1,4 @@
-"""What a curve κ(τ) must supply, and its inversion."""
+"""Define what a curve κ(τ) must supply, and invert it."""
 
 from abc import ABC, abstractmethod
 
@@ -10,7 +10,7 @@ from predcp._backend.tree import SymbolicTree
 
 
 class Curve(SymbolicTree, ABC):
-    """An increasing map from a variance τ to κ, in nats per row, with κ(0) = 0."""
+    """A curve is an increasing map from a variance τ to κ, in nats per row, with κ(0) = 0."""
 
     @abstractmethod
     def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
@@ -56,7 +56,7 @@ class Curve(SymbolicTree, ABC):
 
 
 def flatten(log_kappa: np.ndarray) -> np.ndarray:
-    """log log(1 + κ), which is linear in log τ both where κ is tiny and where it grows exponentially."""
+    """Return log log(1 + κ), which is linear in log τ where κ is tiny and where it grows exponentially."""
     return np.where(log_kappa < -40, log_kappa, np.log(xp.softplus(log_kappa)))
 
 

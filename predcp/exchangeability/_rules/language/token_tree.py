@@ -1,4 +1,4 @@
-"""The prompts of a sequence, with every outcome of every row, stored so that shared tokens come once.
+"""Store the prompts of a sequence, with every outcome of every row, so that shared tokens come once.
 
 With outcomes of one token the tree is a chain. Otherwise short branches leave it: one for each outcome of
 several tokens, and one wherever later text makes the tokenizer split earlier text differently.
@@ -13,7 +13,7 @@ from predcp.exchangeability._rules.language.prompt import Question
 _ROOT = -1
 
 
-class Tree:
+class TokenTree:
     """A node is a token that the model reads. `asked` lists each node with a token that may follow it."""
 
     def __init__(self, questions: Iterable[Question]) -> None:
@@ -47,7 +47,7 @@ class Tree:
         return sorted(set(range(len(self))) - set(self.parents))
 
     def visible(self, size: int) -> np.ndarray:
-        """Whether each node may attend to each other one. Padding sees only itself."""
+        """Return whether each node may attend to each other one. Padding sees only itself."""
         sees = np.eye(size, dtype=bool)
         for node, parent in enumerate(self.parents):
             if parent != _ROOT:
@@ -55,7 +55,7 @@ class Tree:
         return sees
 
     def totals(self, answers: np.ndarray) -> np.ndarray:
-        """Questions by outcomes, from the log probability of everything in `asked`."""
+        """Return sums by question and outcome, from the log probability of everything in `asked`."""
         return np.add.reduceat(answers, np.ravel(self._starts)).reshape(len(self._starts), -1)
 
     def _add(self, node: int, tokens: Sequence[int]) -> list[int]:

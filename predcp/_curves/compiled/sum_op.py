@@ -1,4 +1,4 @@
-"""The ops of a sum over rows and of its gradient.
+"""Define the ops of a sum over rows and of its gradient.
 
 Numba runs the kernel. For other backends, for batches and for second derivatives, each op turns back into
 the graph of the shape's formula.
@@ -26,7 +26,7 @@ from predcp._likelihood.row_kl import Ceiling, RowKL
 from predcp._storage import Stored
 
 _PARTS = 5
-"""log τ, and the rows' weight, log size, location and v."""
+"""The inputs are log τ, and the rows' weight, log size, location and v."""
 
 
 def summed(shape: RowKL, log_tau: Array, *rows: Array) -> list[Variable]:
@@ -41,7 +41,7 @@ class _OverRows(Stored, Op):
     shape: RowKL
 
     def formula(self, *inputs: Array) -> list[Array]:
-        """The outputs, from the shape's formula."""
+        """Return the outputs, from the shape's formula."""
         raise NotImplementedError
 
     def __eq__(self, other: Any) -> bool:
@@ -65,7 +65,7 @@ class SumOverRows(_OverRows):
 
     def formula(self, *inputs: Array) -> list[Array]:
         log_tau, *rows = inputs
-        bounded = isinstance(self.shape.ending, Ceiling)
+        bounded = isinstance(self.shape.asymptote, Ceiling)
         log_ceiling = ceiling_over_rows(self.shape, rows) if bounded else 0.0
         return [*sum_over_rows(self.shape, rows, log_tau), log_ceiling, np.zeros(0)]
 
@@ -75,7 +75,7 @@ class SumOverRows(_OverRows):
                 output[0] = np.asarray(value, dtype=float)
 
     def do_constant_folding(self, fgraph: Any, node: Apply) -> bool:
-        """The state would be empty."""
+        """Refuse to be folded, since the state would be empty."""
         return False
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
@@ -90,7 +90,7 @@ class SumOverRows(_OverRows):
 
 
 class GradientOverRows(_OverRows):
-    """From the inputs of a sum, its state and three cotangents, to the gradient in the `wanted` inputs."""
+    """It maps the inputs of a sum, its state and three cotangents to the gradient in the `wanted` inputs."""
 
     def __init__(self, shape: RowKL, wanted: tuple[int, ...]) -> None:
         self.shape, self.wanted = shape, wanted
@@ -134,7 +134,7 @@ def _or_zero(cotangents: Sequence[Variable], outputs: Sequence[Variable]) -> lis
 def _pulled_back(
     function: Callable[..., list[Array]], inputs: Sequence[Any], cotangents: Sequence[Any], wanted: Any
 ) -> list[Variable]:
-    """Partial derivatives, so the inputs give way to stand-ins that do not depend on each other."""
+    """Return Σ cotangent · ∂output/∂input, with the inputs taken not to depend on each other."""
     free, given = [x.type() for x in inputs], [g.type() for g in cotangents]
     total = sum(pt.sum(g * y) for g, y in zip(given, function(*free), strict=True))
     slopes = grad(total, [free[k] for k in wanted], disconnected_inputs="ignore")

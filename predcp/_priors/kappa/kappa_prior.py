@@ -1,4 +1,4 @@
-"""What a prior on κ must supply. Everything is a function of log κ."""
+"""Define what a prior on κ must supply. Everything is a function of log κ."""
 
 from abc import ABC, abstractmethod
 

@@ -13,10 +13,10 @@ import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from predcp.exchangeability._rules.language.prompt import Question, common_length
-from predcp.exchangeability._rules.language.tree import Tree
+from predcp.exchangeability._rules.language.token_tree import TokenTree
 
 
-class Network:
+class Transformer:
     """A branching tree takes one pass, with a mask and positions that hide each branch from the rest.
 
     That is right only for plain attention that honours both. Any other model reads each branch as a prompt
@@ -55,8 +55,8 @@ class Network:
             digest.update(values.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
         return digest.hexdigest(), self._model.config.to_json_string()
 
-    def log_masses(self, trees: Sequence[Tree]) -> list[np.ndarray]:
-        """For each tree, questions by outcomes."""
+    def log_masses(self, trees: Sequence[TokenTree]) -> list[np.ndarray]:
+        """Return, for each tree, the log probabilities of questions by outcomes."""
         with self.evaluating():
             if all(tree.is_chain() or self._can_branch(tree) for tree in trees):
                 answers = self._together(trees)
@@ -83,7 +83,7 @@ class Network:
     def logits(
         self, tokens: Sequence[Any], places: np.ndarray, cache: Any = None, **masks: Any
     ) -> torch.Tensor:
-        """Sequences by places by vocabulary. Padding is on the right, where no earlier token sees it."""
+        """Return logits by sequence, place and token. Padding is on the right, unseen by earlier tokens."""
         inputs = {"input_ids": self._padded(tokens), "use_cache": cache is not None} | masks
         if cache is None:
             inputs.setdefault("attention_mask", torch.ones_like(inputs["input_ids"]))
@@ -93,7 +93,7 @@ class Network:
             return self._model(**inputs, logits_to_keep=self._tensor(places)).logits
         return self._model(**inputs).logits[:, self._tensor(places)]
 
-    def _together(self, trees: Sequence[Tree]) -> list[np.ndarray]:
+    def _together(self, trees: Sequence[TokenTree]) -> list[np.ndarray]:
         places = np.unique(np.concatenate([tree.asked[:, 0] for tree in trees]))
         masks = {} if all(tree.is_chain() for tree in trees) else self._masks(trees)
         logits = self.logits([tree.tokens for tree in trees], places, **masks)
@@ -102,7 +102,7 @@ class Network:
             for tree, own in zip(trees, logits, strict=True)
         ]
 
-    def _branch_by_branch(self, tree: Tree) -> np.ndarray:
+    def _branch_by_branch(self, tree: TokenTree) -> np.ndarray:
         nodes, tokens = tree.asked.T
         depths, answers, waiting = (
             np.array(tree.depths)[nodes],
@@ -120,7 +120,7 @@ class Network:
                 answers[share] = _picked(own, np.searchsorted(places, depths[share]), tokens[share])
         return answers
 
-    def _can_branch(self, tree: Tree) -> bool:
+    def _can_branch(self, tree: TokenTree) -> bool:
         """Compare the two ways at the last node, whenever a tree is larger or deeper than any before it."""
         extent = np.array([len(tree), max(tree.depths)])
         if self._branches and (extent > self._verified).any():
@@ -134,7 +134,7 @@ class Network:
             self._verified = np.maximum(self._verified, extent)
         return self._branches
 
-    def _masks(self, trees: Sequence[Tree]) -> dict[str, torch.Tensor]:
+    def _masks(self, trees: Sequence[TokenTree]) -> dict[str, torch.Tensor]:
         size, dtype = max(map(len, trees)), self._model.dtype
         hidden = ~self._tensor([[tree.visible(size)] for tree in trees])
         mask = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
@@ -148,16 +148,16 @@ class Network:
         return bool((a - b).abs().max() <= self.rounding ** (2 / 3) * a.abs().max())
 
 
-class Reader:
-    """Keeps the keys and values of the last prompt, so that a prompt that continues it costs a few tokens."""
+class CachingReader:
+    """It keeps the last prompt's keys and values, so that a prompt that continues it costs a few tokens."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Transformer) -> None:
         self._network, self._cache = network, DynamicCache()
         self._read: list[int] = []
 
     def log_masses(self, question: Question) -> np.ndarray:
         if not self._network.plain:
-            return self._network.log_masses([Tree([question])])[0][0]
+            return self._network.log_masses([TokenTree([question])])[0][0]
         logits: dict[tuple[int, ...], torch.Tensor] = {}
         totals = []
         with self._network.evaluating():
@@ -178,7 +178,7 @@ class Reader:
 
 
 def _picked(logits: torch.Tensor, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-    """The log probability of each token, in its row of logits."""
+    """Return the log probability of each token, in its row of logits."""
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
     chosen, totals = (x.cpu().double().numpy() for x in (logits[rows, tokens], logits.logsumexp(dim=-1)))
     return chosen - totals[rows]

@@ -1,4 +1,4 @@
-"""Chebyshev series in two variables, over many places at once. An axis with one term is as good as absent.
+"""Compute Chebyshev series in two variables at many places at once. An axis may have just one term.
 
 The arrays are padded to whole packs, the weights with zeros. Coefficients are by outer and then inner degree.
 """
@@ -13,7 +13,7 @@ _load = loader(PACK)
 
 @inner
 def moments(x: Any, y: Any, weight: Any, count: int, outer: int, terms: int, sums: Any) -> None:
-    """Σ weight·T_a(x)·T_b(y), scaled so that over Chebyshev nodes it gives the interpolating series.
+    """Write Σ weight·T_a(x)·T_b(y), scaled so that over Chebyshev nodes it gives the interpolating series.
 
     `sums` needs room for `LANES` times as many.
     """
@@ -38,7 +38,7 @@ def moments(x: Any, y: Any, weight: Any, count: int, outer: int, terms: int, sum
 
 @inner
 def evaluate(x: Any, y: Any, coefficients: Any, count: int, outer: int, terms: int, values: Any) -> None:
-    """By Clenshaw's recurrence along each axis."""
+    """Write Σ c_ab·T_a(x)·T_b(y), by Clenshaw's recurrence along each axis."""
     for start in range(0, count, PACK):
         twice_y = times_plus(_load(y, start), 2.0, 0.0)
         now = before = zero = times_plus(twice_y, 0.0, 0.0)
@@ -56,7 +56,7 @@ def evaluate(x: Any, y: Any, coefficients: Any, count: int, outer: int, terms: i
 
 @inner
 def differentiate(coefficients: Any, lines: int, line_step: int, terms: int, step: int, slopes: Any) -> None:
-    """Along the axis that has so many terms, a `step` apart."""
+    """Write the series of the derivative along the axis that has so many terms, a `step` apart."""
     for line in range(lines):
         above = now = 0.0
         for k in range(terms - 1, -1, -1):
