@@ -220,7 +220,7 @@ def _elementwise(whole: _Ordered, k: int) -> PartTable:
 
 
 def _by_group(whole: _Ordered, first: int) -> list[PartTable]:
-    """Estimate each effect as if the rest of its group were zero, which is exact if no later part meets it."""
+    """Take each effect as if the rest of its group were zero. That is exact unless later parts meet it."""
     H, precision, mode, places, parts, _ = whole
     k = parts[first].together
     own = slice(places[first].start, places[first + k - 1].stop)

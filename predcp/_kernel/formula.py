@@ -125,7 +125,9 @@ def _batched(op: Formula, node: Apply, *batches: Variable) -> list[Variable]:
     if all(new.ndim == old.ndim for new, old in zip(batches, node.inputs, strict=True)):
         return op.make_node(*batches).outputs
     free = [x.type() for x in node.inputs]
-    return vectorize_graph(op.written_out(free), dict(zip(free, batches, strict=True)))
+    # PyMC's `constrain_values` passes xarray's arrays unchecked. An empty formula makes them NumPy's.
+    plain = Formula(same := [x.type() for x in batches], same)(*batches, return_list=True)
+    return vectorize_graph(op.written_out(free), dict(zip(free, plain, strict=True)))
 
 
 def write_out(name: str, is_kept: Callable[[Op], bool], *tags: str) -> None:

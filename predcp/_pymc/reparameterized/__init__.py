@@ -56,7 +56,9 @@ def set_coordinates(model: pm.Model) -> None:
     for x in parents(y for found in maps.values() if isinstance(found, GroupMap) for y in found._symbols()):
         if isinstance(read.rvs_to_transforms.get(x), CholeskyCovPacked) and x.ndim == 1:
             maps[x] = CholeskyMap(shape_of(x))
-    attach(model, maps)
+    if not attach(model, maps):
+        detach(model)
+        log.info("After all, the model keeps its coordinates, because a variable's bounds read an effect.")
 
 
 def _related(model: pm.Model) -> list[list[TensorVariable]]:

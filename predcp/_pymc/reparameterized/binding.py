@@ -8,8 +8,8 @@ from typing import Any
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -38,16 +38,27 @@ class Binding:
         )
         self._data = [x for x in shared if not isinstance(x.type, RandomType)]
         self._made_from = self._state()
-        self.fits = all(map(self._is_usable, self.variables)) and self._is_in_order()
+        self._unused: dict[int, TensorVariable] = {}
+        self._as_made: list[tuple[Apply, list[Variable]]] = []
+        self.fits = (
+            all(map(self._is_usable, self.variables)) and self._is_in_order() and self._can_be_constrained()
+        )
 
     def is_current(self) -> bool:
         """Say whether the model still has the variables and the data that this was made from."""
-        return all(map(is_, self._state(), self._made_from))
+        return len(now := self._state()) == len(self._made_from) and all(map(is_, now, self._made_from))
 
-    def from_values(self, name: str) -> list[TensorVariable]:
-        """Return a variable and its log Jacobian as graphs in the value variables. One op makes them all."""
-        at = 2 * self.moved.index(name)
-        return copied(self._kernel[at : at + 2], {})
+    def from_values(self, name: str, output: int) -> TensorVariable:
+        """Return a variable (output 0) or its log Jacobian (output 1), as a graph in the value variables.
+
+        PyMC asks for these one by one, and may then edit them in place. So one copy of the kernel serves each
+        request once, and only while it is as it was made.
+        """
+        at = 2 * self.moved.index(name) + output
+        if at not in self._unused or any(node.inputs != inputs for node, inputs in self._as_made):
+            self._unused = dict(enumerate(copied(self._kernel, {})))
+            self._as_made = [(node, list(node.inputs)) for node in toposort(self._unused.values())]
+        return self._unused.pop(at)
 
     @cached_property
     def _kernel(self) -> list[TensorVariable]:
@@ -82,7 +93,7 @@ class Binding:
     def _state(self) -> list[Any]:
         variables = [*map(self.model.named_vars.get, self.system.stand_ins)]
         data = (x.get_value(borrow=True, return_internal_type=True) for x in self._data)
-        return [*variables, *map(self.model.rvs_to_transforms.get, variables), *data]
+        return [*variables, *map(self.model.rvs_to_transforms.get, variables), *data, *self.model.free_RVs]
 
     def _is_usable(self, name: str) -> bool:
         if not isinstance(x := self.variables[name], TensorVariable):
@@ -98,4 +109,19 @@ class Binding:
             position += name in self.moved
             if last[x] > position:
                 return False
+        return True
+
+    def _can_be_constrained(self) -> bool:
+        """Say whether PyMC's `constrain_values` meets each moved variable after those that its map reads.
+
+        It goes through the transforms from the last. One of ours shows it all that comes before its variable.
+        """
+        model, moved, shown = self.model, [self.variables[name] for name in self.moved], -1
+        for x in reversed(model.free_RVs):
+            if x in moved:
+                shown = max(shown, moved.index(x))
+            elif shown < len(moved) - 1 and (transform := model.rvs_to_transforms[x]) is not None:
+                graph = transform.backward(model.rvs_to_values[x].type(), *x.owner.inputs)
+                if last_read([graph], moved)[graph] > shown:
+                    return False
         return True

@@ -52,13 +52,13 @@ class Standardising(Stored, Transform):
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         if self.binding().fits:
-            return self._backward(value, inputs)[0]
+            return self._backward(value, inputs, 0)
         # This is a copy, because PyMC gives what is returned the variable's name.
         return pt.as_tensor(value).copy() if self.own is None else self.own.backward(value, *inputs)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         if self.binding().fits:
-            return self._backward(value, inputs)[1]
+            return self._backward(value, inputs, 1)
         return pt.zeros((), value.dtype) if self.own is None else self.own.log_jac_det(value, *inputs).sum()
 
     def binding(self) -> Binding:
@@ -69,16 +69,17 @@ class Standardising(Stored, Transform):
             system.last_binding = last = Binding(system, model, moved)
         return last
 
-    def _backward(self, value: Any, inputs: Any) -> list[TensorVariable]:
+    def _backward(self, value: Any, inputs: Any, output: int) -> TensorVariable:
+        """Return the variable (output 0) or the log Jacobian (output 1)."""
         if value is self.model.rvs_to_values[self.model.named_vars[self.variable]]:
-            return self.binding().from_values(self.variable)
+            return self.binding().from_values(self.variable, output)
         if isinstance(value, Variable):
-            return self.system.backward(self.variable)(value, *self._given(inputs))
+            return self.system.backward(self.variable)(value, *self._given(inputs))[output]
         # These are initial values in the sampler's coordinates. PyMC will not have them depend on other
         # variables, and `forward` is about to take them back out.
         formula = self.system.backward(self.variable)
         unused = (np.full(x.type.shape, np.nan).astype(x.dtype) for x in formula.inputs[1:])
-        return formula(np.asarray(value, formula.inputs[0].dtype), *unused)
+        return formula(np.asarray(value, formula.inputs[0].dtype), *unused)[output]
 
     def _given(self, inputs: Any) -> list[Variable]:
         if _is_starting(inputs):
@@ -87,12 +88,16 @@ class Standardising(Stored, Transform):
         return [variables[name] for name in self.system.given(self.variable)]
 
 
-def attach(model: pm.Model, maps: Mapping[TensorVariable, Map]) -> None:
-    """Give the model's variables these maps, in place. Their graphs may be in those of a copy of it."""
+def attach(model: pm.Model, maps: Mapping[TensorVariable, Map]) -> bool:
+    """Give the model's variables these maps, in place, and say whether they fit it.
+
+    Their graphs may be in the variables of a copy of the model.
+    """
     system = System(maps)
     for name in system.maps:
         x = model.named_vars[name]
         set_transform(model, x, Standardising(system, name, model.rvs_to_transforms[x], model))
+    return not maps or model.rvs_to_transforms[x].binding().fits
 
 
 def detach(model: pm.Model) -> None:
@@ -113,6 +118,21 @@ def set_transform(model: pm.Model, x: TensorVariable, transform: Transform | Non
     model.create_value_var(x, transform=transform, default_transform=None, value_var=value)
 
 
+class _DimsOfValuesToo(Stored):
+    """This looks up dims by a variable's name, or by that of its value if it was sampled as it is.
+
+    ADVI's `state` asks by the value's name, and without an answer it fails for vectors of different lengths.
+    """
+
+    def __init__(self, model: pm.Model) -> None:
+        self.model = model
+
+    def __call__(self, name: str, default: Any = None) -> Any:
+        x = self.model.named_vars.get(str(name).removesuffix("_standardised__"))
+        was_plain = has_map(self.model, x) and self.model.rvs_to_transforms[x].own is None
+        return dict.get(self.model.named_vars_to_dims, x.name if was_plain else name, default)
+
+
 @wraps(_pymcs_own := pm.Model.create_value_var)
 def _create_value_var(model: pm.Model, rv_var: TensorVariable, *, transform: Any, **options: Any) -> Any:
     """Every copy of a model registers its variables here. Only one of our own transforms is changed."""
@@ -120,6 +140,7 @@ def _create_value_var(model: pm.Model, rv_var: TensorVariable, *, transform: Any
     if isinstance(transform, Standardising):
         transform = Standardising(transform.system, transform.variable, transform.own, model)
         rv_var.tag.standardising = transform
+        model.named_vars_to_dims.get = _DimsOfValuesToo(model)
     return _pymcs_own(model, rv_var, transform=transform, **options)
 
 
