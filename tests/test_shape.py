@@ -160,6 +160,11 @@ def test_a_pickle_from_the_future_asks_for_an_upgrade():
         pickle.loads(pickle.dumps(predcp.R2()).replace(b"K\x03", b"K\x04"))
 
 
+@pytest.mark.parametrize(("old", "name"), [("Crossing", "hurdle_psi"), ("Inflation", "zero_inflated_psi")])
+def test_a_renamed_family_opens_from_format_2(old, name):
+    assert pickle.loads(f"cpredcp._storage\nblank\n(I2\nV{old}\ntR.".encode()).name == name
+
+
 # How G ends, then G and its elasticity.
 ASYMPTOTES = [
     (ExponentialGrowth(2.0), lambda s: (2 * s + np.log(-np.expm1(-2 * s)), 2 * s / -np.expm1(-2 * s))),

@@ -178,8 +178,9 @@ def folded(x: Variable) -> Variable:
     return pt.as_tensor(known(x))
 
 
-def shape_of(variable: Variable) -> tuple[int, ...]:
-    shape = known_shape(variable) if variable.type.ndim else ()
+def shape_of(variable: Any) -> tuple[int, ...]:
+    """Return the shape of a graph or of an array."""
+    shape = known_shape(variable) if isinstance(variable, Variable) else np.shape(variable)
     if None in shape:
         raise Refusal("the shape of something in the predictor depends on a random variable")
     return tuple(map(int, shape))  # type: ignore[arg-type]

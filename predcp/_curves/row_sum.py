@@ -12,10 +12,10 @@ from predcp._backend.row_means import fixed_and_shared
 from predcp._curves.compiled.interpolation import SIZES_APART
 from predcp._curves.compiled.sum_op import summed
 from predcp._curves.curve import Curve
-from predcp._curves.formula import BLOCK, ceiling_over_rows, sum_over_rows
+from predcp._curves.direct_sum import BLOCK, ceiling_over_rows, sum_over_rows
 from predcp._curves.grid import Grid, condense
 from predcp._curves.table import Table
-from predcp._likelihood.row_kl import NO_LOCATION, Ceiling, ExponentialGrowth, RowKL
+from predcp._likelihood.row_kl import NO_LOCATION, Ceiling, RowKL
 
 _VALUES, _LARGEST_BLOCK = 14, 1 << 20
 """This many values of τ share a row's constants, and rows times values are at most the second."""
@@ -52,7 +52,7 @@ class RowSum(Curve):
         rows = np.broadcast(*self._rows).size
         at_once = max(BLOCK // rows, min(_VALUES, _LARGEST_BLOCK // rows), 1)
         blocks = np.split(np.ravel(log_tau), range(at_once, log_tau.size, at_once))
-        log_kappa, log_elasticity = np.hstack([self._rows_that_matter(x.min())._sum(x) for x in blocks])
+        log_kappa, log_elasticity = np.hstack([self._sum(x) for x in blocks])
         return log_kappa.reshape(log_tau.shape), log_elasticity.reshape(log_tau.shape)
 
     def with_ceiling(self, log_tau: Array) -> tuple[Array, Array, Array | None]:
@@ -85,20 +85,6 @@ class RowSum(Curve):
         if len(location) > 1:
             return Table.of(Grid(self.shape, rows), self.shape, log_size, location, v)
         return Table.of(RowSum(self.shape, weight[:, 0], log_size, location[0], v), self.shape, *rows[1:])
-
-    def _rows_that_matter(self, log_tau: float) -> "RowSum":
-        """Return the sum without the rows that exponential growth has left behind for good by this τ."""
-        if (
-            not isinstance(asymptote := self.shape.asymptote, ExponentialGrowth)
-            or np.size(self.v) <= _FEW_ROWS
-        ):
-            return self
-        weight, log_size, _, v = self._rows
-        log_term = (
-            np.log(np.abs(weight) * v) + log_size + asymptote.rate * xp.bounded_exp(log_tau + np.log(v))
-        )
-        kept = ~(log_term < log_term.max() - 100) | (v >= v[np.argmax(log_term)])
-        return RowSum(self.shape, *(x[kept] if np.ndim(x) else x for x in self._rows))
 
     def _sum(self, log_tau: Array) -> tuple[Array, Array]:
         return sum_over_rows(self.shape, self._rows, log_tau)

@@ -3,7 +3,6 @@
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import BernoulliRV
 from scipy import special
 
 from predcp._backend import Array, xp
@@ -20,7 +19,7 @@ _FLOOR = np.float64(1e-100)
 
 
 class Bernoulli(Family):
-    name, link, pymc, bambi, stan = "bernoulli", LOGIT, (BernoulliRV,), "Bernoulli", "bernoulli_logit"
+    name, link, pymc, bambi, stan = "bernoulli", LOGIT, (pm.Bernoulli,), "Bernoulli", "bernoulli_logit"
     reads_any_link = True
 
     def log_information(self, eta: Array) -> Array:

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import BetaRV
 from scipy import special
 
 from predcp._backend import Array, xp
@@ -22,7 +21,7 @@ _FINE = 1e12
 
 
 class Beta(Condensing):
-    name, link, pymc, bambi = "beta", LOGIT, (BetaRV,), "Beta"
+    name, link, pymc, bambi = "beta", LOGIT, (pm.Beta,), "Beta"
     overflows = True
 
     kappa: Array = parameter("the precision, which is the sum of the two shapes")

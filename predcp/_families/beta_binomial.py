@@ -7,7 +7,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import BetaBinomialRV
 
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, is_fixed
@@ -34,7 +33,7 @@ def _fixed_trials(value: Any, name: str) -> np.ndarray:
 
 
 class BetaBinomial(Family):
-    name, link, pymc, bambi = "beta_binomial", LOGIT, (BetaBinomialRV,), "BetaBinomial"
+    name, link, pymc, bambi = "beta_binomial", LOGIT, (pm.BetaBinomial,), "BetaBinomial"
 
     trials: Array = parameter("the number of trials", _fixed_trials)
     kappa: Array = parameter("the precision, which is the sum of the two shapes")

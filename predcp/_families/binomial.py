@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import BinomialRV
 
 from predcp._backend import Array, inputs, xp
 from predcp._families.bernoulli import Bernoulli
@@ -27,7 +26,7 @@ def whole(value: Any, name: str) -> Array:
 
 
 class Binomial(Family):
-    name, link, pymc, bambi = "binomial", LOGIT, (BinomialRV,), "Binomial"
+    name, link, pymc, bambi = "binomial", LOGIT, (pm.Binomial,), "Binomial"
     stan: ClassVar[str | None] = "binomial_logit"
     separable = reads_any_link = True
     trial: ClassVar[Family] = Bernoulli()

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
-from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
 from pytensor.tensor.special import LogSoftmax, Softmax
 from scipy import special
 
@@ -28,7 +28,7 @@ from predcp._numerics.series import mass_kl
 class Categorical(Family):
     """Networks and black boxes use it as it is. A linear model uses its `ClassPairs`."""
 
-    name, link, pymc, bambi = "categorical", LOGIT, (CategoricalRV,), "Categorical"
+    name, link, pymc, bambi = "categorical", LOGIT, (pm.Categorical,), "Categorical"
     by_class = bounded = True
 
     classes: int = parameter("their number", several, shared=True)
@@ -42,7 +42,7 @@ class Categorical(Family):
 
     @classmethod
     def readings(cls, y: TensorVariable) -> Iterator[tuple[Array, Family]]:
-        if not isinstance(y.owner.op, cls.pymc):
+        if not isinstance(y.owner.op, cls.pymc[0].rv_type):
             return
         *trials, p = dist_params(y)
         if (logits := _logits_of(p)) is not None and (classes := shape_of(p)[-1]) > 1:
@@ -52,7 +52,7 @@ class Categorical(Family):
 
 
 class Multinomial(Categorical):
-    name, pymc, bambi = "multinomial", (MultinomialRV,), "Multinomial"
+    name, pymc, bambi = "multinomial", (pm.Multinomial,), "Multinomial"
 
     trials: Array = parameter("the number of trials", whole)
 

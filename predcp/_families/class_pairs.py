@@ -73,7 +73,7 @@ class ClassPairs(Family, named=False):
     def table(self, values: Any, name: str) -> Array:
         """Check a number, one value for each class, or a table of those. Return a table."""
         values = inputs.array(values, name)
-        shape = shape_of(values) if xp.is_symbolic(values) else values.shape
+        shape = shape_of(values)
         if len(shape) > 2 or 0 in shape or shape[-1:] not in [(), (self.classes,)]:
             raise ValueError(
                 f"{name} has shape {shape}, but there are {self.classes} classes. Pass a number, one value "

@@ -10,7 +10,7 @@ import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
+from pytensor.tensor.random.basic import MultinomialRV
 from scipy import optimize
 
 from predcp._backend import Array, inputs, ops, xp
@@ -36,7 +36,7 @@ def _cutpoints(value: Any, name: str) -> Array:
 
 
 class CumulativeLogit(Family):
-    name, link, pymc, bambi = "cumulative_logit", LOGIT, (CategoricalRV, MultinomialRV), "Cumulative"
+    name, link, pymc, bambi = "cumulative_logit", LOGIT, (pm.Categorical, pm.Multinomial), "Cumulative"
     cdf: ClassVar[Cdf] = LOGISTIC
     increasing: ClassVar[bool] = True
 

@@ -6,7 +6,6 @@ A log hazard is −η, which gives the same prior.
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import ExponentialRV
 
 from predcp._backend import Array, xp
 from predcp._families.gamma import GammaKL
@@ -19,7 +18,7 @@ from predcp._numerics.series import mass_kl
 
 
 class Exponential(Family):
-    name, link, pymc, bambi = "exponential", LOG, (ExponentialRV,), "Exponential"
+    name, link, pymc, bambi = "exponential", LOG, (pm.Exponential,), "Exponential"
     needs_offset = False
 
     def log_information(self, eta: Array) -> Array:

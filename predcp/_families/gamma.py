@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import GammaRV
 
 from predcp._backend import Array, xp
 from predcp._likelihood.continuous import log_gamma
@@ -17,7 +16,7 @@ from predcp._numerics.series import mass_kl
 
 
 class Gamma(Family):
-    name, link, pymc, bambi, stan = "gamma", LOG, (GammaRV,), "Gamma", "gamma_log"
+    name, link, pymc, bambi, stan = "gamma", LOG, (pm.Gamma,), "Gamma", "gamma_log"
     separable = reads_any_link = True
 
     alpha: Array = parameter("the shape")

@@ -3,7 +3,6 @@
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import LaplaceRV
 
 from predcp._backend import Array, xp
 from predcp._likelihood.continuous import Continuous, StandardDensity
@@ -20,7 +19,7 @@ _SHAPE = StandardDensity(lambda z: -z * _sign(z), lambda z: -_sign(z), lambda: 0
 
 
 class Laplace(Family):
-    name, link, pymc, bambi = "laplace", IDENTITY, (LaplaceRV,), "Laplace"
+    name, link, pymc, bambi = "laplace", IDENTITY, (pm.Laplace,), "Laplace"
     separable = flat_score = True
 
     b: Array = parameter("the scale of the residuals")

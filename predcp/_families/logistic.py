@@ -3,7 +3,6 @@
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import LogisticRV
 
 from predcp._backend import Array, xp
 from predcp._likelihood.continuous import LOGIT_BETA, Broadcast, Continuous
@@ -14,7 +13,7 @@ from predcp._likelihood.outcomes import Outcomes
 
 class Logistic(Family):
     # Whoever asks for "logistic" means logistic regression, and must not be led here.
-    name, link, pymc = "logistic_residuals", IDENTITY, (LogisticRV,)
+    name, link, pymc = "logistic_residuals", IDENTITY, (pm.Logistic,)
     separable = True
 
     s: Array = parameter("the scale of the residuals")

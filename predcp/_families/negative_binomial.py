@@ -13,7 +13,6 @@ import pymc as pm
 import pytensor.scalar as ps
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.random.basic import NegBinomialRV
 
 from predcp._backend import Array, xp
 from predcp._backend.ops import is_elemwise
@@ -32,7 +31,7 @@ _REACH = 22.0
 
 
 class NegativeBinomial(Condensing):
-    name, link, pymc = "negative_binomial", LOG, (NegBinomialRV,)
+    name, link, pymc = "negative_binomial", LOG, (pm.NegativeBinomial,)
     bambi, stan = "NegativeBinomial", "neg_binomial_2_log"
 
     alpha: Array = parameter("the shape")

@@ -4,7 +4,7 @@ from typing import Any
 
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import LogNormalRV, NormalRV
+from pytensor.tensor.random.basic import LogNormalRV
 
 from predcp._backend import Array, xp
 from predcp._likelihood.closed_forms import NormalOutcomes
@@ -18,7 +18,7 @@ from predcp._numerics.series import SMALL, log_remainder
 
 class Normal(Family):
     name, link, bambi, stan = "normal", IDENTITY, "Normal", "normal"
-    pymc = NormalRV, LogNormalRV  # A KL divergence is the same for y and for log y.
+    pymc = pm.Normal, pm.LogNormal  # A KL divergence is the same for y and for log y.
     quadratic = separable = True
 
     sigma: Array = parameter("the residual sd")

@@ -3,7 +3,6 @@
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import PoissonRV
 
 from predcp._backend import Array, xp
 from predcp._likelihood.counts import REACH, Counts
@@ -15,7 +14,7 @@ from predcp._numerics.series import mass_kl
 
 
 class Poisson(Family):
-    name, link, pymc, bambi, stan = "poisson", LOG, (PoissonRV,), "Poisson", "poisson_log"
+    name, link, pymc, bambi, stan = "poisson", LOG, (pm.Poisson,), "Poisson", "poisson_log"
 
     def log_information(self, eta: Array) -> Array:
         return eta

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import BernoulliRV
 
 from predcp._backend import Array, xp
 from predcp._likelihood.binary_kl import DROP, BinaryKL
@@ -18,7 +17,7 @@ from predcp._numerics.series import mass_kl
 
 
 class BernoulliProbit(Family):
-    name, link, pymc, bambi = "bernoulli_probit", PROBIT, (BernoulliRV,), "Bernoulli"
+    name, link, pymc, bambi = "bernoulli_probit", PROBIT, (pm.Bernoulli,), "Bernoulli"
     cdf: ClassVar[Cdf] = NORMAL
 
     def log_information(self, eta: Array) -> Array:

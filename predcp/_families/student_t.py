@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import pymc as pm
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import StudentTRV
 
 from predcp._backend import Array, xp
 from predcp._likelihood.continuous import LOGIT_BETA, Broadcast, Continuous
@@ -13,7 +12,7 @@ from predcp._likelihood.links import IDENTITY
 
 
 class StudentT(Family):
-    name, link, pymc, bambi = "student_t", IDENTITY, (StudentTRV,), "StudentT"
+    name, link, pymc, bambi = "student_t", IDENTITY, (pm.StudentT,), "StudentT"
     separable = True
 
     nu: Array = parameter("the degrees of freedom")

@@ -25,7 +25,7 @@ _SHAPE = StandardDensity(
 
 
 class Wald(Family):
-    name, link, pymc, bambi = "wald", LOG, (pm.Wald.rv_type,), "Wald"
+    name, link, pymc, bambi = "wald", LOG, (pm.Wald,), "Wald"
     separable = True
 
     lam: Array = parameter("the shape")

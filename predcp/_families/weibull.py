@@ -24,7 +24,7 @@ from predcp._likelihood.row_kl import ScaledKL
 
 
 class Weibull(Family):
-    name, link, pymc, bambi = "weibull", LOG, (pm.Weibull.rv_type,), "Weibull"
+    name, link, pymc, bambi = "weibull", LOG, (pm.Weibull,), "Weibull"
     needs_offset = False
 
     alpha: Array = parameter("the shape")

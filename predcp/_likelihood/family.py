@@ -59,8 +59,8 @@ class Family(SymbolicTree, ABC):
 
     name: ClassVar[str]
     link: ClassVar[Link]
-    pymc: ClassVar[tuple[type, ...]] = ()
-    """These are the ops that `read` takes."""
+    pymc: ClassVar[tuple[Any, ...]] = ()
+    """These are the PyMC distributions whose ops `read` takes."""
     bambi: ClassVar[str | None] = None
     """This is Bambi's name for the likelihood, whose parameters it must call as the fields are called."""
     stan: ClassVar[str | None] = None
@@ -116,7 +116,9 @@ class Family(SymbolicTree, ABC):
     @classmethod
     def readings(cls, y: TensorVariable) -> Iterator[tuple[Array, "Family"]]:
         """Yield each η, with its family, that this class finds in a random variable."""
-        if isinstance(y.owner.op, cls.pymc) and (found := cls.read(*dist_params(y))):
+        if isinstance(y.owner.op, tuple(x.rv_type for x in cls.pymc)) and (
+            found := cls.read(*dist_params(y))
+        ):
             yield found
 
     def distribution(self, eta: Array) -> TensorVariable:

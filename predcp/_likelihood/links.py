@@ -17,7 +17,7 @@ from scipy import optimize, special
 from predcp._backend import ops
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise, shape_of
-from predcp._numerics.cdfs import GUMBEL, NORMAL, Cdf
+from predcp._numerics.cdfs import GUMBEL, LOGISTIC, NORMAL, Cdf
 
 
 class Link(NamedTuple):
@@ -36,21 +36,17 @@ def _log_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> flo
     return np.log(y.sum() or 0.5) - special.logsumexp(offset)
 
 
-def _logit_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
+def _cdf_intercept(cdf: Cdf, y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
+    """Solve Σ trials·F(a + offset) = Σ y for a."""
     seen, reach = np.clip(y.sum(), 0.5, trials.sum() - 0.5), 50 + np.abs(offset).max()
     if not np.ptp(offset):
-        return special.logit(seen / trials.sum()) - offset[0]
-    return optimize.brentq(lambda a: trials @ special.expit(a + offset) - seen, -reach, reach)
-
-
-def _cdf_intercept(cdf: Cdf, y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
-    seen, reach = np.clip(y.sum(), 0.5, trials.sum() - 0.5), 50 + np.abs(offset).max()
+        offset, trials = offset[:1], np.array([trials.sum()])
     return optimize.brentq(lambda a: trials @ cdf.below(cdf.within(a + offset)) - seen, -reach, reach)
 
 
 IDENTITY = Link("identity", lambda y, offset, trials: np.mean(y - offset), np.subtract)
 LOG = Link("log", _log_intercept, lambda y, eta: y * np.exp(-eta) - 1)
-LOGIT = Link("logit", _logit_intercept, lambda y, eta: y * (1 + np.exp(-eta)) - (1 - y) * (1 + np.exp(eta)))
+LOGIT = Link("logit", partial(_cdf_intercept, LOGISTIC), LOGISTIC.residual)
 PROBIT = Link("probit", partial(_cdf_intercept, NORMAL), NORMAL.residual, 4.0)
 CLOGLOG = Link("cloglog", partial(_cdf_intercept, GUMBEL), GUMBEL.residual, 4.0)
 

@@ -17,7 +17,7 @@ def component(name: str, keywords: dict[str, Any], design: Design, offset: Any, 
     """The design's v is a number, one per row, or a table of rows by classes."""
     v, offset = design.v(), inputs.array(offset, "offset")
     if keywords.get("classes") is None and (offset.ndim or v.ndim == 2):
-        if (classes := _shape(offset if offset.ndim else v)[-1]) < 2:
+        if (classes := shape_of(offset if offset.ndim else v)[-1]) < 2:
             raise ValueError(
                 "offset and v have fewer than 2 classes. Give the offset one value for each class."
             )
@@ -28,7 +28,7 @@ def component(name: str, keywords: dict[str, Any], design: Design, offset: Any, 
     v = pairs.table(v if v.ndim == 2 else xp.trailing(v) * np.ones((1, pairs.classes)), "v")
     weights = inputs.vector(1.0 if weights is None else weights, "weights", "non-negative")
     per_row = {"v": v, "offset": pairs.table(offset, "offset"), "weights": weights, **family.parameters}
-    lengths = {key: _shape(x)[0] for key, x in per_row.items() if x.ndim and _shape(x)[0] != 1}
+    lengths = {key: shape_of(x)[0] for key, x in per_row.items() if x.ndim and shape_of(x)[0] != 1}
     rows = next(iter(lengths.values()), 1)
     for key in lengths:
         inputs.check_length(per_row[key], key, rows, "row")
@@ -42,7 +42,7 @@ def component(name: str, keywords: dict[str, Any], design: Design, offset: Any, 
     def by_pair(x: Array) -> Array:
         return (x * np.ones((rows, pairs.pairs))).ravel()
 
-    v = inputs.vector(v.ravel(), "v", "non-negative").reshape(_shape(v))
+    v = inputs.vector(v.ravel(), "v", "non-negative").reshape(shape_of(v))
     pairs = pairs.with_parameters({key: by_pair(xp.trailing(x)) for key, x in family.parameters.items()})
     design = Design(inputs.vector(by_pair(sum(pairs.of_pairs(v))), "v"), None, *_columns(design, pairs))
     offset = pairs.given_offset(offset, rows * pairs.pairs)
@@ -58,7 +58,3 @@ def _columns(design: Design, pairs: ClassPairs) -> tuple[Array, Array]:
     differences = pairs.differences(sparse.eye_array(pairs.classes, format="csr")).T
     scales = scales.repeat(pairs.classes) if scales.ndim else scales
     return sparse.csr_matrix(sparse.kron(X, differences)), scales
-
-
-def _shape(x: Array) -> tuple[int, ...]:
-    return shape_of(x) if xp.is_symbolic(x) else x.shape

@@ -11,8 +11,8 @@ from scipy import stats
 
 from predcp.exchangeability import _order_test
 from predcp.exchangeability._estimate import (
+    Analysis,
     Figures,
-    Findings,
     Statistic,
     Zero,
     mean_of,
@@ -22,13 +22,13 @@ from predcp.exchangeability._estimate import (
 from predcp.exchangeability._orderings import Scores
 
 
-def analyse(datasets: Sequence[Scores], level: float, rng: np.random.Generator) -> Findings:
+def analyse(datasets: Sequence[Scores], level: float, rng: np.random.Generator) -> Analysis:
     permutations, replicates, _ = datasets[0].cells.shape
     figures = [_figures(scores) for scores in datasets]
     joints = [scores.cells.sum(axis=-1) for scores in datasets]
     p_value = _order_test.p_value(datasets, level, rng)
     bound = np.inf if any(found.zeros for found in figures) else _upper_bound(joints, level)
-    return Findings(figures, bound, p_value, f"{permutations} orderings × {replicates} replicate(s)")
+    return Analysis(figures, bound, p_value, f"{permutations} orderings × {replicates} replicate(s)")
 
 
 def _figures(scores: Scores) -> Figures:

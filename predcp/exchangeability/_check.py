@@ -7,7 +7,7 @@ from predcp._backend import inputs
 from predcp.exchangeability import _anova, _arguments, _exact, _orderings
 from predcp.exchangeability._arguments import Data, Folder, Seed
 from predcp.exchangeability._caller import Rule
-from predcp.exchangeability._estimate import Findings
+from predcp.exchangeability._estimate import Analysis
 from predcp.exchangeability._result import Result, conclude, zero_message
 from predcp.exchangeability._runner import Runner
 
@@ -118,15 +118,15 @@ def _run(
         runner.abilities.admit(data, draws=False)
     replicates = replicates if runner.abilities.uses_seed else 1
 
-    def work() -> Findings:
+    def work() -> Analysis:
         if exact and not _exact.probe(runner, datasets, first):
             return _exact.deterministic(runner, datasets, first)
         scores = _orderings.sample(runner, datasets, permutations, replicates, first)
-        findings = _anova.analyse(scores, level, runner.rng(0, _orderings.SHUFFLES))
-        return _exact.refine(runner, datasets, findings, max(replicates, 2), first) if exact else findings
+        analysis = _anova.analyse(scores, level, runner.rng(0, _orderings.SHUFFLES))
+        return _exact.refine(runner, datasets, analysis, max(replicates, 2), first) if exact else analysis
 
-    findings = runner.complete(work, datasets)
-    result = conclude(findings, level, tolerance, runner, [len(data) - first for data in datasets])
+    analysis = runner.complete(work, datasets)
+    result = conclude(analysis, level, tolerance, runner, [len(data) - first for data in datasets])
     if len(result.zero_probability):
         inputs.warn(zero_message(result))
     return result

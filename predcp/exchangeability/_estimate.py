@@ -39,7 +39,7 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Analysis:
     datasets: Sequence[Figures]
     bound: float
     """This is the upper confidence bound on the variance due to order."""

@@ -9,7 +9,7 @@ import numpy as np
 from predcp.exchangeability import _lattice
 from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._caller import Caller, rule_seeds
-from predcp.exchangeability._estimate import Figures, Findings, is_rounding, mean_of
+from predcp.exchangeability._estimate import Analysis, Figures, is_rounding, mean_of
 from predcp.exchangeability._orderings import ORDERS, SHARED_SEEDS, Ordering, listed
 from predcp.exchangeability._runner import Runner
 
@@ -72,19 +72,19 @@ def probe(runner: Runner, datasets: Sequence[Data], first: int) -> bool:
     return seeded
 
 
-def deterministic(runner: Runner, datasets: Sequence[Data], first: int) -> Findings:
+def deterministic(runner: Runner, datasets: Sequence[Data], first: int) -> Analysis:
     tables = [_tables(runner, data, d, 1, first)[0] for d, data in enumerate(datasets)]
     found = [_lattice.figures(table) for table in tables]
     differ = any(
         _lattice.is_possible(table) if one.zeros else not is_rounding(one.order.value**0.5, one.mean.value)
         for one, table in zip(found, tables, strict=True)
     )
-    return Findings(
+    return Analysis(
         found, float(np.mean([one.order.value for one in found])), float(not differ), "all orderings"
     )
 
 
-def refine(runner: Runner, datasets: Sequence[Data], sampled: Findings, seeds: int, first: int) -> Findings:
+def refine(runner: Runner, datasets: Sequence[Data], sampled: Analysis, seeds: int, first: int) -> Analysis:
     """For a rule that uses its seed, find the mean and the variance exactly for each of a few seeds."""
 
     def refined(figures: Figures, data: Data, d: int) -> Figures:
@@ -98,7 +98,7 @@ def refine(runner: Runner, datasets: Sequence[Data], sampled: Findings, seeds: i
     found = [refined(sampled.datasets[d], data, d) for d, data in enumerate(datasets)]
     bound = np.inf if any(one.zeros for one in found) else sampled.bound
     design = f"{sampled.design}; the mean and the fixed-seed variance over all orderings, for {seeds} seeds"
-    return Findings(found, bound, sampled.p_value, design)
+    return Analysis(found, bound, sampled.p_value, design)
 
 
 def _tables(runner: Runner, data: Data, d: int, seeds: int, first: int) -> np.ndarray:

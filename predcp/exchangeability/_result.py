@@ -9,7 +9,7 @@ import pandas as pd
 
 from predcp._storage import Stored
 from predcp.exchangeability._adapted import describe_outside
-from predcp.exchangeability._estimate import Findings, Statistic, Zero, mean_of, pooled
+from predcp.exchangeability._estimate import Analysis, Statistic, Zero, mean_of, pooled
 from predcp.exchangeability._runner import Runner, describe
 
 _FIGURES = {
@@ -157,30 +157,30 @@ def zero_message(result: Result) -> str:
 
 
 def conclude(
-    findings: Findings, level: float, tolerance: float, runner: Runner, rows: Sequence[int]
+    analysis: Analysis, level: float, tolerance: float, runner: Runner, rows: Sequence[int]
 ) -> Result:
     figures: dict[str, Any] = {}
     table = {}
     for name, (short, _) in _FIGURES.items():
-        estimates = [getattr(one, short) for one in findings.datasets]
+        estimates = [getattr(one, short) for one in analysis.datasets]
         figures[name], figures[f"{name}_se"] = map(float, _over_datasets(estimates))
         table[name], table[f"{name}_se"] = np.array(estimates, dtype=float).T
     for held in (figures, table):
         held["order_variance"] = np.maximum(held["order_variance"], 0.0)
 
-    longest = max(len(one.steps.value) for one in findings.datasets)
+    longest = max(len(one.steps.value) for one in analysis.datasets)
     padded = [
         Statistic(*(np.pad(part, (0, longest - len(part))) for part in one.steps))
-        for one in findings.datasets
+        for one in analysis.datasets
     ]
     shares = _over_datasets(padded)
-    zeros = [(d, *zero) for d, one in enumerate(findings.datasets) for zero in one.zeros]
-    undecided = "not exchangeable" if findings.p_value < level else "inconclusive"
+    zeros = [(d, *zero) for d, one in enumerate(analysis.datasets) for zero in one.zeros]
+    undecided = "not exchangeable" if analysis.p_value < level else "inconclusive"
     return Result(
         **{name: float(value) for name, value in figures.items()},
-        order_variance_bound=findings.bound,
-        p_value=findings.p_value,
-        verdict="exchangeable" if findings.bound < tolerance else undecided,
+        order_variance_bound=analysis.bound,
+        p_value=analysis.p_value,
+        verdict="exchangeable" if analysis.bound < tolerance else undecided,
         level=level,
         tolerance=tolerance,
         steps=pd.DataFrame(
@@ -189,7 +189,7 @@ def conclude(
         datasets=pd.DataFrame(table).rename_axis("dataset"),
         zero_probability=pd.DataFrame(zeros, columns=["dataset", *Zero._fields], dtype="Int64"),
         diagnostics=runner.diagnostics,
-        _design=findings.design,
+        _design=analysis.design,
         outside_mass=runner.outside_mass,
         _rows=tuple(rows),
     )

@@ -37,7 +37,7 @@ _beyond_the_table = by_name(BEYOND)
 def _place(axis: Any, x: float) -> tuple[Any, float, float, float]:
     """Return the piece, the place in it from −1 to 1, the slope of that, and how far x is off the axis."""
     within = axis.high if x > axis.high else x if x > axis.low else axis.low
-    piece = np.uintp(axis.piece[np.uintp((within - axis.low) * axis.slots_per_unit)])
+    piece = np.uintp(axis.piece[np.uintp((within - axis.low) * axis.bins_per_unit)])
     inverse_radius = axis.inverse_radius[piece]
     return np.intp(piece), (within - axis.centre[piece]) * inverse_radius, inverse_radius, x - within
 

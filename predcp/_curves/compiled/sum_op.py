@@ -21,7 +21,7 @@ from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from predcp._backend import Array, private_api
 from predcp._backend.graphs import interpreted
 from predcp._curves.compiled import library
-from predcp._curves.formula import ceiling_over_rows, sum_over_rows
+from predcp._curves.direct_sum import ceiling_over_rows, sum_over_rows
 from predcp._likelihood.row_kl import Ceiling, RowKL
 from predcp._storage import Stored
 

@@ -9,7 +9,7 @@ from predcp._numerics.condense import chebyshev_rule
 
 TERMS = 12
 """Each polynomial has this many terms along each axis."""
-SLOTS, MOST_PIECES = 512, 64
+BINS, MOST_PIECES = 512, 64
 """An axis has this many equal intervals, and at most this many pieces, each a run of them."""
 LOCATION, LOG_S = 0, 1
 CELL = 2 * TERMS * TERMS
@@ -19,8 +19,8 @@ AXIS = np.dtype(
     [
         ("low", "f8"),
         ("high", "f8"),
-        ("slots_per_unit", "f8"),
-        ("piece", "i8", SLOTS + 1),
+        ("bins_per_unit", "f8"),
+        ("piece", "i8", BINS + 1),
         ("centre", "f8", MOST_PIECES),
         ("inverse_radius", "f8", MOST_PIECES),
     ]
@@ -98,7 +98,7 @@ def _refined(shape: RowKL, rate: float, *breaks: np.ndarray) -> tuple[Sequence[n
         allowed = shape.accuracy + 1e-14 * rate * np.exp(breaks[LOG_S][1:])
         terms = np.abs(_TO_CHEBYSHEV @ values @ _TO_CHEBYSHEV.T).max(axis=2) / allowed[:, None, None]
         rough = terms[:, :, -1].max(axis=(1, 2)) > 1, terms[..., -1].max(axis=(0, 2)) > 1
-        halved = [x & (np.diff(b) > 1.5 * np.ptp(b) / SLOTS) for x, b in zip(rough, breaks, strict=True)]
+        halved = [x & (np.diff(b) > 1.5 * np.ptp(b) / BINS) for x, b in zip(rough, breaks, strict=True)]
         if not any(x.any() for x in halved):
             return breaks, values
         breaks = tuple(np.union1d(b, (b[1:] + b[:-1])[x] / 2) for x, b in zip(halved, breaks, strict=True))
@@ -106,6 +106,6 @@ def _refined(shape: RowKL, rate: float, *breaks: np.ndarray) -> tuple[Sequence[n
 
 def _axis(breaks: np.ndarray) -> tuple[object, ...]:
     low, high, spare = breaks[0], breaks[-1], (0, MOST_PIECES + 1 - len(breaks))
-    by_slot = np.searchsorted(breaks[1:-1], low + (np.arange(SLOTS + 1) + 0.5) * (high - low) / SLOTS)
+    by_bin = np.searchsorted(breaks[1:-1], low + (np.arange(BINS + 1) + 0.5) * (high - low) / BINS)
     centres, inverse_radii = (breaks[1:] + breaks[:-1]) / 2, 2 / np.diff(breaks)
-    return low, high, SLOTS / (high - low), by_slot, np.pad(centres, spare), np.pad(inverse_radii, spare)
+    return low, high, BINS / (high - low), by_bin, np.pad(centres, spare), np.pad(inverse_radii, spare)

@@ -199,7 +199,7 @@ class _Incremental:
 
     def __call__(self, X_past: Any, y_past: np.ndarray, X_next: Any, seed: int) -> Any:
         past = Data.copied(y_past, X_past)
-        last, self._last = self._last, None  # An update that fails leaves its learner in doubt.
+        last, self._last = self._last, None  # An update that fails leaves its learner unusable.
         training = (
             last[2] if last and last[0] == seed and _begins(past, last[1]) else _Training(self._rule, seed)
         )

@@ -129,7 +129,7 @@ class _PyMCRule:
         past, future = self.matcher.lay_out(X_past, y_past), self.matcher.lay_out(X_next, np.zeros(rows or 1))
         mask = (past if len(y_past) else future).weights.sum(axis=0)
         points, diagnostics = self._fit(mask, past.y, past.weights, seed)
-        return _PosteriorPredictive(rows, diagnostics, self, points, mask, X_next, future.slot)
+        return _PosteriorPredictive(rows, diagnostics, self, points, mask, X_next, future.model_row)
 
     def _fit(self, mask: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> inference.Fit:
         graphs = self.graphs
@@ -149,13 +149,13 @@ class _PyMCRule:
         start, filler = self.graphs.start, self.matcher.filler
         theta = start + np.random.default_rng(0).uniform(-1, 1, len(start))
         y = filler.copy()
-        for slots in self.matcher.alike.values():
-            y[slots] = filler[slots[0]]
+        for alike in self.matcher.alike.values():
+            y[alike] = filler[alike[0]]
         (scores,) = self.graphs.log_likelihood(theta, np.ones(len(y)), y[None])[0]
-        for slots in self.matcher.alike.values():
-            if not (same := np.isclose(scores[slots], scores[slots[0]], equal_nan=True)).all():
+        for alike in self.matcher.alike.values():
+            if not (same := np.isclose(scores[alike], scores[alike[0]], equal_nan=True)).all():
                 raise ValueError(
-                    f"X does not tell rows {slots[0]} and {slots[same.argmin()]} apart, but the model does. "
+                    f"X does not tell rows {alike[0]} and {alike[same.argmin()]} apart, but the model does. "
                     "Give from_pymc and the check an X with all that differs between rows, "
                     "such as a group or a row number."
                 )
@@ -168,18 +168,18 @@ class _PosteriorPredictive(Mixture):
     _points: np.ndarray
     _mask: np.ndarray
     _X: Any
-    _slots: np.ndarray
+    _rows: np.ndarray
 
     def _log_densities(self, y: np.ndarray) -> np.ndarray:
         layout, log_likelihood = self._rule.matcher.lay_out(self._X, y), self._rule.graphs.log_likelihood
-        wanted = np.ravel_multi_index((layout.layer, layout.slot), layout.y.shape)
+        wanted = np.ravel_multi_index((layout.layer, layout.model_row), layout.y.shape)
         return np.array(
             [log_likelihood(theta, self._mask, layout.y)[0].take(wanted) for theta in self._points]
         )
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        points = rng.choice(self._points, len(self._slots))
+        points = rng.choice(self._points, len(self._rows))
         draw = self._rule.graphs.draw
         return np.array(
-            [draw(theta, self._mask, rng)[slot] for theta, slot in zip(points, self._slots, strict=True)]
+            [draw(theta, self._mask, rng)[row] for theta, row in zip(points, self._rows, strict=True)]
         )

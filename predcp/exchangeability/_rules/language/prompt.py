@@ -12,7 +12,7 @@ from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._caller import UnusableAnswer
 from predcp.exchangeability._rules.learners import named
 
-_SLOT = "{y}"
+_PLACEHOLDER = "{y}"
 
 
 class Cue(NamedTuple):
@@ -39,10 +39,8 @@ class Prompt:
     ) -> None:
         if not isinstance(prefix, str):
             raise TypeError(f"prefix must be text, not {prefix!r}. Pass chat templates with tokenize=False.")
-        if not (callable(template) or (isinstance(template, str) and _SLOT in template)):
-            raise ValueError(
-                f'template must be the text of one row, with {_SLOT} in it, such as " {_SLOT},".'
-            )
+        if not (callable(template) or (isinstance(template, str) and _PLACEHOLDER in template)):
+            raise ValueError('template must be the text of one row, with {y} in it, such as " {y},".')
         self.values, self._words = _outcomes(outcomes)
         self._tokenizer, self._template, self._prefix, self._context = tokenizer, template, prefix, context
         self._columns = _arguments.columns(columns)
@@ -123,7 +121,7 @@ class Prompt:
         if not (ending := after.rstrip(" ")):
             raise UnusableAnswer(
                 "has an outcome that begins another, and nothing to show where one ends. "
-                f"Put a comma or a new line after {_SLOT} in the template"
+                f"Put a comma or a new line after {_PLACEHOLDER} in the template"
             )
         return Cue(text, ending)
 
@@ -139,15 +137,15 @@ class Prompt:
         else:
             fields = {} if row is None else {"x": row} | named(row, self._columns)
             try:
-                text = self._template.format_map(fields | {"y": _SLOT})
+                text = self._template.format_map(fields | {"y": _PLACEHOLDER})
             except (LookupError, ValueError) as error:
                 raise UnusableAnswer(
                     f"cannot fill its template from the fields {['y', *fields]} ({error!r}). "
                     "For features, pass X to the check and name its columns; write a plain brace twice"
                 ) from error
-        if not isinstance(text, str) or text.count(_SLOT) != 1:
-            raise UnusableAnswer(f"has a template that gave {text!r}. It must have {_SLOT} in it once")
-        return text.split(_SLOT)
+        if not isinstance(text, str) or text.count(_PLACEHOLDER) != 1:
+            raise UnusableAnswer(f"has a template that gave {text!r}. It must have {_PLACEHOLDER} in it once")
+        return text.split(_PLACEHOLDER)
 
 
 def common_length(*sequences: list[int]) -> int:
