@@ -81,7 +81,7 @@ def test_faster_sampling(run, caplog):
 def test_coverage(run):
     scope = run("docs/coverage.md")
     assert list(scope["correlated"].predcp_summary.index) == ["chol_stds[0]", "chol_stds[1]"]
-    assert {"chol", "chol_corr", "chol_stds", "chol_vine"} <= scope["correlated"].named_vars.keys()
+    assert {"chol", "chol_corr", "chol_stds"} <= scope["correlated"].named_vars.keys()
     assert list(scope["simulated"].predcp_summary["method"]) == ["simulated"]
 
 

@@ -25,7 +25,7 @@ from predcp._priors.budget import Budget, concentrations
 from predcp._priors.kappa import KappaPrior
 from predcp._pymc.budget import SUFFIXES, add_summaries, budgets_in, remove_summaries
 from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
-from predcp._pymc.covariances import with_sds_apart
+from predcp._pymc.covariances import rejoin, with_sds_apart
 from predcp._pymc.editing import Free, copy_of, moved, redefine, refuse_foreign, rewire
 from predcp._pymc.names import element_names, free_variables, listed, unused_name
 from predcp._pymc.normalising import icars, warn_of_normalised, with_icars_normalised
@@ -69,7 +69,7 @@ class Outcome(NamedTuple):
 
     def node(self, budget: str) -> Apply:
         """Return the node that draws the variables of a budget."""
-        return self.model[self.budgets[budget][0].scale].owner
+        return next(x for x in budgets_in(self.model) if x.op.layout.name == self.model.name_for(budget))
 
 
 def with_budgets(
@@ -80,13 +80,15 @@ def with_budgets(
     The variables in `also` join them, and so do those of an earlier call, whose budgets are renewed.
     """
     _check(model, choices)
-    earlier = [x.name for x in model.free_RVs if _is_in_budget(x) and x.owner.op.layout.automatic]
+    earlier = [
+        x.name for node, outputs in budgets_in(model).items() for x in outputs if node.op.layout.automatic
+    ]
     aliases = {x.removesuffix(end): x for end in ("_sd", "_stds") for x in earlier if x.endswith(end)}
     aliases = {
         key: x for name, x in aliases.items() if name not in earlier for key in (name, model.name_of(name))
     }
     names = None if var_names is None else [aliases.get(x, x) for x in listed(var_names)]
-    to_part, kept = names or scale_names(model), dict[str, str]()
+    to_part, kept = [*(names or scale_names(model)), *earlier], dict[str, str]()
     while True:  # A covariance or an ICAR whose sds cannot be read stays as it was written.
         parted, renamed = with_sds_apart(model, to_part)
         parted = with_icars_normalised(parted, to_part)
@@ -95,11 +97,12 @@ def with_budgets(
         outcome = _with_budgets(
             parted,
             names and [renamed.get(x, x) for x in names],
-            [*also, *earlier],
+            [*also, *(x for x in earlier if x in to_part)],
             replace(choices.moved(model, parted), shares=shares),
         )
         left = {x: reason for x in to_part if (reason := outcome.unread.get(renamed.get(x, x)))}
         if not left.keys() & set(renamed).union(*icars(model).values()):
+            rejoin(outcome.model, model, renamed)
             warn_of_normalised(model, outcome.model)
             return outcome._replace(unread=outcome.unread | kept)
         to_part, kept = [x for x in to_part if x not in left], kept | left
@@ -112,9 +115,9 @@ def _with_budgets(model: pm.Model, var_names: list[str] | None, also: list[str],
     chosen.update(scale_names(model) if var_names is None else ())
     names = [x.name for x in model.free_RVs if x.name in chosen]
     unread = {
-        name: f"it is in the budget {layout.name or name!r} already"
+        name: f"it is in the budget {op.layout.name or name!r} already"
         for name in names
-        if _is_in_budget(model[name]) and not (layout := model[name].owner.op.layout).automatic
+        if isinstance(op := model[name].owner.op, BudgetRV) and not op.layout.automatic
     }
     known_as = {f"{name}_sd" if name in coefficients else name: name for name in names if name not in unread}
     found = survey(_with_scales(model, coefficients), known_as)
@@ -187,10 +190,6 @@ def _write(
     for node in nodes:
         add_summaries(model, node)
     return budgets
-
-
-def _is_in_budget(x: TensorVariable) -> bool:
-    return isinstance(x.owner.op, BudgetRV)
 
 
 def _check(model: pm.Model, choices: Choices) -> None:

@@ -17,7 +17,8 @@ from predcp._backend.ops import shape_of
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.density import POWERS
 from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
-from predcp._pymc.editing import Free, copy_of, redefine, remove_deterministic
+from predcp._pymc.covariances import prior_of, with_sds_apart
+from predcp._pymc.editing import Free, copy_of, redefine, remove
 from predcp._pymc.names import check_free, register
 from predcp._reference.component import Component, refuse_joint
 from predcp._reference.glm import GLM
@@ -110,12 +111,16 @@ def remove_summaries(model: pm.Model, name: str) -> dict[str, TensorVariable]:
     names = [name + x for x in SUMMARIES if model.named_vars.get(name + x) in model.deterministics]
     for by_dim in model.coords, model.dim_lengths:
         by_dim.pop(_dim(model, name), None)
-    return {name: remove_deterministic(model, name) for name in names}
+    return {name: remove(model, name) for name in names}
 
 
-def budgets_in(model: pm.Model) -> list[Apply]:
-    """Return the node of each budget that has a free variable in the model."""
-    return list(dict.fromkeys(x.owner for x in model.free_RVs if isinstance(x.owner.op, BudgetRV)))
+def budgets_in(model: pm.Model) -> dict[Apply, dict[BudgetOutput, TensorVariable]]:
+    """Return the node of each budget in the model, with the free variable of each output that has one."""
+    found: dict[Apply, dict[BudgetOutput, TensorVariable]] = {}
+    for x in model.free_RVs:
+        if isinstance((node := prior_of(x).owner).op, BudgetRV):
+            found.setdefault(node, {})[node.op.layout.outputs[prior_of(x).index - 1]] = x
+    return found
 
 
 def with_budgets_joined(model: pm.Model) -> pm.Model:
@@ -125,6 +130,7 @@ def with_budgets_joined(model: pm.Model) -> pm.Model:
     """
     if all(x.op.layout.is_joined for x in budgets_in(model)):
         return model
+    model, _ = with_sds_apart(model, [x.name for outputs in budgets_in(model).values() for x in outputs])
     model, new = copy_of(model), dict[TensorVariable, Any]()
     for node in (x for x in budgets_in(model) if not x.op.layout.is_joined):
         layout, prior = node.op.layout, node.op.density(node.inputs)

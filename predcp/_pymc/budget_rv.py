@@ -1,11 +1,11 @@
 """A budget as a PyMC distribution: one random op, with an output for each variable that holds scales.
 
-Each output is a free variable of the model. Together they have the joint density of `Budget`. Where only some
-have values, as after `pm.do`, those have their marginal density, which is also what their draws follow.
+Each output is a free variable of the model, or is the `sd_dist` of a free `LKJCholeskyCov`. Together they
+have the joint density of `Budget`. Where only some have values, as after `pm.do`, those have their marginal
+density, which is also what their draws follow.
 """
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -15,11 +15,13 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.rewriting import specialization_ir_rewrites_db
 from pymc.logprob.utils import get_related_valued_nodes
 from pymc.pytensorf import floatX, normalize_rng_param
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
@@ -31,6 +33,7 @@ from predcp._priors.density import POWERS
 from predcp._priors.kappa.r2 import r2_form
 from predcp._pymc.distribution import INVALID_REFERENCE, core_signature
 from predcp._pymc.inverse import Inverse
+from predcp._pymc.lkj import log_density_given_sds, sds_of
 from predcp._storage import Stored
 
 
@@ -89,8 +92,6 @@ class BudgetRV(Stored, SymbolicRandomVariable):
     _print_name = ("Budget", "\\operatorname{Budget}")
     template: Budget
     layout: BudgetLayout
-    valued: tuple[int, ...] | None = None
-    """These are the positions in the layout of the variables that have values, unless all have."""
 
     @classmethod
     def variables(
@@ -120,14 +121,14 @@ class BudgetRV(Stored, SymbolicRandomVariable):
         """Return the joint prior of a node of this op, given the node's inputs."""
         return self.template._bind(inputs[2:])
 
-    def log_density(self, values: Sequence[TensorVariable], params: Sequence[Any]) -> TensorVariable:
-        """Return the joint log density of the variables that have values, or NaN for an invalid reference."""
+    def log_density(self, values: Mapping[int, TensorVariable], params: Sequence[Any]) -> TensorVariable:
+        """Return the log density of the variables at some positions, or NaN for an invalid reference."""
         outputs, prior = self.layout.outputs, self.template._bind(params)
-        if self.valued is not None:
-            kept = np.repeat(np.isin(range(len(outputs)), self.valued), [x.size for x in outputs])
-            outputs, prior = tuple(outputs[i] for i in self.valued), prior.marginal(np.flatnonzero(kept))
+        if len(values) < len(outputs):
+            kept = np.repeat([i in values for i in range(len(outputs))], [x.size for x in outputs])
+            outputs, prior = tuple(outputs[i] for i in values), prior.marginal(np.flatnonzero(kept))
         with np.errstate(all="ignore"):
-            return prior.logpdf(_joined(outputs, values), _powers(outputs))
+            return prior.logpdf(_joined(outputs, list(values.values())), _powers(outputs))
 
     def summaries(self, values: Sequence[TensorVariable], params: Sequence[Any]) -> list[TensorVariable]:
         """Return the vector of sds, the total κ, its R² form and the shares, given all the variables."""
@@ -157,38 +158,81 @@ def _powers(outputs: Sequence[BudgetOutput]) -> np.ndarray:
     return np.repeat([float(POWERS[x.on]) for x in outputs], [x.size for x in outputs])
 
 
+class ValuedOutputs(MeasurableOp, Op):
+    """This stands for a budget while PyMC derives a log density, unless each output has a value of its own.
+
+    It has an output for each of `positions`. That is a packed Cholesky factor if the position is among
+    `covariances`, and then the factor's η follows the budget's own inputs.
+    """
+
+    def __init__(self, budget: BudgetRV, positions: list[int], covariances: list[int]) -> None:
+        self.budget, self.positions, self.covariances = budget, positions, covariances
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
+        raise NotImplementedError("The log density reads a scale of a budget that has no value.")
+
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[tuple[int, ...]]:
+        outputs = {i: self.budget.layout.outputs[i] for i in self.positions}
+        return [
+            (x.size * (x.size + 1) // 2,) if i in self.covariances else x.shape for i, x in outputs.items()
+        ]
+
+
 @node_rewriter([BudgetRV])
-def _mark_valued_outputs(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
-    """Move the outputs that have values to an op that knows which they are, if some have none."""
-    valued = tuple(x.inputs[0].index - 1 for x in get_related_valued_nodes(fgraph, node))
-    if len(valued) in (0, len(node.outputs) - 1) or valued == node.op.valued:
+def _find_valued_outputs(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
+    """Put the variables through which a budget's outputs have values on one node of `ValuedOutputs`."""
+    valued = {x.inputs[0].index - 1: x.inputs[0] for x in get_related_valued_nodes(fgraph, node)}
+    if len(valued) == len(node.outputs) - 1:
         return None
-    (op := copy.copy(node.op)).valued = valued
-    marked = Apply(op, node.inputs, [x.clone() for x in node.outputs])
-    return {node.outputs[i + 1]: marked.outputs[i + 1] for i in valued}
+    covariances = {
+        i: client
+        for i, x in enumerate(node.outputs[1:])
+        for client, position in fgraph.clients[x]
+        if isinstance(client.op, private_api.LKJCholeskyCovRV) and position == 3 and i not in valued
+        if get_related_valued_nodes(fgraph, client)
+    }
+    valued = dict(sorted((valued | {i: x.outputs[1] for i, x in covariances.items()}).items()))
+    op, etas = (
+        ValuedOutputs(node.op, list(valued), list(covariances)),
+        [x.inputs[2] for x in covariances.values()],
+    )
+    new = Apply(op, [*node.inputs, *etas], [x.type() for x in valued.values()])
+    return dict(zip(valued.values(), new.outputs, strict=True)) or None
 
 
-specialization_ir_rewrites_db.register("predcp_mark_valued_outputs", _mark_valued_outputs, "basic")
+specialization_ir_rewrites_db.register("predcp_find_valued_outputs", _find_valued_outputs, "basic")
 
 
 @private_api.logp_of.register(BudgetRV)
 def _logp(op: BudgetRV, values: Sequence[TensorVariable], *inputs: Any, **kwargs: Any) -> Any:
-    """Return a term for each value. The elements that are not observed have equal parts of the log density.
+    if len(values) != len(op.layout.outputs):  # `pm.logp` then rewrites the graph, and asks again.
+        raise NotImplementedError("The variables of a budget have a joint density.")
+    return _terms(ValuedOutputs(op, list(range(len(values))), []), values, *inputs)
+
+
+@private_api.logp_of.register(ValuedOutputs)
+def _terms(op: ValuedOutputs, values: Sequence[TensorVariable], *inputs: Any, **kwargs: Any) -> Any:
+    """Return a term for each value. The components that are not observed have equal parts of the joint.
 
     So the free variables' terms sum to their log prior given the observed ones, up to a constant.
     """
-    outputs = [op.layout.outputs[i] for i in op.valued or range(len(op.layout.outputs))]
-    if len(values) != len(outputs):  # `pm.logp` then rewrites the graph, and asks again.
-        raise NotImplementedError("The variables of a budget have a joint density.")
-    joint = op.log_density(values, inputs[2:])
+    outputs, given = op.budget.layout.outputs, dict(zip(op.positions, values, strict=True))
+    last = len(inputs) - len(op.covariances)
+    etas = dict(zip(op.covariances, inputs[last:], strict=True))
+    scales = given | {i: sds_of(given[i], outputs[i].size) for i in etas}
+    joint = op.budget.log_density(scales, inputs[2:last])
     joint = check_parameters(joint, ~pt.isnan(joint), msg=INVALID_REFERENCE)
-    observed = [is_fixed(freeze(x)) for x in values]
-    takes_part = [not x or all(observed) for x in observed]
-    part = floatX(joint / np.float64(sum(x.size for x, y in zip(outputs, takes_part, strict=True) if y)))
-    terms = [
-        pt.second(value, pt.shape_padright(part, len(x.shape))) if takes else pt.zeros_like(value, part.dtype)
-        for x, value, takes in zip(outputs, values, takes_part, strict=True)
-    ]
+    sharing = [i for i, x in given.items() if not is_fixed(freeze(x))] or op.positions
+    part = floatX(joint / np.float64(sum(outputs[i].size for i in sharing)))
+
+    def term(i: int, own: TensorVariable) -> TensorVariable:
+        if i in etas:
+            return floatX(
+                own * outputs[i].size + log_density_given_sds(given[i], scales[i], etas[i], outputs[i].size)
+            )
+        return pt.second(given[i], pt.shape_padright(own, len(outputs[i].shape)))
+
+    terms = [term(i, part if i in sharing else pt.zeros((), part.dtype)) for i in given]
     return terms if len(terms) > 1 else terms[0]
 
 

@@ -97,7 +97,7 @@ def _warnings(outcome: Outcome) -> Iterator[str]:
             "budget, name them in var_names."
         )
     still = _informed(outcome.model) | {x.name for x in outcome.model.deterministics}
-    for name in sorted(_informed(outcome.before) - still):
+    for name in sorted(_informed(outcome.before) & outcome.model.named_vars.keys() - still):
         yield f"{name!r} only shaped priors that were replaced, so the data no longer inform it."
     if off := outcome.off_centre:
         yield (

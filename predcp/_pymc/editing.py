@@ -74,11 +74,11 @@ def rewire(model: pm.Model, swaps: Mapping[Variable, Variable]) -> None:
         node.inputs = [as_type_of(x, swaps[x]) if x in swaps else x for x in node.inputs]
 
 
-def remove_deterministic(model: pm.Model, name: str) -> TensorVariable:
-    """Free the name in place, and return the variable that had it."""
+def remove(model: pm.Model, name: str) -> TensorVariable:
+    """Take a deterministic or a free variable out of the model, in place, and return it without a name."""
     _forget(model, variable := model.named_vars.pop(name))
     model.named_vars_to_dims.pop(name, None)
-    model.deterministics.remove(variable)
+    (model.free_RVs if variable in model.free_RVs else model.deterministics).remove(variable)
     variable.name = None
     return variable
 

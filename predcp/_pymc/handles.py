@@ -55,9 +55,10 @@ class NamedVariables(treedict):
         if x in model.potentials:
             # A potential is the user's own expression, which the original may hold too, so it is copied.
             if (own := self._own(model, x)) is not x:
-                x.name = self.handles.get(x)
+                x.name = self.handles.get(x, name)  # PyMC has renamed it.
                 model.potentials.pop()
                 model.potentials.append(x := view_op(own, name=name))
+                vars(model).setdefault(model.name_of(name), x)
         elif x.owner is not None:
             x.owner.inputs = [self._own(model, y) for y in x.owner.inputs]
         if (value := model.rvs_to_values.get(x)) is not None and (

@@ -14,7 +14,7 @@ from predcp._backend.graphs import parents
 from predcp._bambi import fit as _bambi
 from predcp._priors.layerwise.network import Network
 from predcp._priors.prior import Prior
-from predcp._pymc.budget import with_budgets_joined
+from predcp._pymc.budget import budgets_in
 from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.reparameterized import readable
@@ -127,8 +127,7 @@ def report(
         if priors is None:
             model, posterior = _as_fitted(idata, model, said)
             model = readable(model)  # Only the sampler's log density depends on its coordinates.
-            joined = with_budgets_joined(model), shares.with_sds(posterior, model)
-            scales, ratios = _from_model(*joined, rng, warnings)
+            scales, ratios = _from_model(*shares.as_vectors(model, posterior), rng, warnings)
         else:
             scales, ratios = _from_priors(priors, posterior, rng, warnings), {}
         total, loo = None, _NO_LOO
@@ -233,7 +232,7 @@ def _as_fitted(idata: xr.DataTree, model: Any, warnings: list[str]) -> tuple[pm.
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     if not isinstance(model, pm.Model):
         raise TypeError("model must be the PyMC or Bambi model that was fitted. For a Stan fit, pass priors.")
-    if not any(isinstance(x.owner.op, PredCPRV | BudgetRV) for x in model.free_RVs):
+    if not budgets_in(model) and not any(isinstance(x.owner.op, PredCPRV) for x in model.free_RVs):
         raise ValueError(
             "model has no PredCP variable and no budget. Pass the model that auto_prior or replace_prior "
             "returned. For other priors, there is predcp.audit."

@@ -13,7 +13,9 @@ from scipy import stats
 from predcp._backend.progress import track
 from predcp._priors.budget import Budget
 from predcp._priors.density import POWERS
-from predcp._pymc.budget import budgets_in
+from predcp._pymc.budget import budgets_in, with_budgets_joined
+from predcp._pymc.covariances import vine_of
+from predcp._pymc.lkj import sds_and_vine
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import PRIOR_CONDITIONS, PRIOR_DRAWS, Scale, flat, quantiles, scales_of
 
@@ -39,22 +41,27 @@ class BudgetScale(Scale):
         return f"{self.name}'s total"
 
 
-def with_sds(posterior: xr.Dataset, model: pm.Model) -> xr.Dataset:
-    """Return the draws with each budget's vector of sds, computed from its scales, under its name."""
-    shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
-    for node in (x for x in budgets_in(model) if not x.op.layout.is_joined):
-        name, parts = node.op.layout.name, []
-        for x, output in zip(node.outputs[1:], node.op.layout.outputs, strict=True):
-            if x not in model.free_RVs:
+def as_vectors(model: pm.Model, posterior: xr.Dataset) -> tuple[pm.Model, xr.Dataset]:
+    """Return the model with each budget as one vector of sds, and the draws of that model's variables."""
+    joined, new = with_budgets_joined(model), {}
+    for node, free in budgets_in(model).items():
+        if (layout := node.op.layout).is_joined:
+            continue
+        parts = []
+        for output in layout.outputs:
+            if (x := free.get(output)) is None:
                 raise ValueError(
-                    f"{output.name!r} is in the budget {name!r} but was not sampled, so the fit has another "
-                    "prior than that. Fix the scale in the original model, and then call auto_prior."
+                    f"{output.name!r} is in the budget {layout.name!r} but was not sampled, so the fit has "
+                    "another prior than that. Fix the scale in the original model, and then call auto_prior."
                 )
-            parts.append(flat(posterior, x.name).reshape(shape) ** (POWERS[output.on] / 2))
-        posterior = posterior.assign(
-            {name: (("chain", "draw", f"{name} sds"), np.concatenate(parts, axis=-1))}
-        )
-    return posterior
+            draws = flat(posterior, x.name)
+            if x.owner is not node:
+                draws, new[vine_of(joined[x.name]).name] = sds_and_vine(draws)
+            parts.append(draws.reshape(len(draws), -1) ** (POWERS[output.on] / 2))
+        new[layout.name] = np.hstack(parts)
+    shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
+    by_draw = {name: (("chain", "draw", f"{name} elements"), x.reshape(shape)) for name, x in new.items()}
+    return joined, posterior.assign(by_draw)
 
 
 def total_of(

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import integrate, stats
 
 import predcp
 from predcp._pymc.covariances import with_sds_apart
@@ -39,7 +39,9 @@ def test_the_sds_get_the_budget_and_the_rest_stays(spelling):
     assert set(model.named_vars) < set(new.named_vars)
     point = tools.random_point(new)
     expected = tools.log_density(point["chol_stds"], [1, X2], tools.line(point["sigma"] ** -2))
-    assert tools.budget_density(new, point) == pytest.approx(expected)
+    # Under LKJ(2) the correlation r has the density ¾(1 − r²), and |∂chol / ∂(sds, r)| = sd₁ / √(1 − r²).
+    expected += np.log(0.75 * (1 - point["chol_corr"][0, 1] ** 2) ** 1.5 / point["chol_stds"][1])
+    assert tools.log_densities(new, point, ["chol"])["chol"] == pytest.approx(expected)
 
     factor = np.array([[point["chol"][0], 0], point["chol"][1:]])
     covariance = point["chol_corr"] * np.outer(point["chol_stds"], point["chol_stds"])
@@ -50,7 +52,8 @@ def test_the_sds_get_the_budget_and_the_rest_stays(spelling):
 
 
 def test_v_is_the_variance_of_the_draws():
-    new = pm.do(tools.with_budget(slopes(SPELLINGS["MvNormal by its covariance"])), {"chol_stds": [0.5, 2.0]})
+    parted, _ = with_sds_apart(tools.with_budget(slopes(SPELLINGS["MvNormal by its covariance"])), ["chol"])
+    new = pm.do(parted, {"chol_stds": [0.5, 2.0]})
     u = pm.draw(new["u"], 600, random_seed=1, mode=AS_BUILT)
     squares = np.mean((u[:, G, 0] + u[:, G, 1] * x) ** 2, axis=1)
     assert squares.mean() == pytest.approx(0.25 + 4 * X2, abs=3 * stats.sem(squares))
@@ -76,6 +79,50 @@ def test_parting_keeps_the_joint_density(n, eta, seed):
         )
         gaps.append(found["chol_vine"] - lkj)
     assert gaps[0] == pytest.approx(gaps[1], abs=1e-6)
+
+
+def beside_a_scale(n, eta):
+    with pm.Model() as model:
+        chol, _, _ = pm.LKJCholeskyCov("chol", n=n, eta=eta, sd_dist=pm.Exponential.dist(1))
+        normal(
+            ((z(4, n) @ chol.T)[G] * x[:, None] ** np.arange(n)).sum(axis=1) + (half() * z(N, name="w")), 1.0
+        )
+    return model
+
+
+@pytest.mark.parametrize(("n", "eta"), [(2, 1), (3, 0.7), (4, 2.5)])
+def test_a_free_factor_has_the_density_of_its_parts_beside_another_scale(n, eta):
+    """The Jacobian from the parts is taken numerically. A second call gives the same prior."""
+    new = tools.with_budget(
+        first := tools.with_budget(beside_a_scale(n, eta), shares=3), shares={"chol": 1, "s": 1}
+    )
+    assert new.named_vars.keys() == first.named_vars.keys()
+    parted, _ = with_sds_apart(beside_a_scale(n, eta), ["chol"])
+    packed = function([parted["chol_stds"], parted["chol_vine"]], parted["chol"], AS_BUILT)
+    at = np.random.default_rng(n).uniform(0.2, 0.8, n * (n + 1) // 2)
+    jacobian = [
+        (packed(*np.split(at + h, [n])) - packed(*np.split(at - h, [n]))) / 2e-6
+        for h in 1e-6 * np.eye(len(at))
+    ]
+    of_vine = tools.log_densities(parted, {"chol_vine": at[n:]}, ["chol_vine"])["chol_vine"]
+    rest, sizes = of_vine - np.linalg.slogdet(jacobian)[1], np.mean(x[:, None] ** (2 * np.arange(n)), axis=0)
+
+    def joint(s):
+        return tools.log_density([*at[:n], s], [*sizes, 1], tools.line(1)) + rest
+
+    point = {"chol": packed(at[:n], at[n:]), "s": 0.4}
+    assert sum(tools.log_densities(new, point, ["chol", "s"]).values()) == pytest.approx(joint(0.4))
+    marginal = np.log(integrate.quad(lambda s: np.exp(joint(s)), 0, np.inf, epsabs=0)[0])
+    assert tools.log_densities(pm.do(new, {"s": 9.0}), point, ["chol"])["chol"] == pytest.approx(marginal)
+
+
+def test_draws_of_a_factor_follow_the_budget_and_lkj():
+    new = tools.with_budget(beside_a_scale(2, 3))
+    r2, shares, corr = pm.draw(
+        [new[k] for k in ("budget_r2", "budget_shares", "chol_corr")], 300, random_seed=1
+    )
+    for draws, beta in [(r2, (1.5, 2)), (shares[:, 1], (1, 2)), ((1 + corr[:, 0, 1]) / 2, (3, 3))]:
+        assert stats.kstest(draws, stats.beta(*beta).cdf).pvalue > 1e-3
 
 
 def test_replace_prior_gives_each_sd_its_own():

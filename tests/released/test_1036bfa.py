@@ -39,6 +39,10 @@ def assert_same_posterior(model, name):
             x for x in free if x.name in ("v", "tau_site", "tau_slope") and x.owner.op.name == "Budget"
         ]
         logp += sum(np.log(2 * point["values"][x.name] ** 0.5) for x in variances)
+        if "chol_vine" in point["values"] and "chol_vine" not in whole_models.graph(model).named_vars:
+            # Likewise it is that of a covariance's sds and vine, and the packed factor is free.
+            logp += np.log(2 * point["values"]["chol_stds"][1] ** 2 / point["values"]["chol"][2])
+            point = point | {"values": {k: x for k, x in point["values"].items() if k != "chol_vine"}}
         assert logp == pytest.approx(point["logp"], rel=1e-8)
         assert point["values"].keys() == {
             *deterministics,

@@ -1,0 +1,286 @@
+"""Whatever works on the user's model works on the one that we return, and gives the same values.
+
+Each use below takes a model and returns what the user would see. None of that depends on the scales' priors
+or on the sampler's coordinates, so the original model gives the expected answer.
+"""
+
+import gc
+import pickle
+import warnings
+import weakref
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import arviz as az
+import cloudpickle
+import numpy as np
+import pymc as pm
+import pytensor
+import pytest
+from pymc.backends.arviz import coords_and_dims_for_inferencedata
+from pymc.initial_point import make_initial_point_fn
+from pymc.model.transform.conditioning import remove_value_transforms
+from pytensor.graph.traversal import ancestors
+
+import predcp
+from predcp._backend.graphs import interpreted, parents
+from tests.census.models import CENSUS
+from tests.helpers import mended_hsgp
+
+pytestmark = [pytest.mark.usefixtures("interpreted"), pytest.mark.filterwarnings("ignore")]
+
+CALLS = {
+    "auto_prior": partial(predcp.auto_prior, reparameterize=False),
+    "reparameterize": predcp.reparameterize,
+}
+QUIET = {"progressbar": False, "extend_inferencedata": False}
+
+
+class User(NamedTuple):
+    """This is what the user holds: the original model, and a value for each of its free variables."""
+
+    model: pm.Model
+    scales: tuple[str, ...]
+    values: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, model, scales):
+        rng, start = np.random.default_rng(0), model.initial_point(0)
+        point = {
+            k: x + (rng.uniform(-0.3, 0.3, x.shape) if x.dtype.kind == "f" else 0) for k, x in start.items()
+        }
+        return cls(model, scales, untransformed(model, point))
+
+    def fit(self):
+        """Return a posterior of one draw, which has only the original's free variables."""
+        coords, dims = coords_and_dims_for_inferencedata(self.model)
+        return az.from_dict(
+            {"posterior": {k: x[None, None] for k, x in self.values.items()}}, coords=coords, dims=dims
+        )
+
+    def others(self):
+        """Return the continuous free variables that are not scales, with the smallest first."""
+        found = [x for x in self.model.free_RVs if x.name not in self.scales and x.dtype.startswith("float")]
+        return sorted(found, key=lambda x: self.values[x.name].size)
+
+
+def untransformed(model, point):
+    values = interpreted(model.value_vars, model.replace_rvs_by_values(model.free_RVs))
+    return dict(zip(names(model.free_RVs), values(*(point[x.name] for x in model.value_vars)), strict=True))
+
+
+def names(variables):
+    return [x.name for x in variables]
+
+
+def log_densities(model, values):
+    """Return the term of each variable and potential, at values of the variables themselves."""
+    model = remove_value_transforms(model)
+    terms = [*model.basic_RVs, *model.potentials]
+    found = interpreted(model.value_vars, model.logp(terms, sum=False))(
+        *(values[x.name] for x in model.value_vars)
+    )
+    assert all(np.isfinite(x).all() for x in found)
+    return dict(zip(names(terms), found, strict=True))
+
+
+def after_edit(model, user):
+    """Return the free variables of an edited model, and the density of everything but its scales."""
+    found = {k: x for k, x in log_densities(model, user.values).items() if k not in user.scales}
+    return found | {f"{x.name} is free": 1 for x in model.free_RVs}
+
+
+def free_variables(model, user):
+    dims, shapes = model.named_vars_to_dims, model.eval_rv_shapes()
+    return after_edit(model, user) | {f"{x} by {tuple(dims.get(x, ()))}": shapes[x] for x in user.values}
+
+
+def prediction(model, user):
+    """Predict the likelihoods' parameters and a new group, in the original's Python variables."""
+    total = sum(x.sum() for x in user.model.free_RVs)
+    with model:
+        new = [pm.Normal("new group", total, 1e-12)]
+        for y in user.model.observed_RVs:
+            parameters = [x for x in y.owner.inputs if getattr(x, "dtype", "").startswith("float")]
+            parameters = [x for x in parameters if set(parents([x])) <= set(user.model.free_RVs)]
+            new += [pm.Deterministic(f"{y.name} {i}", x) for i, x in enumerate(parameters)]
+        found = pm.sample_posterior_predictive(user.fit(), var_names=names(new), progressbar=False)
+    found = {name: x.values for name, x in found["posterior_predictive"].items()}
+    assert found["new group"] == pytest.approx(sum(x.sum() for x in user.values.values()))
+    return found
+
+
+def initvals(model, user):
+    found = untransformed(model, make_initial_point_fn(model=model, overrides=user.values)(0))
+    assert_same(found, user.values)
+    return found
+
+
+def do(model, user):
+    name = user.others()[-1].name
+    return after_edit(pm.do(model, {x: user.values[x] for x in (name, *user.scales[:1])}), user)
+
+
+def do_and_prune(model, user):
+    """A budget is conditional on the fixed effects, so it may keep one that the original loses."""
+    name = user.others()[-1].name
+    found = after_edit(edited := pm.do(model, {name: user.values[name]}, prune_vars=True), user)
+    of_scales = parents(y for x in edited.free_RVs if x.name in user.scales for y in x.owner.inputs)
+    lost = (
+        user.values.keys() - pm.do(user.model, {name: user.values[name]}, prune_vars=True).named_vars.keys()
+    )
+    excused = lost & set(names(ancestors(of_scales))) - set(user.scales)
+    return {k: x for k, x in found.items() if k.removesuffix(" is free") not in excused}
+
+
+def do_between_variables(model, user):
+    """Tie each of two variables to the other in turn, and evaluate in the sampler's own coordinates."""
+    roots, found = [x.name for x in user.others() if not parents(x.owner.inputs) and x.ndim < 2], {}
+    roots = [x for x in roots if user.values[x].size < 4][:2]
+    for target, source in zip(roots, roots[::-1] if len(roots) > 1 else [], strict=False):
+        tied = user.values[target] * pm.math.exp((model[source] - user.values[source]).sum())
+        edited = pm.do(model, {target: tied})
+        overrides = {k: x for k, x in user.values.items() if k != target}
+        point = make_initial_point_fn(model=edited, overrides=overrides)(0)
+        likelihood = interpreted(edited.value_vars, [edited.datalogp])
+        (found[target],) = likelihood(*(point[x.name] for x in edited.value_vars))
+    return found
+
+
+def observe(model, user):
+    name = [*user.scales, *user.values][0]
+    edited = pm.observe(model, {name: user.values[name]})
+    before, after = (sum(x.sum() for x in log_densities(y, user.values).values()) for y in (model, edited))
+    assert after == pytest.approx(before)
+    return after_edit(edited, user)
+
+
+def advi_state(model, user):
+    mean = pm.ADVI(model=model, start=user.values).approx.state.mean
+    return {name: mean[name].values for name in user.values}
+
+
+def log_likelihood(model, user):
+    found = pm.compute_log_likelihood(user.fit(), model=model, **QUIET)
+    return {name: x.values for name, x in found.items()}
+
+
+USES = [free_variables, initvals, do, do_and_prune, do_between_variables, observe, advi_state, log_likelihood]
+
+
+def answers(user):
+    """Return what each use of the original gives. PyMC itself cannot prune some models, or summarise them."""
+    found = {}
+    for use in USES:
+        with suppress(
+            *{do_and_prune: [NotImplementedError], advi_state: [ValueError, TypeError]}.get(use, [])
+        ):
+            found[use] = use(user.model, user)
+    return found
+
+
+def assert_same(found, expected, use=""):
+    assert found.keys() == expected.keys(), use
+    for key, value in expected.items():
+        np.testing.assert_allclose(found[key], value, rtol=1e-6, atol=1e-8, err_msg=f"{use}: {key}")
+
+
+def graph(model: Any) -> pm.Model:
+    if not isinstance(model, pm.Model) and not model.built:
+        model.build()
+    return model if isinstance(model, pm.Model) else model.backend.model
+
+
+def cases():
+    """CI has one model of each heading of the census, drawn by lot, and the other models are slow."""
+    rng, groups = np.random.default_rng(0), dict.fromkeys(x.group for x in CENSUS.values())
+    quick = [rng.choice([name for name, x in CENSUS.items() if x.group == group]) for group in groups]
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in CENSUS]
+
+
+@pytest.mark.parametrize("name", cases())
+def test_what_works_on_the_original_works_on_the_new_model(name):
+    with mended_hsgp():
+        old = graph(written := CENSUS[name].build())
+        printed = pytensor.dprint(old.basic_RVs, file="str")
+        returned = {label: graph(call(written)) for label, call in CALLS.items()}
+    user = User.of(old, CENSUS[name].scales)
+    for use, expected in answers(user).items():
+        for label, new in returned.items():
+            assert_same(use(new, user), expected, f"{use.__name__} after {label}")
+    # Bambi builds its graph anew, and its users hold no variables of it.
+    found = [
+        prediction(new, user if written is old else user._replace(model=new)) for new in returned.values()
+    ]
+    assert pytensor.dprint(old.basic_RVs, file="str") == printed
+    expected = prediction(old, user)
+    for one in found:
+        assert_same(one, expected, "prediction")
+
+
+G, X = np.arange(24) % 6, np.linspace(-1, 1, 24)
+VALUES = {"mu": 50.0, "sd": 5.0, "a": np.arange(6.0)}
+
+
+def multilevel():
+    with pm.Model(coords={"group": range(6)}) as model:
+        a = pm.Normal("a", pm.Normal("mu", 0, 100), pm.HalfNormal("sd", 100), dims="group")
+        eta = pm.Deterministic("eta", a[pm.Data("g", G)])
+        pm.Normal("y", eta, 1, observed=pm.Data("seen", X))
+    return model
+
+
+def replace_prior(model):
+    return predcp.replace_prior(model, "sd")
+
+
+def chain(model):
+    return predcp.reparameterize(predcp.auto_prior(replace_prior(model)))
+
+
+@pytest.mark.parametrize("call", [predcp.auto_prior, predcp.reparameterize, replace_prior, chain])
+def test_every_kind_of_handle_means_the_new_models_own(call):
+    new = call(old := multilevel())
+    penalty, printed = -(old["mu"] ** 2), pytensor.dprint([*old.named_vars.values()], file="str")
+    with new:
+        pm.Potential("penalty", penalty)
+        pm.Potential("bare", old["eta"])
+        pm.Normal("again", old["eta"], old["sd"], observed=old["seen"])
+        pm.Deterministic("residual", old["y"] - old["eta"])
+        with pm.Model("inner"):
+            pm.Normal("more", old["mu"], old["sd"], shape=old.dim_lengths["group"] + old["g"].shape[0])
+    reached = set(ancestors([*new.named_vars.values(), *new.potentials, *new.values_to_rvs]))
+    assert reached.isdisjoint([*old.named_vars.values(), *old.dim_lengths.values()])
+    assert pytensor.dprint([*old.named_vars.values()], file="str") == printed
+    assert parents([penalty]) == [old["mu"]]
+
+    pm.set_data({"seen": 2 * X}, model=new)
+    found = log_densities(new, VALUES | {"inner::more": np.full(30, 55.0)})
+    normal = {"inner::more": np.ones(30), "again": (2 * X - G) / 5}
+    expected = {k: -(z**2) / 2 - np.log(5 * np.sqrt(2 * np.pi)) for k, z in normal.items()}
+    expected |= {"penalty": -2500, "bare": G}
+    assert_same({k: found[k] for k in expected}, expected)
+
+
+def test_a_gaussian_process_predicts_from_the_posterior():
+    with pm.Model() as old:
+        gp = pm.gp.Latent(cov_func=pm.HalfNormal("amplitude") ** 2 * pm.gp.cov.Matern32(1, 0.5))
+        pm.Normal("y", gp.prior("f", X[:8, None]), 1, observed=X[:8])
+    user = User.of(old, ())
+    with predcp.auto_prior(old), warnings.catch_warnings(action="error", category=UserWarning):
+        gp.conditional("same", X[:8, None])
+        found = pm.sample_posterior_predictive(user.fit(), var_names=["same"], progressbar=False)
+    (f,) = interpreted(old.free_RVs, [old["f"]])(*user.values.values())
+    np.testing.assert_allclose(found["posterior_predictive"]["same"][0, 0], f, atol=0.01)
+
+
+def test_the_new_model_neither_keeps_nor_pickles_the_original():
+    new = predcp.auto_prior(old := multilevel())
+    pm.set_data({"seen": (marker := np.full(24, np.pi))}, model=old)
+    assert marker.tobytes() not in (stored := cloudpickle.dumps(new))
+    assert pickle.loads(stored).point_logps() == new.point_logps()
+    sd = weakref.ref(old["sd"])
+    del old
+    gc.collect()
+    assert sd() is None
