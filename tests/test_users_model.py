@@ -79,7 +79,7 @@ def log_densities(model, values):
     model = remove_value_transforms(model)
     terms = [*model.basic_RVs, *model.potentials]
     found = interpreted(model.value_vars, model.logp(terms, sum=False))(
-        *(values[x.name] for x in model.value_vars)
+        *(values[x.name] for x in model.free_RVs)
     )
     assert all(np.isfinite(x).all() for x in found)
     return dict(zip(names(terms), found, strict=True))
@@ -228,6 +228,7 @@ def multilevel():
         a = pm.Normal("a", pm.Normal("mu", 0, 100), pm.HalfNormal("sd", 100), dims="group")
         eta = pm.Deterministic("eta", a[pm.Data("g", G)])
         pm.Normal("y", eta, 1, observed=pm.Data("seen", X))
+        pm.Data("later", X)
     return model
 
 
@@ -246,7 +247,7 @@ def test_every_kind_of_handle_means_the_new_models_own(call):
     with new:
         pm.Potential("penalty", penalty)
         pm.Potential("bare", old["eta"])
-        pm.Normal("again", old["eta"], old["sd"], observed=old["seen"])
+        pm.Normal("again", old["eta"], old["sd"], observed=old["later"])
         pm.Deterministic("residual", old["y"] - old["eta"])
         with pm.Model("inner"):
             pm.Normal("more", old["mu"], old["sd"], shape=old.dim_lengths["group"] + old["g"].shape[0])
@@ -255,7 +256,7 @@ def test_every_kind_of_handle_means_the_new_models_own(call):
     assert pytensor.dprint([*old.named_vars.values()], file="str") == printed
     assert parents([penalty]) == [old["mu"]]
 
-    pm.set_data({"seen": 2 * X}, model=new)
+    pm.set_data({"later": 2 * X}, model=new)
     found = log_densities(new, VALUES | {"inner::more": np.full(30, 55.0)})
     normal = {"inner::more": np.ones(30), "again": (2 * X - G) / 5}
     expected = {k: -(z**2) / 2 - np.log(5 * np.sqrt(2 * np.pi)) for k, z in normal.items()}

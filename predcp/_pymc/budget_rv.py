@@ -54,8 +54,7 @@ class BudgetOutput(Stored):
         """Return the variable, given its components' sds along the last axis."""
         if len(self.shape) != 1:
             sds = sds.reshape((*sds.shape[:-1], *self.shape)) if self.shape else sds[..., 0]
-        limits, batch = np.finfo(self.dtype), (None,) * (sds.ndim - len(self.shape))
-        value = pt.clip(from_sd(sds, self.on), limits.tiny, limits.max).astype(self.dtype)
+        value, batch = from_sd(sds, self.on).astype(self.dtype), (None,) * (sds.ndim - len(self.shape))
         return pt.specify_shape(value, (*batch, *self.shape)) if self.shape else value
 
     def flat(self, value: TensorVariable) -> TensorVariable:
@@ -107,7 +106,7 @@ class BudgetRV(Stored, SymbolicRandomVariable):
         cores = (",".join(f"k{length}" for length in x.shape) for x in layout.outputs)
         op = cls(
             inputs=[first, size, *inner._symbols()],
-            outputs=[third, *layout.split(inner.sds(total, shares))],
+            outputs=[third, *map(_representable, layout.split(inner.sds(total, shares)))],
             extended_signature=f"[rng],[size]{core_signature(params)}->[rng],({'),('.join(cores)})",
         )
         op.template, op.layout = inner, layout
@@ -144,6 +143,11 @@ class BudgetRV(Stored, SymbolicRandomVariable):
 def from_sd(sd: Any, on: str) -> Any:
     """Return the sd as an sd, a variance or a precision."""
     return sd if on == "sd" else sd ** (2 // POWERS[on])
+
+
+def _representable(x: TensorVariable) -> TensorVariable:
+    """Return x with what has overflowed or underflowed at the limits of the positive numbers."""
+    return pt.clip(x, np.finfo(x.dtype).tiny, np.finfo(x.dtype).max)
 
 
 def _joined(outputs: Sequence[BudgetOutput], values: Sequence[TensorVariable]) -> TensorVariable:
@@ -248,7 +252,8 @@ def _start(op: BudgetRV, rv: TensorVariable, rng: Any, size: Any, *params: Any) 
     output, start = outputs[rv.index - 1], sum(x.size for x in outputs[: rv.index - 1])
     like = np.zeros(len(op.template.labels))
     like = pt.broadcast_to(like, (*size, len(like))) if rv.ndim > len(output.shape) else like
-    return output.from_sds(Inverse(op.template, "typical")(like, *params)[..., start : start + output.size])
+    sds = Inverse(op.template, "typical")(like, *params)[..., start : start + output.size]
+    return _representable(output.from_sds(sds))
 
 
 @private_api.resized.register(BudgetRV)
