@@ -9,7 +9,6 @@ import pickle
 import warnings
 import weakref
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 import arviz as az
@@ -24,14 +23,15 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph.traversal import ancestors
 
 import predcp
-from predcp._backend.graphs import interpreted, parents
+from predcp._backend.graphs import has_named_axes, initial_values_aside, interpreted, parents
+from predcp._pymc.normalising import icars
 from tests.census.models import CENSUS
-from tests.helpers import mended_hsgp
+from tests.helpers import AS_BUILT, function, mended_hsgp
 
 pytestmark = [pytest.mark.usefixtures("interpreted"), pytest.mark.filterwarnings("ignore")]
 
 CALLS = {
-    "auto_prior": partial(predcp.auto_prior, reparameterize=False),
+    "auto_prior": predcp.auto_prior,
     "reparameterize": predcp.reparameterize,
 }
 QUIET = {"progressbar": False, "extend_inferencedata": False}
@@ -76,9 +76,10 @@ def names(variables):
 
 def log_densities(model, values):
     """Return the term of each variable and potential, at values of the variables themselves."""
-    model = remove_value_transforms(model)
+    with initial_values_aside(model):
+        model = remove_value_transforms(model)
     terms = [*model.basic_RVs, *model.potentials]
-    found = interpreted(model.value_vars, model.logp(terms, sum=False))(
+    found = function(model.value_vars, model.logp(terms, sum=False), AS_BUILT)(
         *(values[x.name] for x in model.free_RVs)
     )
     assert all(np.isfinite(x).all() for x in found)
@@ -87,7 +88,8 @@ def log_densities(model, values):
 
 def after_edit(model, user):
     """Return the free variables of an edited model, and the density of everything but its scales."""
-    found = {k: x for k, x in log_densities(model, user.values).items() if k not in user.scales}
+    changed = {*user.scales, *names(icars(user.model))}  # The manual says that an ICAR gains its constant.
+    found = {k: x for k, x in log_densities(model, user.values).items() if k not in changed}
     return found | {f"{x.name} is free": 1 for x in model.free_RVs}
 
 
@@ -170,13 +172,14 @@ USES = [free_variables, initvals, do, do_and_prune, do_between_variables, observ
 
 
 def answers(user):
-    """Return what each use of the original gives. PyMC itself cannot prune some models, or summarise them."""
-    found = {}
+    """Return what each use of the original gives, less the uses that PyMC cannot make of that model."""
+    found, with_dims = {}, (TypeError, AttributeError) if has_named_axes(user.model.basic_RVs) else ()
     for use in USES:
-        with suppress(
-            *{do_and_prune: [NotImplementedError], advi_state: [ValueError, TypeError]}.get(use, [])
-        ):
+        limits = {advi_state: (ValueError, TypeError), log_likelihood: (ValueError,)}.get(use, ())
+        with suppress(NotImplementedError, *limits, *with_dims):
             found[use] = use(user.model, user)
+    assert free_variables in found
+    assert len(found) >= 4, found.keys()
     return found
 
 

@@ -163,7 +163,7 @@ def _write(
 ) -> dict[str, list[Member]]:
     """Put the budgets into the survey's copy of the model, in place, and return their members by name."""
     concentration = concentrations(choices.shares, [x.name for plan in plans for x in plan.members])
-    budgets, nodes, definitions = {}, [], dict[TensorVariable, Free]()
+    budgets, definitions = {}, dict[TensorVariable, Free]()
     for plan, predictor in zip_longest(plans, predictors):
         with _explained(plan.label):
             prior = _prior(plan, concentration, choices.kappa_prior, model)
@@ -183,12 +183,9 @@ def _write(
             prior, BudgetLayout(model.name_for(name), tuple(outputs), automatic=True)
         )
         definitions |= zip(scales, map(Free, variables), strict=True)
-        nodes.append(variables[0].owner)
+        add_summaries(model, variables[0].owner)
     _check_order(definitions)
-
     redefine(model, definitions)
-    for node in nodes:
-        add_summaries(model, node)
     return budgets
 
 
