@@ -2,9 +2,10 @@
 
 A fit is building the model, compiling it with a warm cache, and four chains of 2,000 iterations. The number
 of steps, and the CPU time for a step, come from short single chains that the variants take in turn.
-Each case has a simulated model on which it gains most. Name some cases to run only those.
+Each case has a simulated model that suits it. Name some cases to run only those.
 """
 
+import logging
 import sys
 import time
 from contextlib import nullcontext
@@ -115,5 +116,6 @@ def compare(name, build, iterations, without):
 
 
 if __name__ == "__main__":
+    logging.getLogger("pymc").setLevel(logging.WARNING)
     for name in sys.argv[1:] or CASES:
         compare(name, *CASES[name])
