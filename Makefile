@@ -30,14 +30,17 @@ LOWEST := .tools/lowest
 LOWEST_EXTRAS := $(patsubst %,--extra %,bambi dask jax nutpie stan)
 UV := .tools/uv/bin/uv
 
-.PHONY: test test-all test-lowest quick lint docs tutorials demo install
+.PHONY: test pytest test-all test-lowest quick lint docs tutorials demo install
 
+# All at once, so that no core waits while a tutorial compiles.
 test: $(INSTALLED)
-	$(MAKE) --jobs 2 lint docs
-	$(RUN) $(PYTEST) -m "not slow"
+	$(MAKE) --jobs 3 --keep-going lint docs pytest
+
+pytest: $(INSTALLED)
+	$(RUN) $(PYTEST) -m "not slow" --no-skips
 
 test-all: lint docs $(R_INSTALLED)
-	NUMBA_OPT=3 $(RUN) $(PYTEST)
+	NUMBA_OPT=3 $(RUN) $(PYTEST) --no-skips
 
 # The lowest version of each dependency that pyproject.toml allows, with the newest tools that suit them.
 test-lowest: $(INSTALLED) | $(UV)

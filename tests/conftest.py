@@ -26,7 +26,6 @@ os.environ["PYTENSOR_FLAGS"] = ",".join(
 # Graphs and compiled functions leave millions of objects, which each full collection would walk.
 gc.set_threshold(100_000, 20, 100)
 
-import pytensor  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
@@ -43,10 +42,19 @@ def optimised(monkeypatch):
 @pytest.fixture
 def interpreted():
     """Make PyMC interpret every graph, for a test that is not about a backend."""
-    from tests.helpers import AS_BUILT
+    from tests.helpers import interpreting
 
-    with pytensor.config.change_flags(mode=AS_BUILT, cxx=""):
+    with interpreting():
         yield
+
+
+@pytest.fixture
+def rough_table(monkeypatch):
+    """Take few draws for the quantiles in `predcp_summary`, for a test that does not read them."""
+    from predcp._pymc import budget_marginals
+
+    for name, count in {"_DRAWS": 2, "_CURVES": 2, "_TOTALS": 8}.items():
+        monkeypatch.setattr(budget_marginals, name, count)
 
 
 @pytest.fixture
@@ -57,8 +65,23 @@ def buildable_hsgp():
         yield
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the run if any test skips itself")
+
+
+def pytest_sessionfinish(session):
+    """Fail a run that has skipped a test, where all that the tests need is installed."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("no_skips") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nNo test may skip itself here. Pass -rs to see which did.", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
 def pytest_collection_modifyitems(items):
-    """Start with the files that compile most, so that no worker is left compiling alone at the end."""
-    first = {"stan", "test_harness.py", "test_inference.py", "test_manual.py", "test_package.py", "networks"}
+    """Start with the files that take longest, so that no worker is left alone at the end."""
+    first = {"stan", "census", "kernel", "networks", "reparameterize"}
+    first |= {
+        f"test_{x}.py" for x in ("calibration", "harness", "inference", "manual", "package", "users_model")
+    }
     items.sort(key=lambda item: first.isdisjoint(item.path.parts[-2:]))
     gc.freeze()  # All that was imported.

@@ -1,6 +1,6 @@
 import inspect
 import re
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from html.parser import HTMLParser
 from pathlib import Path
 from unittest import mock
@@ -8,6 +8,7 @@ from unittest import mock
 import numpy as np
 import pymc as pm
 import pytensor
+import pytest
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
@@ -21,9 +22,13 @@ ROOT = Path(__file__).parents[1]
 # Numba takes seconds for each graph, so the broad sweeps are interpreted, and a few tests use each backend.
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 # Even those few rewrites are most of the cost of a gradient. This merges equal nodes, and lets
-# pm.compile turn a failed check of a parameter into −∞.
+# pm.compile turn a failed check of a parameter into −∞. It also drops a sum over a scalar, which is in the
+# density of a CAR and which NumPy refuses.
 AS_BUILT = Mode(
-    linker="py", optimizer=RewriteDatabaseQuery(include=["minimum_compile", "merge", "canonicalize_db"])
+    linker="py",
+    optimizer=RewriteDatabaseQuery(
+        include=["minimum_compile", "merge", "canonicalize_db", "local_useless_reduce"]
+    ),
 )
 # The rewrites that users get, less those that change only the speed.
 REWRITTEN = Mode(linker="py", optimizer="fast_run").excluding("fusion", "BlasOpt", "inplace")
@@ -32,12 +37,32 @@ REWRITTEN = Mode(linker="py", optimizer="fast_run").excluding("fusion", "BlasOpt
 EXTREME_REFERENCES = [(0.0, [1e-8, 1, 1e8]), (-3.9, [1e-8] * 3), (400.0, [1.0] * 3)]
 
 
+def mostly_slow(cases, *quick):
+    """Return the cases of a test, with all but the quick ones marked as slow. CI runs one of every kind."""
+    assert quick
+    assert all(x in cases for x in quick), quick
+    return [
+        pytest.param(*x if isinstance(x, tuple) else [x], marks=() if x in quick else pytest.mark.slow)
+        for x in cases
+    ]
+
+
 def reference(family, **changes):
     arguments = {"offset": oracle.OFFSET, "scales": oracle.SCALES} | oracle.NUISANCE[family] | changes
     return predcp.GLM(arguments.pop("X", oracle.X), family, **arguments)
 
 
-def function(inputs, outputs, mode=INTERPRETED):
+@contextmanager
+def interpreting():
+    """Make PyMC interpret every graph as it was built, that of a model's initial point included."""
+    with (
+        pytensor.config.change_flags(mode=AS_BUILT, cxx=""),
+        mock.patch.object(pytensor.compile.mode, "FAST_COMPILE", AS_BUILT),
+    ):
+        yield
+
+
+def function(inputs, outputs, mode=AS_BUILT):
     # Given a C++ compiler, the interpreter spends seconds on any op that has an inner graph. The other modes
     # keep it, because PyTensor fuses their loops differently without one.
     flags = {"cxx": ""} if mode in (INTERPRETED, AS_BUILT, REWRITTEN) else {}

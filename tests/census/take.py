@@ -19,7 +19,6 @@ from typing import NamedTuple
 import arviz as az
 import numpy as np
 import pymc as pm
-import pytensor
 from pymc.backends.arviz import coords_and_dims_for_inferencedata
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
@@ -29,7 +28,7 @@ from scipy import optimize
 import predcp
 from predcp._pymc.reparameterized import plain
 from tests.census.models import CENSUS
-from tests.helpers import INTERPRETED, function, mended_hsgp
+from tests.helpers import function, interpreting, mended_hsgp
 
 
 class Outcome(NamedTuple):
@@ -56,7 +55,7 @@ def attempt(judge):
 
     @wraps(judge)
     def tried(entry):
-        with pytensor.config.change_flags(mode=INTERPRETED, cxx=""), listening(), mended_hsgp():
+        with interpreting(), listening(), mended_hsgp():
             try:
                 return judge(entry)
             except Wrong as error:
@@ -71,12 +70,12 @@ def attempt(judge):
 
 @attempt
 def auto_prior(entry):
-    model = entry.build()
+    model, old = entry.build(), graph(entry.build())
     with listening() as said:
         new = predcp.auto_prior(model)
-    if shortfall := judge_priors(entry, new, said):
+    if shortfall := judge_priors(entry, old, new, said):
         return shortfall
-    others = {x.name for x in graph(entry.build()).free_RVs} - set(entry.scales)
+    others = {x.name for x in old.free_RVs} - set(entry.scales)
     if named := [x for x in said.warnings if others & set(quoted(x))]:
         return naming_no_scale(named)
     return Outcome("simulated" if "simulated" in list(new.predcp_summary.get("method", [])) else "yes")
@@ -112,7 +111,7 @@ def replace_prior(entry):
                 raise
         else:
             predcp.set_bambi_priors(model)
-    return judge_priors(entry, model, said) or Outcome("yes")
+    return judge_priors(entry, graph(entry.build()), model, said) or Outcome("yes")
 
 
 @attempt
@@ -203,10 +202,9 @@ def graph(model):
     return model.backend.model
 
 
-def judge_priors(entry, model, said):
+def judge_priors(entry, old, model, said):
     """What falls short, or None if exactly the entry's scales have new priors."""
-    old, new = graph(entry.build()), graph(model)
-    check_same_model(old, new)
+    check_same_model(old, new := graph(model))
     new = plain(new)
     if kept := [x for x in entry.scales if not is_replaced(new, x)]:
         return falling_short(kept, entry.scales, said.warnings)
@@ -233,7 +231,7 @@ def naming_no_scale(said):
 
 def is_ours(x):
     op = x.owner and x.owner.op
-    return type(getattr(op, "core_op", op)).__module__.startswith("predcp.")
+    return type(getattr(op, "core_op", op)).__module__.startswith("predcp._pymc")
 
 
 def is_replaced(model, name):
@@ -263,11 +261,11 @@ def check_same_model(old, new):
     """The names survive, sampling can start, and the likelihoods agree at equal values of the variables."""
     if lost := sorted(old.named_vars.keys() - new.named_vars.keys()):
         raise Wrong(f"it lost {', '.join(lost)}")
+    factors = [*new.basic_RVs, *new.potentials]
+    terms = {x.name: term.sum() for x, term in zip(factors, new.logp(factors, sum=False), strict=True)}
     outputs = [
-        new.logp(),
-        sum(
-            x.sum() for x in new.logp([new[y.name] for y in (*old.observed_RVs, *old.potentials)], sum=False)
-        ),
+        sum(terms.values()),
+        sum(terms[y.name] for y in (*old.observed_RVs, *old.potentials)),
         *new.replace_rvs_by_values([new[x.name] for x in old.free_RVs]),
     ]
     evaluate, point = function(new.value_vars, outputs), new.initial_point(0)

@@ -3,15 +3,17 @@
 import pytest
 
 from tests.census import table, take
-from tests.census.entry import CALLS, YES
+from tests.census.entry import CALLS
 from tests.census.models import CENSUS
+
+pytestmark = pytest.mark.usefixtures("rough_table")
 
 
 def cases():
-    """CI has time for `auto_prior` on each model, every exception, and the rest on one model in sixteen."""
+    """CI has time for `auto_prior` on each model, each refusal, and the rest on one model in sixteen."""
     for i, (name, entry) in enumerate(CENSUS.items()):
         for j, call in enumerate(CALLS):
-            quick = call == "auto_prior" or entry.expected[call] != YES or i % 16 == 3 * j
+            quick = call == "auto_prior" or entry.expected[call].verdict == "no" or i % 16 == 3 * j
             yield pytest.param(name, call, marks=[] if quick else [pytest.mark.slow])
 
 
