@@ -18,6 +18,7 @@ import predcp
 from tests.helpers import ROOT, python_blocks
 
 RUN_ELSEWHERE = {"stan.md", "exchangeability.md", "language-models.md", "budgets.md"}
+EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.S | re.M)
 
 
 def read(page):
@@ -38,6 +39,34 @@ def run(tmp_path, monkeypatch):
     return run
 
 
+@pytest.fixture
+def output(capsys, caplog, monkeypatch):
+    """Return a function that gives what was printed and logged since its last call."""
+
+    def listen():
+        caplog.set_level("INFO", "pymc.predcp")
+        monkeypatch.setattr(logging.getLogger("pymc.predcp"), "handlers", [logging.StreamHandler(sys.stdout)])
+        return capsys.readouterr().out
+
+    return listen
+
+
+@pytest.fixture
+def run_as_shown(output, interpreted):
+    """Return a function that runs a page, and holds each example to the output that is shown below it."""
+
+    def run(page):
+        scope, examples = {}, EXAMPLE.findall(read(page))
+        assert len(examples) == len(python_blocks(page)) > 0
+        output()
+        for code, shown in examples:
+            exec(code, scope)
+            assert output() == shown
+        return scope
+
+    return run
+
+
 def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
     tested = read("tests/test_manual.py")
     pages = {page.name for page in (ROOT / "docs").glob("*.md") if python_blocks(page)}
@@ -46,16 +75,16 @@ def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
     assert set(predcp.__all__) <= set(listed)
 
 
-def test_the_demo_prints_what_the_readme_shows(capsys, caplog, monkeypatch):
-    caplog.set_level("INFO", "pymc.predcp")
-    monkeypatch.setattr(logging.getLogger("pymc.predcp"), "handlers", [logging.StreamHandler(sys.stdout)])
+def test_the_demo_prints_what_the_readme_shows(output):
+    output()
     runpy.run_path(ROOT / "scripts/readme_example.py", run_name="__main__")
     shown = re.findall(r"^```text\n(.*?)^```", read("README.md"), re.S | re.M)
-    assert re.sub(r" +\n", "\n", capsys.readouterr().out) == "".join(shown)
+    assert re.sub(r" +\n", "\n", output()) == "".join(shown)
 
 
 def test_the_readme_links_to_files_that_exist():
     targets = re.findall(r"\]\(([^):#]+)[)#]", read("README.md"))
+    assert targets
     assert [target for target in targets if not (ROOT / target).exists()] == []
 
 
@@ -85,25 +114,25 @@ def test_coverage(run):
     assert list(scope["simulated"].predcp_summary["method"]) == ["simulated"]
 
 
-def test_families(run):
+def test_families(run_as_shown):
     """The ordinal's information is (1 − Σp³)/3, and the default prior's median is at κ = ½."""
     p = np.diff(stats.logistic.cdf([-np.inf, -1, 0, 1.5, np.inf]))
-    median = predcp.Prior(run("docs/families.md")["ordinal"], on="sd").median()
+    median = predcp.Prior(run_as_shown("docs/families.md")["ordinal"], on="sd").median()
     assert median == pytest.approx(np.sqrt(3 / (1 - np.sum(p**3))))
 
 
-def test_choosing_a_prior(run):
-    assert run("docs/choosing-a-prior.md")["prior"].kappa_max == pytest.approx(np.log(2))
+def test_choosing_a_prior(run_as_shown):
+    assert run_as_shown("docs/choosing-a-prior.md")["prior"].kappa_max == pytest.approx(np.log(2))
 
 
-def test_pymc_and_bambi(run):
-    scope = run("docs/pymc.md")
+def test_pymc_and_bambi(run_as_shown):
+    scope = run_as_shown("docs/pymc.md")
     assert scope["new_model"]["sd"].owner.op.name == "PredCP"
     assert "PredCP" in str(scope["bambi_model"])
 
 
-def test_updating(run):
-    scope = run("docs/updating.md")
+def test_updating(run_as_shown):
+    scope = run_as_shown("docs/updating.md")
     np.testing.assert_allclose(scope["moved"] / scope["sds"], 0.5, rtol=0.15)
 
 
