@@ -81,7 +81,6 @@ def test_the_test_sets_are_apart_and_cover_every_family():
 
 
 def test_real_sets_are_whole_and_have_their_documented_sizes():
-    pytest.importorskip("rdatasets")
     sets = {name: multilevel_sets.load(name) for name in protocol.DEVELOPMENT + protocol.TEST}
     for name, data in sets.items():
         assert np.isfinite(np.column_stack([data.y, data.X])).all(), name

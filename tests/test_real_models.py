@@ -3,15 +3,25 @@
 import pandas as pd
 import pytest
 
+import predcp
 from case_studies import real_models
-
-pytestmark = pytest.mark.slow
+from tests.census import take
+from tests.helpers import mostly_slow
 
 
 def fit(model, prior):
     return real_models.fit({"model": model, "prior": prior, "draws": 500, "seed": 1})
 
 
+@pytest.mark.usefixtures("interpreted", "rough_table")
+@pytest.mark.parametrize("model", mostly_slow(real_models.STUDIES, "survival", "zero_inflated"))
+def test_auto_prior_takes_each_sd_and_keeps_the_likelihood(model):
+    study = real_models.STUDIES[model]
+    take.check_same_model(study.build(), new := predcp.auto_prior(study.build()))
+    assert {label.partition("[")[0] for label in new.predcp_summary.index} == set(study.sds)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("model", real_models.STUDIES)
 def test_the_posterior_is_that_of_the_data(model):
     usual, ours = fit(model, "usual"), fit(model, "auto_prior")

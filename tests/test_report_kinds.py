@@ -14,6 +14,7 @@ from predcp._report.redrawn import drawable
 from tests.census import take
 from tests.census.entry import YES
 from tests.census.models import CENSUS
+from tests.helpers import mostly_slow
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 RNG = np.random.default_rng(0)
@@ -101,13 +102,9 @@ def test_a_simulated_budget_says_what_it_lacks():
     assert "not checked by simulation, because it is itself simulated" in " ".join(report.warnings)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=() if name in ("eight_schools", "bambi_slopes") else pytest.mark.slow)
-        for name, entry in CENSUS.items()
-        if entry.expected["replace_prior"] == YES
-    ],
-)
+REPLACED = [name for name, entry in CENSUS.items() if entry.expected["replace_prior"] == YES]
+
+
+@pytest.mark.parametrize("name", mostly_slow(REPLACED, "eight_schools", "bambi_slopes"))
 def test_the_report_has_no_blank_on_a_model_that_replace_prior_must_take(name):
     assert take.report_replaced(CENSUS[name]) == take.Outcome("yes")

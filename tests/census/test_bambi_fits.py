@@ -1,6 +1,7 @@
 """With new priors, each Bambi model of the census still does what a Bambi model does."""
 
 from functools import partial
+from itertools import product
 
 import bambi as bmb
 import cloudpickle
@@ -10,12 +11,14 @@ import pytest
 import predcp
 from tests.census import formulas
 from tests.census.models import CENSUS
+from tests.helpers import mostly_slow
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("interpreted", "buildable_hsgp")]
+pytestmark = pytest.mark.usefixtures("interpreted", "rough_table", "buildable_hsgp")
+NAMES = [name for name, x in CENSUS.items() if x.group == formulas.GROUP]
+CASES = list(product(NAMES, ["set_bambi_priors", "auto_prior"]))
 
 
-@pytest.mark.parametrize("call", ["set_bambi_priors", "auto_prior"])
-@pytest.mark.parametrize("name", [name for name, x in CENSUS.items() if x.group == formulas.GROUP])
+@pytest.mark.parametrize(("name", "call"), mostly_slow(CASES, ("bambi_nested", "auto_prior")))
 def test_it_pickles_builds_again_fits_and_predicts(name, call, monkeypatch):
     def without_namespace(*arguments, **options):
         """Bambi keeps its caller's, and that of a module under test cannot be pickled."""

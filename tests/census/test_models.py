@@ -6,13 +6,13 @@ import pytest
 
 from tests.census import take
 from tests.census.models import CENSUS
-from tests.helpers import INTERPRETED, value_and_gradient
+from tests.helpers import INTERPRETED, mostly_slow, value_and_gradient
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CENSUS)
+@pytest.mark.usefixtures("buildable_hsgp")
+@pytest.mark.parametrize("name", mostly_slow(CENSUS, "radon"))
 def test_a_sampler_could_start(name):
     model = take.graph(CENSUS[name].build())
     assert set(CENSUS[name].scales) <= {x.name for x in model.free_RVs}

@@ -175,7 +175,9 @@ def test_a_draw_from_the_kept_keys_has_the_probabilities_of_the_whole_prompt(pro
     reader, rng = CachingReader(ours.network), np.random.default_rng(0)
     for _ in range(3):
         y = rng.integers(len(theirs.words), size=6)
-        for cue in ours.prompt.cues(ex._arguments.Data(y, None)):
+        cues = list(ours.prompt.cues(ex._arguments.Data(y, None)))
+        assert len(cues) == len(y)
+        for cue in cues:
             expected = tiny.log_masses(theirs.model, theirs.tokenizer, cue.text, theirs.words)
             np.testing.assert_allclose(reader.log_masses(ours.prompt.question(cue, [])), expected, atol=2e-5)
 

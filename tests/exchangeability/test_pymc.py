@@ -52,7 +52,7 @@ def test_each_method_matches_its_closed_form(method, error, past):
     y = exact.mean + 0.5
     found = rule(method)(X_past, y_past, X, 1)
     np.testing.assert_allclose(found.logpdf(y), rules.Normal(exact.mean, variance).logpdf(y), atol=error)
-    assert not any(found.diagnostics.values())
+    assert found.diagnostics == {"divergences" if method == "nuts" else "unconverged fits": 0}
 
 
 def test_nuts_gives_the_serial_result_in_threads(monkeypatch):

@@ -69,7 +69,6 @@ def test_two_classes_are_a_binary_outcome():
     assert repr(two) == f"<GLM: categorical, {N} rows>"
 
 
-@pytest.mark.slow
 def test_the_black_box_agrees_where_the_scale_is_small():
     box = predcp.BlackBox(lambda w: A + np.outer(X, w), np.zeros(4), "categorical", draws=4000, seed=0)
     expected = slope_of_kappa(predcp.GLM(X, "categorical", offset=A))

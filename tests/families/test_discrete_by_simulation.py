@@ -8,8 +8,9 @@ import pytest
 from predcp._pymc.simulated import simulate
 from tests.budget.tools import budget_density, line, log_density, with_budget
 from tests.families.discrete import TRIALS, G, N
+from tests.helpers import mostly_slow
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("interpreted")]
+pytestmark = pytest.mark.usefixtures("interpreted")
 CUTS, LOGITS, Y = np.array([-1.0, 0.2, 0.9]), np.array([0.5, -1.0, 0.0, 0.9]), np.arange(N) // 3
 COUNTS = np.eye(4, dtype=int)[Y] * TRIALS[:, None]
 
@@ -33,7 +34,7 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", mostly_slow(MODELS, "ordered probit"))
 def test_a_budgets_density_lies_within_the_simulations_error(name):
     """So far out, the density falls as the information rises."""
     with pm.Model() as model:

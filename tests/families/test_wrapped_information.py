@@ -13,7 +13,7 @@ from scipy import integrate, special, stats
 from predcp._families import named
 from predcp._likelihood.family import readings_of
 from tests.families.wrapped import BASES, CASES, dist, information, log_information
-from tests.helpers import function, value_and_gradient
+from tests.helpers import function, mostly_slow, value_and_gradient
 
 DRAWS = 5000
 
@@ -157,28 +157,27 @@ def assert_right(name, value, by_eta, by_factor):
     )
 
 
-def sometimes(*quick):
-    return [x if x in quick else pytest.param(x, marks=pytest.mark.slow) for x in FAMILIES]
-
-
 @pytest.mark.parametrize(
-    "name", sometimes("censored_weibull", "truncated_student_t", "hurdle_negative_binomial")
+    "name", mostly_slow(FAMILIES, "censored_weibull", "truncated_student_t", "hurdle_negative_binomial")
 )
 def test_gradients_of_a_graph_are_right_and_stay_finite(name):
     given = pt.dvectors(2)
     assert_right(name, *value_and_gradient(given, with_factor(name)(*given))(ETA, np.ones(12)))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("mode", ["NUMBA", "JAX"])
-@pytest.mark.parametrize("name", FAMILIES)
+COMPILED = [(name, mode) for name in FAMILIES for mode in ("NUMBA", "JAX")]
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"), mostly_slow(COMPILED, ("zero_inflated_poisson", "NUMBA"), ("truncated_normal", "JAX"))
+)
 def test_so_are_those_that_are_compiled(name, mode):
     given = [pt.tensor(shape=(12,), dtype="float64") for _ in range(2)]
     compiled = value_and_gradient(given, with_factor(name)(*given), pytensor.compile.get_mode(mode))
     assert_right(name, *map(np.asarray, compiled(ETA, np.ones(12))))
 
 
-@pytest.mark.parametrize("name", sometimes("censored_gamma", "zero_inflated_poisson"))
+@pytest.mark.parametrize("name", mostly_slow(FAMILIES, "censored_gamma", "zero_inflated_poisson"))
 def test_so_are_those_of_jax_arrays(name):
     def value_and_slopes(*given):
         value, back = jax.vjp(with_factor(name), *given)

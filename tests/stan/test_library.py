@@ -161,7 +161,8 @@ def test_every_signature_and_the_draws(program, family, kind):
     fit = generate(program, 6, family, kind, seed=6 * list(parity.FAMILIES).index(family) + kind)
     _, takes_eta0, name = parity.FAMILIES[family]
     choices = [[slice(None), 0][: 1 + varies] for varies in (True, takes_eta0, bool(name))]
-    for found, (i, j, k) in zip(fit["overloads"][0], itertools.product(*choices), strict=False):
+    signatures = list(itertools.product(*choices))
+    for found, (i, j, k) in zip(fit["overloads"][0, : len(signatures)], signatures, strict=True):
         prior = predcp.Prior(**arguments_in_python(family, kind, V[i], ETA0[j], NUISANCE[k], TRIALS[k]))
         expected = [prior.logpdf(0.6), np.log(prior.cdf(0.6)), np.log(prior.sf(0.6)), prior.kappa(0.6)]
         assert_equal(found, np.array(expected))

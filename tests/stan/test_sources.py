@@ -121,6 +121,24 @@ def test_the_manual_lists_each_information_with_its_arguments():
     assert {(name, x[0]) for name, x in parity.INFORMATIONS.items()} <= {x[::2] for x in listed}
 
 
+def test_the_r_recipes_call_only_functions_of_the_library():
+    """Only `make test-all` installs R and runs them."""
+    called = set(
+        re.findall(r"\bpredcp_\w+(?=\()", "".join(re.findall(r"^```r\n(.*?)^```", MANUAL, re.S | re.M)))
+    )
+    by_family = re.findall(r"^\| `\w+\(.*?\)` \| `(predcp_\w+)` \|", MANUAL, re.M)
+    assert min(len(called), len(by_family)) >= 3
+    defined = set(re.findall(r"^\w+ (predcp_\w+)\(", predcp.stan.source(), re.M))
+    assert called | {f"{name}_{end}" for name in by_family for end in ("lpdf", "kappa")} <= defined | {
+        name.removesuffix("_lpdf") for name in defined
+    }
+
+
+def test_the_program_of_the_comparison_is_valid_stan(tmp_path):
+    """Only the slow tests compile it."""
+    assert stanc(build.ROOT / "case_studies/comparison/model.stan", f"--o={tmp_path / 'out.hpp'}") == ""
+
+
 @pytest.mark.parametrize("start", ["real total_sd", "sd_group ~"])
 def test_the_manuals_statements_are_valid_stan(tmp_path, start):
     lines = re.search(rf"^```stan\n({start}.*?)^```", MANUAL, re.S | re.M)[1]
