@@ -51,7 +51,7 @@ def forwards(program: Program) -> Callable[..., Any]:
 
 
 def backwards(program: Program, used: Sequence[int]) -> Callable[..., Any]:
-    """Return a Numba function from the slots, the inputs and some cotangents to the gradient."""
+    """Return a Numba function from the slots and some cotangents to the gradient."""
     code, indices, constants, size = program[:4]
     call = _caller(program, [program.outputs[k] for k in used], program.inputs, True)
 
@@ -75,10 +75,10 @@ def _compiled() -> tuple[str, Any]:
 def _caller(program: Program, given: Sequence[Place], wanted: Sequence[Place], is_gradient: bool) -> Any:
     """Make f(code, indices, constants, values, results, arrays), which returns views of the results.
 
-    The last few arrays are those that are `given`.
+    The last few arrays are those that are `given`. A single number, given or wanted, is a scalar.
     """
     symbol = _compiled()[0]
-    kinds = [types.Array(types.float64, len(place.shape), "C") for place in wanted]
+    kinds = [types.float64 if x.is_single else types.Array(types.float64, len(x.shape), "C") for x in wanted]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def opened(kind: Any, array: Any) -> Any:
@@ -95,32 +95,37 @@ def _caller(program: Program, given: Sequence[Place], wanted: Sequence[Place], i
         number = context.get_value_type(types.intp)
         code, indices, constants, values, results = map(opened, signature.args[:5], arguments[:5])
         require(values.nitems, 3 * program.size, _MIXED)
-        arrays = [*map(opened, signature.args[5], cgutils.unpack_tuple(builder, arguments[5]))][-len(given) :]
-        layout: list[Any] = []
-        for array, (first, shape) in zip(arrays, given, strict=True):
-            layout += map(number, (first, math.prod(shape), len(shape)))
-            lengths, strides = (
-                cgutils.unpack_tuple(builder, x, len(shape)) for x in (array.shape, array.strides)
-            )
-            for length, expected, stride in zip(lengths, shape, strides, strict=True):
-                require(length, expected, _RESIZED)
-                layout += [length, builder.sdiv(stride, number(8))]
+        layout, addresses = list[Any](), []
+        arrays = [*zip(signature.args[5], cgutils.unpack_tuple(builder, arguments[5]), strict=True)]
+        for (kind, x), place in zip(arrays[-len(given) :], given, strict=True):
+            shape = () if place.is_single else place.shape
+            layout += map(number, (place.first, math.prod(shape), len(shape)))
+            addresses.append(opened(kind, x).data if shape else cgutils.alloca_once_value(builder, x))
+            for axis, expected in enumerate(shape):
+                require(length := builder.extract_value(opened(kind, x).shape, axis), expected, _RESIZED)
+                layout += [
+                    length,
+                    builder.sdiv(builder.extract_value(opened(kind, x).strides, axis), number(8)),
+                ]
         passed = [code.data, number(len(program.code)), indices.data, constants.data, values.data]
         passed += [number(program.size), results.data, number(int(is_gradient))]
-        passed += [table(layout), table([array.data for array in arrays]), number(len(arrays))]
+        passed += [table(layout), table(addresses), number(len(given))]
         function = ir.FunctionType(ir.VoidType(), [x.type for x in passed])
         builder.call(cgutils.get_or_insert_function(builder.module, function, symbol), passed)
 
-        views = []
-        for kind, (first, shape) in zip(kinds, wanted, strict=True):
+        def result(kind: Any, first: int, shape: tuple[int, ...]) -> Any:
+            start = builder.gep(results.data, [number(first)])
+            if kind == types.float64:
+                return builder.load(start)
             view = context.make_array(kind)(context, builder)
             strides = [number(8 * math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
-            start = builder.gep(results.data, [number(first)])
             form = {"shape": [*map(number, shape)], "strides": strides, "itemsize": number(8)}
             context.populate_array(view, data=start, meminfo=results.meminfo, **form)
-            context.nrt.incref(builder, kind, view._getvalue())
-            views.append(view._getvalue())
-        return context.make_tuple(builder, signature.return_type, views) if len(views) > 1 else views[0]
+            context.nrt.incref(builder, kind, value := view._getvalue())
+            return value
+
+        found = [result(kind, *place) for kind, place in zip(kinds, wanted, strict=True)]
+        return context.make_tuple(builder, signature.return_type, found) if len(found) > 1 else found[0]
 
     @intrinsic
     def call(

@@ -31,6 +31,10 @@ class Place(NamedTuple):
     first: int
     shape: tuple[int, ...]
 
+    @property
+    def is_single(self) -> bool:
+        return all(length == 1 for length in self.shape)
+
 
 class Program(NamedTuple):
     """This is a finished tape."""
