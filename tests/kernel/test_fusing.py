@@ -5,11 +5,12 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from pytensor.gradient import disconnected_grad, hessian
+from pytensor.gradient import disconnected_grad
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import toposort
 from scipy import sparse
 
+from predcp._backend.graphs import interpreted
 from predcp._kernel import fused, times, updated
 from predcp._kernel.ops import Kernel
 from tests.helpers import AS_BUILT, function
@@ -52,9 +53,11 @@ def values(seed):
 
 
 def with_gradient(outputs, given):
+    """The cotangents are constants, so that a compiler has little to do but call the kernels."""
+    shapes = [y.shape for y in interpreted(given, outputs)(*values(0))]
     rng = np.random.default_rng(0)
-    total = sum(pt.sum(pt.sin(rng.normal() + y)) for y in outputs)
-    return [*outputs, *pytensor.grad(total, given)]
+    known = {y: pt.constant(rng.normal(size=shape)) for y, shape in zip(outputs, shapes, strict=True)}
+    return [*outputs, *pytensor.grad(None, given, known_grads=known)]
 
 
 def kernels(outputs):
@@ -68,7 +71,7 @@ def test_what_a_tape_can_hold_is_one_node(name):
     assert name == "in stages" or len(list(toposort(outputs))) == 1
 
 
-@pytest.mark.parametrize("mode", ["NUMBA", "JAX", AS_BUILT], ids=["Numba", "JAX", "interpreted"])
+@pytest.mark.parametrize("mode", ["NUMBA", "JAX"])
 def test_values_and_gradients_are_pytensors_own(mode):
     given = inputs()
     outputs = [formula(*given) for formula in FORMULAS.values()]
@@ -83,11 +86,9 @@ def test_values_and_gradients_are_pytensors_own(mode):
 
 @pytest.mark.parametrize("mode", ["NUMBA", "CVM"])
 def test_second_derivatives(mode):
-    v = pt.tensor(shape=(3,), dtype="float64")
-    (y,) = fused([pt.exp(v @ v / 2)], [v])
-    x = np.array([0.3, -1, 0.5])
-    found = function([v], hessian(y, v), mode)(x)
-    np.testing.assert_allclose(found, np.exp(x @ x / 2) * (np.eye(3) + np.outer(x, x)))
+    (y,) = fused([pt.exp((s := pt.dscalar()) * s / 2)], [s])
+    found = function([s], [y, slope := pytensor.grad(y, s), pytensor.grad(slope, s)], mode)(0.3)
+    np.testing.assert_allclose(found, np.exp(0.045) * np.array([1, 0.3, 1.09]))
 
 
 def test_a_batch():

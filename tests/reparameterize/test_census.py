@@ -6,11 +6,11 @@ import pytest
 import xarray as xr
 
 import predcp
-from predcp._pymc.reparameterized import is_reparameterized, readable
+from predcp._pymc.reparameterized import readable
 from tests.census.models import CENSUS
 from tests.census.take import graph
 from tests.helpers import AS_BUILT, function
-from tests.reparameterize.test_map import as_sampled
+from tests.reparameterize.test_map import as_sampled, moved
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -56,23 +56,22 @@ def assert_same_predictions(old, new):
         np.testing.assert_allclose(after, before, rtol=1e-9)
 
 
-def check(old):
-    if is_reparameterized(new := graph(predcp.reparameterize(old))):
-        assert_same_density(old := graph(old), new)
-        if not any(isinstance(x.owner.op, pm.Flat | pm.ICAR.rv_type) for x in old.free_RVs):  # No draws.
-            assert_same_predictions(old, new)
+def check(old, entry):
+    new = graph(predcp.reparameterize(old))
+    assert moved(new).isdisjoint(entry.expected["reparameterize"].left)
+    assert moved(new) or entry.expected["reparameterize"].verdict == "no"
+    assert_same_density(old := graph(old), new)
+    if not any(
+        isinstance(x.owner.op, pm.Flat | pm.ICAR.rv_type) for x in old.free_RVs
+    ):  # These have no draws.
+        assert_same_predictions(old, new)
 
 
 @pytest.mark.parametrize("name", EVERY)
 def test_with_its_own_priors(name):
-    check(CENSUS[name].build())
+    check(CENSUS[name].build(), CENSUS[name])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CENSUS)
+@pytest.mark.parametrize("name", EVERY)
 def test_with_a_budget(name):
-    try:
-        model = predcp.auto_prior(graph(CENSUS[name].build()), reparameterize=False)
-    except ValueError as refusal:
-        pytest.skip(str(refusal))
-    check(model)
+    check(predcp.auto_prior(graph(CENSUS[name].build()), reparameterize=False), CENSUS[name])
