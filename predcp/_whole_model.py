@@ -1,4 +1,4 @@
-"""The calls that take a PyMC or a Bambi model, and return a new one of the same kind."""
+"""These calls take a PyMC or a Bambi model, and return a new one of the same kind."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,7 @@ from predcp._bambi.fit import is_model
 from predcp._priors.kappa import as_kappa_prior
 from predcp._pymc.auto import Choices, with_budgets
 from predcp._pymc.budget_table import say
-from predcp._pymc.reparameterized import readable, reparameterized
+from predcp._pymc.reparameterized import readable, reparameterized, set_coordinates
 from predcp._reference.component import refuse_joint
 
 
@@ -66,10 +66,10 @@ def auto_prior(
         return rebuilt.with_budget(model, var_names, choices, reparameterize)
     copy = readable(model)
     outcome = with_budgets(copy, var_names, choices.moved(model, copy))
-    summary = say(outcome)
-    result = reparameterized(outcome.model) if reparameterize else outcome.model
-    result.predcp_summary = summary
-    return result
+    outcome.model.predcp_summary = say(outcome)
+    if reparameterize:
+        set_coordinates(outcome.model)
+    return outcome.model
 
 
 def reparameterize(model: Any) -> Any:

@@ -26,7 +26,7 @@ import predcp
 from predcp._backend.graphs import has_named_axes, initial_values_aside, interpreted, parents
 from predcp._pymc.normalising import icars
 from tests.census.models import CENSUS
-from tests.helpers import AS_BUILT, function, mended_hsgp
+from tests.helpers import function, mended_hsgp
 
 pytestmark = [pytest.mark.usefixtures("interpreted"), pytest.mark.filterwarnings("ignore")]
 
@@ -79,9 +79,11 @@ def log_densities(model, values):
     with initial_values_aside(model):
         model = remove_value_transforms(model)
     terms = [*model.basic_RVs, *model.potentials]
-    found = function(model.value_vars, model.logp(terms, sum=False), AS_BUILT)(
-        *(values[x.name] for x in model.free_RVs)
-    )
+    has_car = any(
+        isinstance(x.owner.op, pm.CAR) for x in model.free_RVs
+    )  # Its density runs only if rewritten.
+    evaluate = (function if has_car else interpreted)(model.value_vars, model.logp(terms, sum=False))
+    found = evaluate(*(values[x.name] for x in model.free_RVs))
     assert all(np.isfinite(x).all() for x in found)
     return dict(zip(names(terms), found, strict=True))
 
@@ -100,7 +102,7 @@ def free_variables(model, user):
 
 def prediction(model, user):
     """Predict the likelihoods' parameters and a new group, in the original's Python variables."""
-    total = sum(x.sum() for x in user.model.free_RVs)
+    total = sum(getattr(x, "values", x).sum() for x in user.model.free_RVs)
     with model:
         new = [pm.Normal("new group", total, 1e-12)]
         for y in user.model.observed_RVs:

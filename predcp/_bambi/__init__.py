@@ -1,1 +1,1 @@
-"""The Bambi front end."""
+"""This is the Bambi front end."""

@@ -1,4 +1,4 @@
-"""A PredCP prior that Bambi builds itself, since it reads only variables that Bambi has built before it."""
+"""Let Bambi build a PredCP prior itself, where that reads only variables that Bambi has built before it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,11 +14,11 @@ from predcp._storage import Stored
 
 @dataclass(frozen=True, eq=False)
 class SdBuilder(Stored):
-    """What Bambi calls, inside its PyMC model, at every `build()`."""
+    """Bambi calls this, inside its PyMC model, at every `build()`."""
 
     components: list[Component]
     sources: dict[str, Any]
-    """Bambi's own objects for the family's parameters, whose priors and aliases may yet change."""
+    """These are bambi's own objects for the family's parameters, whose priors and aliases may yet change."""
     kappa_prior: KappaPrior
     divergence: str
 
@@ -36,5 +36,5 @@ class SdBuilder(Stored):
         return pm.Deterministic(name, pm.math.stack(sds), dims=dims)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "SdBuilder":
-        """Bambi copies priors deeply, which would cut `sources` off from the model."""
+        """Return the builder itself, since Bambi's deep copy would cut `sources` off from the model."""
         return self

@@ -18,7 +18,7 @@ from predcp._reference.component import Component
 
 
 def with_own_priors(model: pm.Model, marks: dict[str, Any]) -> pm.Model:
-    """No prior reads the components of those after it, nor those of a budget, which may read its own."""
+    """Return the model with those priors. None reads the components of a later one, or of a budget."""
     budgeted = [model[name] for name, x in marks.items() if isinstance(x, InBudget) and not x.coefficient]
     own = [name for name, mark in marks.items() if isinstance(mark, OwnPrior)]
     priors = {}
@@ -30,7 +30,7 @@ def with_own_priors(model: pm.Model, marks: dict[str, Any]) -> pm.Model:
 
 
 def components(reading: Reading, offset: Any, later: list[TensorVariable]) -> list[Component]:
-    """One for each element of the scale."""
+    """Return a component for each element of the scale."""
     reading = reading.apart_from(later)
     if offset is None:
         offset = reading.offset(later) if reading.likelihood.family.needs_offset else 0.0

@@ -13,7 +13,7 @@ def is_model(model: Any) -> bool:
 
 
 def is_tidied(posterior: xr.Dataset) -> bool:
-    """Whether Bambi signed the draws, as it does on un-centring their intercepts. It leaves VI's alone."""
+    """Say whether Bambi signed the draws, as it does on un-centring their intercepts, but not for VI."""
     return posterior.attrs.get("modeling_interface") == "bambi"
 
 
@@ -50,7 +50,7 @@ def as_sampled(model: Any, posterior: xr.Dataset, can_check: bool) -> tuple[pm.M
 
 
 def _centred_intercept(component: Any, draws: xr.Dataset) -> dict[str, xr.DataArray]:
-    """Empty if a term has no draws, or those of another model."""
+    """Return the centred intercept's draws by name, or nothing if a term's are missing or misshapen."""
     if (name := component.intercept_term.alias or component.intercept_term.name) not in draws:
         return {}
     intercept = draws[name]

@@ -1,4 +1,4 @@
-"""Priors that only mark their variable, which gets its true prior once Bambi has built the whole graph.
+"""These priors only mark their variable, which gets its true prior once Bambi has built the whole graph.
 
 Each is the `dist` of a `bambi.Prior`, so the model prints it, and `set_priors` can take it out again.
 """
@@ -20,7 +20,7 @@ _MARKED: ContextVar[dict[str, Any]] = ContextVar("marked")
 
 @contextmanager
 def collecting() -> Iterator[dict[str, Any]]:
-    """The marks that are built meanwhile, by the name of their variable."""
+    """Yield the marks that are built meanwhile, by the name of their variable."""
     token = _MARKED.set(found := dict[str, Any]())
     try:
         yield found
@@ -55,7 +55,7 @@ class InBudget(Stored):
 
 @dataclass(frozen=True, eq=False)
 class OwnPrior(Stored):
-    """A PredCP prior of its own, which may be conditional on any other variable."""
+    """This marks a variable for a PredCP prior of its own, which may be conditional on any other."""
 
     kappa_prior: KappaPrior
     divergence: str

@@ -1,4 +1,4 @@
-"""A PredCP prior for each scale of a Bambi model."""
+"""Give each scale of a Bambi model a PredCP prior."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -81,7 +81,7 @@ def _chosen(model: Any, terms: str | Iterable[str] | None) -> list[Scaled]:
 
 
 def _sd(model: Any, scaled: Scaled, mark: OwnPrior) -> Any:
-    """The `bambi.Prior` for the term's scale."""
+    """Return the `bambi.Prior` for the term's scale."""
     import bambi
 
     reading, shown = _read(model, scaled, mark), {"kappa": str(mark.kappa_prior)}
@@ -129,7 +129,7 @@ def _check_columns(term: Any) -> None:
 
 
 def _offset(reading: Reading, scaled: Scaled, given: Any) -> Any:
-    """None if the response alone does not settle it, as two values of the family's parameters show."""
+    """Return the offset given, or that of the mean response unless the family's parameters move it."""
     if given is not None:
         return reading.likelihood.given_offset(given)
     known = sum(np.squeeze(term.data) for term in scaled.parameter.offset_terms.values())
@@ -156,7 +156,7 @@ def _in_words(offset: Any) -> str:
 def _builder(
     model: Any, scaled: Scaled, reading: Reading, each: list[Component], mark: OwnPrior
 ) -> SdBuilder | None:
-    """If all that the prior can read is parameters of the likelihood that go by the family's own names."""
+    """Return a builder if the prior reads only the likelihood's parameters, under the family's own names."""
     family, sources = reading.likelihood.family, dict(model.marginal_parameters)
     same_names = family.bambi == model.family.likelihood.name and sources.keys() <= family.parameters.keys()
     usual = (

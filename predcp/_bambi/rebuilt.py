@@ -1,4 +1,4 @@
-"""A Bambi model that edits its PyMC model at every `build()`."""
+"""Make a Bambi model edit its PyMC model at every `build()`."""
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,7 +16,7 @@ from predcp._bambi.scales import scaled_terms
 from predcp._priors.budget import concentrations
 from predcp._pymc.auto import Choices, Outcome, with_budgets
 from predcp._pymc.budget_table import say
-from predcp._pymc.reparameterized import reparameterized
+from predcp._pymc.reparameterized import set_coordinates
 from predcp._storage import Stored
 
 
@@ -26,12 +26,12 @@ class Edits(Stored):
     reparameterize: bool = False
 
     def __call__(self, base: type) -> Any:
-        """An empty model of the right class, for a pickle to fill."""
+        """Return an empty model of the right class, for a pickle to fill."""
         return object.__new__(_subclass(base))
 
 
 class Rebuilt:
-    """Mixed into the class of the user's model."""
+    """This is mixed into the class of the user's model."""
 
     _edits: Edits
     backend: Any
@@ -46,11 +46,12 @@ class Rebuilt:
             if self._edits.choices is None:
                 raise copied(next(iter(shares)))
             model = with_budgets(model, shares, replace(self._edits.choices, shares=shares)).model
-        self.backend.model = reparameterized(model) if self._edits.reparameterize else model
-        self.built = True
+        if self._edits.reparameterize:
+            set_coordinates(model)
+        self.backend.model, self.built = model, True
 
     def compute_log_prior(self, idata: Any, inplace: bool = True) -> Any:
-        """Bambi would evaluate the priors at the un-centred intercept, and they read the centred one."""
+        """Evaluate the priors at the centred intercept, which they read, and not at the un-centred one."""
         if not self.built:
             self.build()
         posterior, centred = idata["posterior"].to_dataset(), idata.copy()
@@ -70,8 +71,8 @@ def with_budget(
     import bambi
 
     new = copy_of(model)
-    (plain, marks), slots = unedited(new), dict(_slots(new))
-    by_term = {key: name for name, (term, _, _) in slots.items() for key in (term.name, term.alias) if key}
+    (plain, marks), places = unedited(new), dict(_places_of_priors(new))
+    by_term = {key: name for name, (term, _, _) in places.items() for key in (term.name, term.alias) if key}
     names = [var_names] if isinstance(var_names, str) else var_names
     if names is not None:
         names = [by_term.get(x, x) if isinstance(x, str) else x for x in names]
@@ -79,11 +80,11 @@ def with_budget(
         shares = {by_term.get(key, key): value for key, value in shares.items()}
     outcome = with_budgets(plain, names, choices := replace(choices, shares=shares), _in_budget(marks))
     members = [member.name for group in outcome.budgets.values() for member in group]
-    if others := [name for name in members if name not in slots]:
+    if others := [name for name in members if name not in places]:
         if names is not None:
             raise ValueError(f"{others[0]!r} is not the prior of a term. Name the others in var_names.")
         left = outcome.unread | dict.fromkeys(others, "Bambi gives it no prior that could be replaced")
-        names = [name for name in members if name in slots]
+        names = [name for name in members if name in places]
         outcome = with_budgets(plain, names, choices) if names else Outcome(plain, plain, {}, {})
         outcome = outcome._replace(unread=left)
 
@@ -92,7 +93,7 @@ def with_budget(
     for budget, group in outcome.budgets.items():
         prior = outcome.node(budget).op.template
         for member in group:
-            term, holder, key = slots[member.name]
+            term, holder, key = places[member.name]
             marker = InBudget(concentration[member.name], coefficient=holder is None)
             if holder is None:
                 old_priors[member.name], mean = str(term.prior), term.prior.args.get("mu", 0.0)
@@ -123,7 +124,7 @@ def adopt(model: Any) -> None:
 
 
 def unedited(model: Any) -> tuple[pm.Model, dict[str, Any]]:
-    """The PyMC model that Bambi alone would build, and its marks. The argument is left as it was."""
+    """Return the PyMC model that Bambi alone would build, and its marks. The argument is not changed."""
     trial = copy.copy(model)
     with collecting() as marks:
         super(Rebuilt, trial).build()
@@ -134,8 +135,8 @@ def _in_budget(marks: dict[str, Any]) -> dict[str, float]:
     return {name: mark.concentration for name, mark in marks.items() if isinstance(mark, InBudget)}
 
 
-def _slots(model: Any) -> Iterator[tuple[str, tuple[Any, Any, Any]]]:
-    """By the name of each variable that can be in a budget: its term, and the dict and key of its prior."""
+def _places_of_priors(model: Any) -> Iterator[tuple[str, tuple[Any, Any, Any]]]:
+    """Yield each variable that can be in a budget: its name, its term, and its prior's dict and key."""
     import bambi
 
     for parameter in model.conditional_parameters.values():

@@ -1,4 +1,4 @@
-"""The terms of a Bambi model that have a scale, and where each keeps its prior."""
+"""Find the terms of a Bambi model that have a scale, and where each keeps its prior."""
 
 import copy
 from collections.abc import Iterator
@@ -8,11 +8,11 @@ from predcp._backend.ops import Refusal
 
 
 class Scaled(NamedTuple):
-    """A group-level or `hsgp()` term, with the likelihood's parameter whose formula it is in."""
+    """This is a group-level or `hsgp()` term, with the likelihood's parameter whose formula it is in."""
 
     parameter: Any
     key: str
-    """Its name in that formula. `term.name` has the parameter's before it, unless that is the main one."""
+    """This is its name in that formula. Outside the main one, `term.name` starts with the parameter's."""
 
     @property
     def term(self) -> Any:
@@ -24,16 +24,16 @@ class Scaled(NamedTuple):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Those of its prior. To change them is to change the model."""
+        """Return the arguments of the term's prior. To change them is to change the model."""
         return self.term.prior if self.is_hsgp else self.term.prior.args
 
     def variable(self, argument: str) -> str:
-        """The name in PyMC of an argument that has a prior."""
+        """Return the name in PyMC of an argument that has a prior."""
         aliases = {} if self.is_hsgp else self.term.hyperprior_alias
         return f"{self.term.alias or self.term.name}_{aliases.get(argument, argument)}"
 
     def with_scale(self, scale: Any) -> Any:
-        """The term's prior, with another prior on its scale."""
+        """Return the term's prior, with another prior on its scale."""
         if self.is_hsgp:
             return self.arguments | {"sigma": scale}
         prior, argument = copy.copy(self.term.prior), self._scale()
@@ -42,7 +42,7 @@ class Scaled(NamedTuple):
         return prior
 
     def _scale(self) -> str:
-        """The graph will show whether it is one."""
+        """Return the argument of the prior that should be its scale. The graph will show whether it is."""
         import bambi
 
         prior = self.term.prior
@@ -57,7 +57,7 @@ class Scaled(NamedTuple):
 
 
 def scaled_terms(model: Any) -> Iterator[Scaled]:
-    """In the order in which Bambi builds them."""
+    """Yield the terms that have a scale, in the order in which Bambi builds them."""
     for parameter in model.conditional_parameters.values():
         for key in (*parameter.hsgp_terms, *parameter.group_specific_terms):
             yield Scaled(parameter, key)

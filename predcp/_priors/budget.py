@@ -1,4 +1,4 @@
-"""One prior on the total κ of several components, which is shared out by a Dirichlet.
+"""Put one prior on the total κ of several components, and share it out by a Dirichlet.
 
 With x_k = sd_k² · size_k, the total is S = Σ x_k and the shares are x_k / S.
 """
@@ -23,21 +23,21 @@ DEFAULTS: dict[Link, tuple[str, KappaPrior]] = {
     **dict.fromkeys([LOGIT, PROBIT, CLOGLOG], ("kl", R2(0.5, 5))),
     LOG: ("kl", R2(0.5, 0.25)),
 }
-"""The divergence and the prior on κ. docs/results-comparison.md has the evidence."""
+"""Each link has a divergence and a prior on κ. docs/results-comparison.md has the evidence."""
 
 CONCENTRATION = 0.35
-"""The default for each share. Real components differ by orders of magnitude, which 1 would all but rule out.
+"""This is each share's default. Real components differ by orders of magnitude, which 1 all but rules out.
 A smaller one predicts hardly better, and is slower to sample."""
 
 
 @dataclass(frozen=True, eq=False)
 class Budget(SymbolicTree):
-    """The joint prior of a vector of sds, which is the last axis of every argument."""
+    """This is the joint prior of a vector of sds, which is the last axis of every argument."""
 
     total: Density
-    """The prior on S, as a variance."""
+    """This is the prior on S, as a variance."""
     sizes: Array
-    """Each component's mean of v over the rows."""
+    """This is each component's mean of v over the rows."""
     concentration: np.ndarray
     labels: tuple[str, ...]
     divergence: str
@@ -52,7 +52,7 @@ class Budget(SymbolicTree):
         kappa_prior: Any,
         divergence: str | None,
     ) -> "Budget":
-        """The reference comes from `typical`."""
+        """Return the budget for a reference from `typical`, with the link's defaults for what is None."""
         usual_divergence, usual_prior = DEFAULTS[reference.family.link]
         if reference.family.uses_information and reference.family.overflows:
             usual_prior = Tempered(DEFAULTS[LOG][1], reference.curve("fisher").log_unit() + np.log(2))

@@ -39,7 +39,7 @@ from predcp._storage import Stored
 
 @dataclass(frozen=True)
 class Choices(Stored):
-    """The arguments of `auto_prior` that shape a budget."""
+    """These are the arguments of `auto_prior` that shape a budget."""
 
     kappa_prior: KappaPrior | None
     shares: Any
@@ -47,7 +47,7 @@ class Choices(Stored):
     offset: Any
 
     def moved(self, source: pm.Model, target: pm.Model) -> "Choices":
-        """With its graphs in the variables of a copy of the model."""
+        """Return the choices with their graphs in the variables of a copy of the model."""
         offset = self.offset
         if isinstance(offset, Mapping):
             offset = {key: moved(x, source, target) for key, x in offset.items()}
@@ -226,7 +226,7 @@ def _explained(label: str) -> Iterator[None]:
 
 
 def _is_coefficient(x: TensorVariable, model: pm.Model) -> bool:
-    """Whether it has a normal prior with a fixed sd."""
+    """Say whether it has a normal prior with a fixed sd."""
     is_normal = isinstance(x.owner.op, NormalRV) and not is_positive(x, model)
     return is_normal and is_fixed(dist_params(x)[1])
 

@@ -1,4 +1,4 @@
-"""PredCP as a PyMC distribution."""
+"""Define PredCP as a PyMC distribution."""
 
 from typing import Any
 
@@ -24,13 +24,13 @@ INVALID_REFERENCE = "v, scales, weights >= 0 and not all 0; the family's paramet
 
 
 class PredCPRV(Stored, SymbolicRandomVariable):
-    """Its inputs are the random parts of the density. The fixed parts stay in `template`."""
+    """This op's inputs are the random parts of the density. The fixed parts stay in `template`."""
 
     name = "PredCP"
     ndim_supp = 0
     _print_name = ("PredCP", "\\operatorname{PredCP}")
     template: Any
-    """A `Density`, an `Elementwise`, or a `Network`, whose elements are each conditional on those before."""
+    """This is a `Density`, an `Elementwise`, or a `Network`, whose elements depend on those before."""
 
     @classmethod
     def rv_op(
@@ -52,13 +52,13 @@ class PredCPRV(Stored, SymbolicRandomVariable):
         return self.rv_op(self.template._bind(params), **kwargs)
 
     def density(self, inputs: Any) -> Density:
-        """The density of a node of this op, given the node's inputs."""
+        """Return the density of a node of this op, given the node's inputs."""
         _rng, _size, *params = inputs
         return self.template._bind(params)
 
 
 class PredCP(PositiveContinuous):
-    """The predictive complexity prior on a scale: p(τ) = π(κ(τ))·κ′(τ).
+    """This is the predictive complexity prior on a scale: p(τ) = π(κ(τ))·κ′(τ).
 
     π is truncated to the range of the curve κ. If the reference holds random variables, the prior is
     conditional on them. With `shape` or `dims`, the elements are independent and share the reference.
@@ -99,12 +99,12 @@ class PredCP(PositiveContinuous):
         divergence: str = "kl",
         **kwargs: Any,
     ) -> TensorVariable:
-        """The same distribution, outside any model."""
+        """Return the same distribution, outside any model."""
         return super().dist([Density.of(ref, on, kappa_prior, divergence)], **kwargs)
 
 
 def core_signature(params: list[TensorVariable]) -> str:
-    """No axis of a parameter is a batch axis."""
+    """Return the parameters' part of a signature, in which no axis is a batch axis."""
     return "".join(f",({','.join(f'n{i}_{j}' for j in range(x.ndim))})" for i, x in enumerate(params))
 
 

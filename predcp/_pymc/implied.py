@@ -20,7 +20,7 @@ _ROWS = 200
 
 
 def implied_sd(component: Component, prior: KappaPrior, divergence: str, y: np.ndarray) -> str:
-    """A conditional prior is described at the centre of what it is given, and at the mean response."""
+    """Describe the sd's prior, at the centre of what it is conditional on and at the mean response."""
     if not (given := parents(component._symbols() + prior._symbols())):
         return Density.of(component, "sd", prior, divergence).implied_sd()
     in_offset = parents([component.offset]) if xp.is_symbolic(component.offset) else []
@@ -44,7 +44,7 @@ def _place(x: Array) -> str:
 
 
 def _sample_rows(component: Component) -> Component:
-    """Half of the chance of taking a row follows its share of κ at small scales, and half its weight."""
+    """Return the component on a sample of rows, chosen half by their share of κ and half by weight."""
     v, weights = component.design.v(), component.weights
     if len(weights) <= _ROWS or component.family.rows_per_observation > 1:
         return replace(component, tabulate=False)

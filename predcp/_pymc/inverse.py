@@ -1,4 +1,4 @@
-"""An op that runs the root-finding methods of a `Density` in NumPy, from any PyTensor backend.
+"""Run the root-finding methods of a `Density` in NumPy, as an op of any PyTensor backend.
 
 Draws, quantiles and starting points are needed once per draw at most, so they are not worth a compiled
 loop, and this way PyMC and `Prior` share one implementation.
@@ -61,7 +61,7 @@ class Inverse(Stored, Op):
 
 @numba_funcify.register(Inverse)
 def _to_numba(op: Inverse, node: Apply, **kwargs: Any) -> Callable[..., np.ndarray]:
-    """PyTensor's own fallback does the same, but warns users of something that they cannot change."""
+    """Call back into Python, as PyTensor's own fallback does, but without its warning to the user."""
     result_type = get_numba_type(node.outputs[0].type)
 
     def compute(inputs: tuple[Any, ...]) -> np.ndarray:

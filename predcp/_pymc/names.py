@@ -1,4 +1,4 @@
-"""The names of a model's variables."""
+"""Choose, check and list the names of a model's variables."""
 
 from collections.abc import Collection, Iterable
 from functools import partial
@@ -22,7 +22,7 @@ def check_free(model: pm.Model, name: str, suffixes: Iterable[str]) -> None:
 
 
 def unused_name(model: pm.Model, stem: str, suffixes: Collection[str] = ("",)) -> str:
-    """The stem, with a number if it, or it with one of the suffixes, is taken."""
+    """Return the stem, with a number if it, or it with one of the suffixes, is taken."""
     names = (f"{stem}{i if i > 1 else ''}" for i in count(1))
     taken = {*model.named_vars, *model.coords}
     return next(x for x in names if taken.isdisjoint(model.name_for(x + y) for y in suffixes))
@@ -43,7 +43,7 @@ def listed(var_names: str | Iterable[str]) -> list[str]:
 
 
 def free_variables(model: pm.Model, var_names: str | Iterable[str]) -> list[TensorVariable]:
-    """Those that the user named, in the model's order."""
+    """Return the free variables that the user named, in the model's order."""
     for name in (names := listed(var_names)):
         if name not in model or model[name] not in model.free_RVs:
             raise ValueError(
@@ -55,7 +55,7 @@ def free_variables(model: pm.Model, var_names: str | Iterable[str]) -> list[Tens
 
 
 def element_names(model: pm.Model, name: str) -> list[str]:
-    """A label for each element of a variable, from its coords where it has them."""
+    """Return a label for each element of a variable, from its coords where it has them."""
     shape, dims = shape_of(model[name]), model.named_vars_to_dims.get(name, ())
     axes = [model.coords.get(dim) or range(length) for length, dim in zip_longest(shape, dims)]
     labels = [f"{name}[{', '.join(map(str, at))}]" for at in product(*axes)]

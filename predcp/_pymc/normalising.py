@@ -14,13 +14,13 @@ from predcp._pymc.editing import Free, redefined
 
 
 def icars(model: pm.Model) -> dict[TensorVariable, set[str]]:
-    """Each of PyMC's own, with the names of the variables that set its sigma."""
+    """Return each of PyMC's own ICAR variables, with the names of the variables that set its sigma."""
     found = (x for x in model.free_RVs if type(x.owner.op) is ICARRV)
     return {x: {y.name for y in parents([dist_params(x)[1]])} for x in found}
 
 
 def with_icars_normalised(model: pm.Model, names: Iterable[str]) -> pm.Model:
-    """Those whose sigma reads one of the named variables. The effects' distribution given sigma stays."""
+    """Normalise each ICAR whose sigma reads a named variable. Its distribution given sigma stays."""
     names = {model.name_for(name) for name in names}
     new = {
         x: Free(NormalisedICARRV().make_node(*x.owner.inputs).outputs[x.index], model.rvs_to_transforms[x])

@@ -16,14 +16,14 @@ from predcp._backend.ops import Refusal, shape_of
 from predcp._priors.density import Density
 from predcp._priors.elementwise import MOST_ELEMENTS, Elementwise
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
-from predcp._pymc.covariances import with_sds_apart
+from predcp._pymc.covariances import rejoin, with_sds_apart
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
 from predcp._pymc.implied import implied_sd
 from predcp._pymc.names import free_variables, listed
 from predcp._pymc.normalising import warn_of_normalised, with_icars_normalised
 from predcp._pymc.reader.scale import Reading
-from predcp._pymc.reparameterized import is_reparameterized, readable, reparameterized
+from predcp._pymc.reparameterized import is_reparameterized, readable, set_coordinates
 from predcp._reference.component import Component, log, refuse_joint
 from predcp._reference.pooled import check_divergence, pooled
 
@@ -64,9 +64,9 @@ def replace_prior(
         raise TypeError(
             f"model must be a PyMC model, not a {type(model).__name__}. For Bambi, use set_bambi_priors."
         )
-    kappa_prior, original, model = as_kappa_prior(kappa_prior), model, readable(model)
+    kappa_prior, original, plain = as_kappa_prior(kappa_prior), model, readable(model)
     refuse_joint(divergence, "replace_prior")
-    model, renamed = with_sds_apart(model, names := listed(var_names))
+    model, renamed = with_sds_apart(plain, names := listed(var_names))
     model = with_icars_normalised(model, names)
     scales = free_variables(model, [renamed.get(name, name) for name in names])
     if isinstance(offset, Mapping):
@@ -86,8 +86,11 @@ def replace_prior(
             )
     refuse_foreign([x for prior in priors.values() for x in prior.owner.inputs], model)
     result = redefined(model, {scale: Free(prior) for scale, prior in priors.items()})
+    rejoin(result, plain, renamed)
     warn_of_normalised(original, result)
-    return reparameterized(result) if is_reparameterized(original) else result
+    if is_reparameterized(original):
+        set_coordinates(result)
+    return result
 
 
 def _prior(
@@ -126,7 +129,7 @@ def _prior(
 
 
 def _offset(reading: Reading, later: list[TensorVariable], given: Any) -> tuple[Any, str]:
-    """With words for it."""
+    """Return the offset of the reference, and words that say where it came from."""
     if not reading.likelihood.family.needs_offset:
         return 0.0, "no offset needed"
     if given is not None:
@@ -137,7 +140,7 @@ def _offset(reading: Reading, later: list[TensorVariable], given: Any) -> tuple[
 
 
 def _components(readings: list[Reading], offsets: Sequence[Any], divergence: str) -> list[Component]:
-    """One for each element of the scale, over the rows of all the likelihoods that it reaches."""
+    """Return a component for each element of the scale, over the rows of all the likelihoods it reaches."""
     each = [
         [x.component(design, at) for design in x.designs()] for x, at in zip(readings, offsets, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""What a PredCP prior did to a fit."""
+"""Report what a PredCP prior did to a fit."""
 
 from predcp._report.report import report
 

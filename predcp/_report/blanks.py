@@ -1,4 +1,4 @@
-"""One part of a report may fail without the rest being lost."""
+"""Let one part of a report fail without the rest being lost."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

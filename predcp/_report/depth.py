@@ -1,4 +1,4 @@
-"""Which layers of a network the data use."""
+"""Report which layers of a network the data use."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -32,12 +32,12 @@ def layers_of(
     rng: np.random.Generator,
     warnings: list[str],
 ) -> list[LayerScale]:
-    """`network_at` gives the joint prior at one posterior draw."""
+    """Return the prior and posterior of each layer. `network_at` gives the joint prior at one draw."""
     values, shape = flat(posterior, name).astype(float), (posterior.sizes["chain"], posterior.sizes["draw"])
     by_draw, first = [network_at(i) for i in range(len(values))], network_at(0)
 
     def batches(draws: np.ndarray) -> Iterator[tuple[Network, np.ndarray]]:
-        """A network can take a vector of sizes, but only one value of its prior's parameters."""
+        """Split the draws into batches, in each of which the prior's parameters have one value."""
         if all(a is b for a, b in zip(first.priors, by_draw[0].priors, strict=True)):
             yield replace(first, log_size=np.array([by_draw[i].log_size for i in draws])), draws
         else:
@@ -65,7 +65,7 @@ def layers_of(
 
 
 def networks(scales: list[Scale]) -> dict[str, list[LayerScale]]:
-    """The layers of each network, in order."""
+    """Return the layers of each network, in order."""
     found: dict[str, list[LayerScale]] = {}
     for scale in scales:
         if isinstance(scale, LayerScale):
@@ -74,7 +74,7 @@ def networks(scales: list[Scale]) -> dict[str, list[LayerScale]]:
 
 
 def above_prior_median(layer: Scale) -> float:
-    """The posterior probability of an event that has prior probability ½, whatever the layers before it."""
+    """Return the posterior probability that κ is above its prior median, given the layers before it."""
     return float(np.mean(np.heaviside(layer.prior_cdf - 0.5, 0)))  # NaN stays NaN.
 
 

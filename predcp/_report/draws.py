@@ -1,4 +1,4 @@
-"""One scale's prior and posterior, draw by draw."""
+"""Compute one scale's prior and posterior, draw by draw."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -22,7 +22,7 @@ PRIOR_DRAWS, PRIOR_CONDITIONS = 4000, 100
 
 @dataclass(frozen=True)
 class Scale(Stored):
-    """Posterior arrays are by chain and draw. The prior is mixed over the posterior of what it is given."""
+    """This holds one scale's draws, by chain and draw. Its prior is mixed over its parents' posterior."""
 
     name: str
     on: str
@@ -33,22 +33,22 @@ class Scale(Stored):
     log_ceiling: np.ndarray
     log_mass: np.ndarray
     log_prior: np.ndarray
-    """The prior density of log κ, which no change of units or of `on` alters."""
+    """This is the prior density of log κ, which no change of units or of `on` alters."""
     log_prior_of_sd: np.ndarray
-    """Up to a constant, and whatever `on` is."""
+    """This is the log prior density of the sd, up to a constant and whatever `on` is."""
     prior_cdf: np.ndarray
-    """NaN if the prior on κ has no CDF."""
+    """This is NaN if the prior on κ has no CDF."""
     prior_value: np.ndarray
     prior_log_kappa: np.ndarray
 
     @property
     def subject(self) -> str:
-        """What a warning calls it."""
+        """Return what a warning calls it."""
         return self.name
 
 
 def group(idata: xr.DataTree, name: str, posterior: xr.Dataset | None = None) -> xr.Dataset:
-    """A group of the fit, at the posterior's draws if it is given. It is empty if it lacks them."""
+    """Return a group of the fit, at the posterior's draws if it is given. It is empty if it lacks them."""
     found = idata[name].to_dataset() if name in idata else xr.Dataset()
     if posterior is None:
         return found
@@ -59,7 +59,7 @@ def group(idata: xr.DataTree, name: str, posterior: xr.Dataset | None = None) ->
 
 
 def flat(posterior: xr.Dataset, variable: str) -> np.ndarray:
-    """The draws of a variable along one first axis."""
+    """Return the draws of a variable along one first axis."""
     if variable not in posterior:
         raise ValueError(
             f"idata has no posterior draws of {variable!r}. Pass the fit of this model, with all its free "
@@ -70,7 +70,7 @@ def flat(posterior: xr.Dataset, variable: str) -> np.ndarray:
 
 
 def conditional_density(variable: TensorVariable, posterior: xr.Dataset) -> Callable[[int], Any]:
-    """The prior of a PredCP variable, or of a budget, at each posterior draw of what it is conditional on."""
+    """Return a function that gives the prior of a PredCP variable or a budget at each posterior draw."""
     template, params = variable.owner.op.template, variable.owner.inputs[2:]
     given = parents(params)
     function, draws = interpreted(given, params), [flat(posterior, x.name) for x in given]
@@ -126,7 +126,7 @@ def element_name(name: str, index: tuple[int, ...]) -> str:
 
 
 def measure(density: Density | Elementwise, x: np.ndarray) -> np.ndarray:
-    """The fields of a `Scale` from `log_kappa` to `prior_cdf`."""
+    """Return the fields of a `Scale` from `log_kappa` to `prior_cdf`."""
     if isinstance(density, Elementwise):
         each = density.densities
         return np.concatenate([measure(part, x[..., i : i + 1]) for i, part in enumerate(each)], axis=-1)

@@ -1,4 +1,4 @@
-"""Prior against posterior, for each scale."""
+"""Draw prior against posterior, for each scale."""
 
 from collections.abc import Callable
 from functools import partial
@@ -43,7 +43,7 @@ def draw(figure: Figure, scales: list[Scale]) -> Figure:
 
 
 def intervals(axes: Axes, at: np.ndarray, ends: np.ndarray, **style: Any) -> None:
-    """A line and a dot for each row of `ends`, which holds a low point, a median and a high point."""
+    """Draw a line and a dot for each row of `ends`, which holds a low point, a median and a high point."""
     low, median, high = ends.T
     axes.hlines(at, low, high, color=style["color"], linewidth=2, alpha=0.7)
     axes.plot(median, at, "o", markersize=5, **style)
@@ -115,7 +115,7 @@ def _draw_network(layers: list[LayerScale], left: Axes, right: Axes) -> None:
 
 
 def _compare(axes: Axes, log_prior: np.ndarray, log_posterior: np.ndarray, label: str) -> None:
-    """Heavy tails are cut off in the picture, and the areas that remain are still probabilities."""
+    """Draw the prior and the posterior without their heavy tails. Areas are still probabilities."""
     ranges = {
         "prior": np.quantile(log_prior, [0.01, 0.99]),
         "posterior": np.quantile(log_posterior, [0.002, 0.998]),

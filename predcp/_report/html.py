@@ -1,4 +1,4 @@
-"""The parts of a self-contained HTML page. Whatever text they are given stays text."""
+"""Build the parts of a self-contained HTML page. Whatever text they are given stays text."""
 
 import base64
 import io
@@ -32,7 +32,7 @@ def page(title: str, body: str) -> str:
 
 
 def fragment(title: str, warnings: list[str], parts: list[str]) -> str:
-    """The body of a page. Its styles reach nothing outside it, so a notebook can show it too.
+    """Return the body of a page. Its styles reach nothing outside it, so a notebook can show it too.
 
     The classes stop a notebook from reading a name with dollar signs as mathematics.
     """
@@ -57,7 +57,7 @@ def cell(template: str, *values: float) -> str:
 
 
 def interval(row: pd.Series, label: str, form: str = ".3g") -> str:
-    """Numbers below a million are written without an exponent."""
+    """Return a median and its interval as text, with no exponent in numbers below a million."""
     ends = [format(row[f"{label}_{part}"], form) for part in ("median", "5%", "95%")]
     return (
         "–" if ends[0] == "nan" else "{} [{}, {}]".format(*(f"{float(x):g}" if "e" in x else x for x in ends))

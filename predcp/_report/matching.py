@@ -20,9 +20,9 @@ from predcp._report.draws import flat, group
 _DRAWS = 16
 _KEEP_CONSTANTS = ("pymc", "nutpie", "numpyro", "blackjax")
 _OTHER_STEPS = {"scaling", "nstep_out"}
-"""Statistics of Metropolis and slice steps. Like Gibbs steps, they move the draw after NUTS records it."""
+"""Metropolis and slice steps record these. Like Gibbs steps, they move the draw after NUTS records it."""
 _SLIGHT = 0.1
-"""In nats: about what rebuilding a `BlackBox` from another seed does to the log density."""
+"""Rebuilding a `BlackBox` from another seed moves the log density by about so many nats."""
 
 
 class Mismatch(NamedTuple):
@@ -31,7 +31,7 @@ class Mismatch(NamedTuple):
 
 
 def sampled_log_density(idata: xr.DataTree, posterior: xr.Dataset) -> np.ndarray | None:
-    """The sampler's, at each draw. Stan's is of no use, as Stan has coordinates of its own."""
+    """Return the sampler's log density at each draw, but not Stan's, which is in coordinates of its own."""
     stats = group(idata, "sample_stats", posterior)
     if "stan" not in stats.attrs.get("inference_library", "") and _OTHER_STEPS.isdisjoint(stats):
         for name in {"lp", "logp"} & set(stats):
@@ -46,11 +46,13 @@ def as_fitted(
     """Return the model, or a copy with the fitted data, and the reading of the draws that it made."""
     # Prediction can overwrite the data in a fit too, so the model as it stands gets its turn.
     found, recorded = [], None if model.discrete_value_vars else sampled_log_density(idata, readings[0])
-    in_doubt = recorded is None and "posterior_predictive" in idata
+    if any(name.endswith("_vine") and name not in model.named_vars for name in map(str, readings[0])):
+        recorded = None  # A stored fit sampled a covariance's parts, so its density is in other coordinates.
+    may_be_overwritten = recorded is None and "posterior_predictive" in idata
     for candidate in dict.fromkeys([_with_fitted_data(idata, model), model]):
         for posterior in readings:
             mismatch = _mismatch(idata, candidate, posterior, recorded, warnings)
-            if not mismatch and candidate is not model and in_doubt:
+            if not mismatch and candidate is not model and may_be_overwritten:
                 reason = "its data differ from those in idata, which were used but may be a prediction's"
                 mismatch = Mismatch(reason, certain=False)
             if not mismatch:
@@ -65,7 +67,7 @@ def as_fitted(
 
 
 def _changed_data(idata: xr.DataTree, model: pm.Model) -> dict[str, xr.DataArray]:
-    """The fit's values of the observed variables and data containers that have others in the model."""
+    """Return the fit's values of the observed variables and data containers that differ in the model."""
     stored = {**group(idata, "constant_data"), **group(idata, "observed_data")}
     present = find_constants(model) | find_observations(model)
     return {name: stored[name] for name, x in present.items() if name in stored and _differ(stored[name], x)}
@@ -158,12 +160,12 @@ def _in_deterministics(model: pm.Model, posterior: xr.Dataset, at: np.ndarray) -
 
 
 def _is_redrawn(model: pm.Model, x: TensorVariable) -> bool:
-    """Whether it reads a minibatch, or anything else that is random given the draws."""
+    """Say whether x reads a minibatch, or anything else that is random given the draws."""
     return any(isinstance(y.type, RandomType) for y in ancestors([x], blockers=model.free_RVs))
 
 
 def _differ(stored: xr.DataArray | np.ndarray, present: np.ndarray, tolerance: float = 1e-6) -> bool:
-    """Beyond a tolerance that is relative to the largest value."""
+    """Say whether two arrays differ beyond a tolerance that is relative to the largest value."""
     a, b = (np.squeeze(np.asarray(x, dtype=float)) for x in (stored, present))
     reach = tolerance * abs(a[np.isfinite(a)]).max(initial=0)
     return a.shape != b.shape or not np.allclose(a, b, rtol=0, atol=reach, equal_nan=True)

@@ -1,4 +1,4 @@
-"""The log-likelihood of each observation at each draw."""
+"""Compute the log-likelihood of each observation at each draw."""
 
 import math
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _MOST_VALUES = 200_000_000
 def log_likelihood(
     stored: xr.Dataset, posterior: xr.Dataset, model: pm.Model | None, warnings: list[str]
 ) -> np.ndarray:
-    """By chain, draw and observation, over all the observed variables. What is stored is used."""
+    """Return the log-likelihood by chain, draw and observation, using whatever the fit has stored."""
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
     observed = [] if model is None else model.observed_RVs
     in_batches = any(isinstance(y.owner.op, MinibatchRandomVariable) for y in observed)
@@ -48,7 +48,7 @@ def log_likelihood(
 
 
 def _computed(model: pm.Model, posterior: xr.Dataset, **options: Any) -> Iterator[list[np.ndarray]]:
-    """For each draw, the terms of each observed variable. PyMC's own function fails beside an `LKJCorr`."""
+    """Compute each observed variable's terms at each draw. PyMC's own function fails beside an `LKJCorr`."""
     values = {x: x.type() for x in model.free_RVs}
     terms = transformed_conditional_logp(
         model.observed_RVs,

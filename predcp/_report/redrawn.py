@@ -1,4 +1,4 @@
-"""Stand-ins for effects that PyMC cannot draw rightly, or whose draws have no variance."""
+"""Draw stand-ins for effects that PyMC cannot draw rightly, or whose draws have no variance."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -23,7 +23,7 @@ from predcp._blocks.icar import Intrinsic
 
 
 def drawable(graph: TensorVariable, kept: Collection[TensorVariable]) -> TensorVariable:
-    """As in the prior, an `ICAR` sums to zero on each island, and effects with no variance are normal."""
+    """Return the graph with each `ICAR` summing to zero by island, and normals for effects of no variance."""
 
     @cache
     def stand_in(x: TensorVariable) -> TensorVariable | None:
@@ -62,7 +62,7 @@ def _normal(shape: tuple[int, ...]) -> TensorVariable:
 def _on_map(
     W: sparse.csr_array, alpha: Array, shape: tuple[int, ...], islands: np.ndarray | None = None
 ) -> TensorVariable:
-    """Effects of precision Q = D − αW: Q⁻¹ times noise of covariance Q, from each border and each area.
+    """Draw effects of precision Q = D − αW, as Q⁻¹ times noise of covariance Q from borders and areas.
 
     At α = 1, one area of each island is tied to zero, and centring the islands undoes that.
     """

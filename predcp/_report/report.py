@@ -14,8 +14,8 @@ from predcp._backend.graphs import parents
 from predcp._bambi import fit as _bambi
 from predcp._priors.layerwise.network import Network
 from predcp._priors.prior import Prior
-from predcp._pymc.budget import budgets_in
 from predcp._pymc.budget_rv import BudgetRV
+from predcp._pymc.covariances import prior_of
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.reparameterized import readable
 from predcp._report import depth, matching, shares
@@ -32,7 +32,7 @@ _NO_LOO = dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo", "pareto_k_max"], np
 
 
 class Report(Stored):
-    """`summary` has a row for each PredCP variable and each budget, and `warnings` is a list of sentences."""
+    """A report has a `summary`, with a row for each PredCP variable and budget, and a list of `warnings`."""
 
     _shares: pd.DataFrame | None = None  # As in a report that was stored before there were budgets.
 
@@ -47,17 +47,17 @@ class Report(Stored):
 
     @property
     def shares(self) -> pd.DataFrame:
-        """A row for each component of each budget, with the prior and posterior of its share and its sd."""
+        """This has a row for each budget's components, with the prior and posterior of share and sd."""
         return shares.table({}) if self._shares is None else self._shares
 
     @property
     def layers(self) -> pd.DataFrame:
-        """A row for each layer that `resnet` built, which says whether the data use it."""
+        """This has a row for each layer that `resnet` built, which says whether the data use it."""
         return depth.table(self._scales)
 
     @property
     def kappa(self) -> dict[str, np.ndarray]:
-        """For each row of `summary`, the posterior draws of κ, by chain and draw."""
+        """This has the posterior draws of κ, by chain and draw, for each row of `summary`."""
         return {scale.name: np.exp(scale.log_kappa) for scale in self._scales}
 
     def __repr__(self) -> str:
@@ -232,7 +232,7 @@ def _as_fitted(idata: xr.DataTree, model: Any, warnings: list[str]) -> tuple[pm.
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     if not isinstance(model, pm.Model):
         raise TypeError("model must be the PyMC or Bambi model that was fitted. For a Stan fit, pass priors.")
-    if not budgets_in(model) and not any(isinstance(x.owner.op, PredCPRV) for x in model.free_RVs):
+    if not any(isinstance(prior_of(x).owner.op, PredCPRV | BudgetRV) for x in model.free_RVs):
         raise ValueError(
             "model has no PredCP variable and no budget. Pass the model that auto_prior or replace_prior "
             "returned. For other priors, there is predcp.audit."

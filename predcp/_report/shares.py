@@ -1,4 +1,4 @@
-"""A budget: its total, which is reported as a scale is, and each component's share of that."""
+"""Report a budget's total as a scale is reported, and each component's share of that."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -14,7 +14,9 @@ from predcp._backend.progress import track
 from predcp._priors.budget import Budget
 from predcp._priors.density import POWERS
 from predcp._pymc.budget import budgets_in, with_budgets_joined
-from predcp._pymc.covariances import vine_of
+from predcp._pymc.budget_rv import BudgetRV
+from predcp._pymc.covariances import prior_of, vine_of, with_sds_apart
+from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.lkj import sds_and_vine
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import PRIOR_CONDITIONS, PRIOR_DRAWS, Scale, flat, quantiles, scales_of
@@ -27,7 +29,7 @@ FIGURES = [
 
 @dataclass(frozen=True)
 class BudgetScale(Scale):
-    """The value is the total sd. The other arrays end with an axis for the components."""
+    """This holds a budget's draws. The value is the total sd, and the last axis below is by component."""
 
     labels: tuple[str, ...]
     concentration: np.ndarray
@@ -42,26 +44,27 @@ class BudgetScale(Scale):
 
 
 def as_vectors(model: pm.Model, posterior: xr.Dataset) -> tuple[pm.Model, xr.Dataset]:
-    """Return the model with each budget as one vector of sds, and the draws of that model's variables."""
-    joined, new = with_budgets_joined(model), {}
-    for node, free in budgets_in(model).items():
+    """Return the model with each of our priors on a free variable of its own, and the draws of those.
+
+    A covariance is parted into its sds and its correlations, and a budget becomes one vector of sds.
+    """
+    ours = [x.name for x in model.free_RVs if isinstance(prior_of(x).owner.op, PredCPRV | BudgetRV)]
+    (parted, sds), new = with_sds_apart(model, ours), dict[str, np.ndarray]()
+    for name in sds.keys() & set(ours):
+        new[sds[name]], new[vine_of(parted[name]).name] = sds_and_vine(flat(posterior, name))
+    for node, free in budgets_in(parted).items():
         if (layout := node.op.layout).is_joined:
             continue
-        parts = []
-        for output in layout.outputs:
-            if (x := free.get(output)) is None:
-                raise ValueError(
-                    f"{output.name!r} is in the budget {layout.name!r} but was not sampled, so the fit has "
-                    "another prior than that. Fix the scale in the original model, and then call auto_prior."
-                )
-            draws = flat(posterior, x.name)
-            if x.owner is not node:
-                draws, new[vine_of(joined[x.name]).name] = sds_and_vine(draws)
-            parts.append(draws.reshape(len(draws), -1) ** (POWERS[output.on] / 2))
-        new[layout.name] = np.hstack(parts)
+        for output in (x for x in layout.outputs if x not in free):
+            raise ValueError(
+                f"{output.name!r} is in the budget {layout.name!r} but was not sampled, so the fit has "
+                "another prior than that. Fix the scale in the original model, and then call auto_prior."
+            )
+        draws = {x: new[x.name] if x.name in new else flat(posterior, x.name) for x in layout.outputs}
+        new[layout.name] = np.hstack([y.reshape(-1, x.size) ** (POWERS[x.on] / 2) for x, y in draws.items()])
     shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
     by_draw = {name: (("chain", "draw", f"{name} elements"), x.reshape(shape)) for name, x in new.items()}
-    return joined, posterior.assign(by_draw)
+    return with_budgets_joined(parted), posterior.assign(by_draw)
 
 
 def total_of(
@@ -72,7 +75,7 @@ def total_of(
     rng: np.random.Generator,
     warnings: list[str],
 ) -> BudgetScale:
-    """`budget_at` gives the joint prior at one posterior draw."""
+    """Return a budget's prior and posterior. `budget_at` gives the joint prior at one posterior draw."""
     sds, shape = flat(posterior, name).astype(float), (posterior.sizes["chain"], posterior.sizes["draw"])
     if not (sds > 0).all():
         raise ValueError(f"The draws of {name!r} are not all positive, so they are not a budget's sds.")
@@ -101,7 +104,7 @@ def total_of(
 
 
 def describe(budget: BudgetScale, k: int) -> dict[str, float]:
-    """The prior and posterior of one component. Its share's prior is a beta."""
+    """Return the prior and posterior of one component. Its share's prior is a beta."""
     share, a = np.exp(budget.log_shares[..., k]), budget.concentration
     return {
         **quantiles("prior_share", budget.prior_shares[:, k]),

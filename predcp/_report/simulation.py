@@ -38,18 +38,18 @@ from predcp._pymc.reader.terms import check_uncorrelated
 from predcp._reference.pooled import STANDARD
 from predcp._report.draws import element_name, flat
 from predcp._report.redrawn import drawable
-from predcp._report.rows import Rows, per_row, per_trial
+from predcp._report.row_weights import ObservedRows, per_row, per_trial
 
 _OFF = 1e-40
 """A variance is multiplied by this to switch its component off."""
 _DRAWS, _REDRAWS = 100, 4
-"""Draws of the posterior, and of the coefficients at each: fewer of those if there are many components."""
+"""The posterior is drawn so often, and the coefficients at each draw, though less with many components."""
 _ABOVE_JITTER = 1e4
-"""A variance that the jitter in a covariance matrix neither swamps nor is lost beside."""
+"""The jitter in a covariance matrix neither swamps this variance nor is lost beside it."""
 
 
 def was_simulated(model: pm.Model, scale: TensorVariable) -> bool:
-    """Whether it is a budget of fixed information, whose components cannot be read from the graph."""
+    """Say whether this is a budget of fixed information, whose components cannot be read from the graph."""
     if not isinstance(scale.owner.op, BudgetRV):
         return False
     prior = scale.owner.op.template
@@ -73,7 +73,7 @@ def kappa_ratios(
     density: Callable[[int], Density | Elementwise | Budget],
     rng: np.random.Generator,
 ) -> dict[str, tuple[float, float]]:
-    """For each element of the scale, the simulated κ over the assumed κ, and its standard error.
+    """Return the simulated κ over the assumed κ, and its standard error, for each element of the scale.
 
     A budget also gets the mean of those, weighted by their shares, under its own name.
     """
@@ -90,7 +90,7 @@ def kappa_ratios(
     # The reference is the model without this component, nor any other PredCP one that the prior is not given.
     off = [x for x in fitted if x not in given and isinstance(x.owner.op, PredCPRV | BudgetRV)]
     families = (family_without(x.family, off, typical=in_budget) for x in likelihoods)
-    parts, predictors = zip(*map(Rows.of, likelihoods, families), strict=True)
+    parts, predictors = zip(*map(ObservedRows.of, likelihoods, families), strict=True)
     predictor, ends = pt.concatenate(predictors), np.cumsum([len(x.fixed) for x in parts])[:-1]
     held = {x: values for x, values in fitted.items() if set(off).isdisjoint(ancestors([x]))}
     held |= {x: fitted[x] * np.power(_OFF, 1 / POWERS[_on(x.owner.op)]) for x in off}
@@ -137,7 +137,7 @@ def kappa_ratios(
             return simulate(*(point | {scale: value}).values())[0]
 
         def squares(moved: np.ndarray, still: np.ndarray) -> np.ndarray:
-            """A factor of a sum of covariances is no sum of their factors."""
+            """Return the squared moves. With a factored covariance it is the variances that add."""
             return (moved - centre) ** 2 - (still - centre) ** 2 if factorised else (moved - still) ** 2
 
         tiny, power = _value_at(density(draw), kappa, np.shape(point[scale])), POWERS[_on(scale.owner.op)]
@@ -165,12 +165,12 @@ def _on(op: PredCPRV | BudgetRV) -> str:
 
 
 def _has_factor(x: TensorVariable) -> bool:
-    """Whether it is made by factorising a covariance matrix, which may have a jitter."""
+    """Say whether x is made by factorising a covariance matrix, which may have a jitter."""
     return is_cholesky(x) or (x.owner is not None and isinstance(x.owner.op, pm.MvNormal | pm.MvStudentT))
 
 
 def _origins(model: pm.Model, scale: TensorVariable) -> set[TensorVariable]:
-    """The variables that it scales. It raises a `Refusal` unless the predictor is linear in them."""
+    """Return the variables that it scales. Raise a `Refusal` unless the predictor is linear in them."""
     readings = Reading.all_of(model, scale)
     for reading in readings:
         check_uncorrelated(reading.terms)
@@ -178,7 +178,7 @@ def _origins(model: pm.Model, scale: TensorVariable) -> set[TensorVariable]:
 
 
 def _value_at(prior: Density | Elementwise | Budget, kappa: float, shape: tuple[int, ...]) -> np.ndarray:
-    """The value of each element of a scale, or of a budget if it were alone, that gives this κ."""
+    """Return the value of each element of a scale, or of a budget if it were alone, that gives this κ."""
     if isinstance(prior, Budget):
         return prior.sds(_value_at(prior.total, kappa, ()), 1.0)
     if isinstance(prior, Elementwise):

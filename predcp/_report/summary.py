@@ -1,4 +1,4 @@
-"""The figures of a report, and the warnings that follow from them."""
+"""Compute the figures of a report, and the warnings that follow from them."""
 
 import warnings
 from collections.abc import Iterator
@@ -18,17 +18,17 @@ from predcp._report.shares import BudgetScale
 
 _NEAR_CEILING = 0.9
 _SENSITIVE = 0.05
-"""The threshold of Kallioinen et al. (2024), which ArviZ uses."""
+"""This is the threshold of Kallioinen et al. (2024), which ArviZ uses."""
 _TAIL = 0.025
 _MISMATCH = 1.5
-_PULL = 0.5
+_MATERIAL_SHIFT = 0.5
 """A prior that moves the median by this many posterior sds has moved it materially."""
 _FEWEST_DRAWS = 25
 """Pareto smoothing fits a tail to a fifth of the draws, and needs five."""
 
 
 def describe(scale: Scale, log_likelihood: np.ndarray | None, said: list[str]) -> dict[str, Any]:
-    """`log_likelihood` is the total, by chain and draw."""
+    """Return a scale's row of the summary. `log_likelihood` is the total, by chain and draw."""
     row: dict[str, Any] = {"on": scale.on, "kappa_prior": scale.kappa_prior, "given": ", ".join(scale.given)}
     for label, draws in [
         ("prior_kappa", np.exp(scale.prior_log_kappa)),
@@ -55,7 +55,7 @@ def as_r2(scale: Scale) -> dict[str, float]:
 
 
 def describe_shares(budget: BudgetScale, said: list[str]) -> Iterator[dict[str, float]]:
-    """The prior that is raised to a power is the Dirichlet, as a density of the shares' log ratios."""
+    """Yield each component's row. Its sensitivity is to a power of the Dirichlet density of log ratios."""
     log_prior = budget.log_shares @ budget.concentration
     for k in range(len(budget.labels)):
         row = shares.describe(budget, k) | _convergence(budget.sds[..., k])
@@ -73,7 +73,7 @@ def _convergence(draws: np.ndarray) -> dict[str, float]:
 
 
 def _sensitivity(log_kappa: np.ndarray, log_density: np.ndarray | None) -> float:
-    """How far the posterior of log κ moves when this one density is raised to a power."""
+    """Return how far the posterior of log κ moves when this one density is raised to a power."""
     if log_density is None:
         return np.nan
     _check_weights(log_density)
@@ -91,8 +91,8 @@ def _check_weights(log_density: np.ndarray) -> None:
         raise ValueError("the log density is not finite at every draw")
 
 
-def _pull(scale: Scale) -> tuple[float, float]:
-    """How far the prior moved κ, in posterior sds, from where a flat prior on the sd would leave it.
+def _prior_shift(scale: Scale) -> tuple[float, float]:
+    """Return how far the prior moved κ, in posterior sds, from where a flat prior on the sd leaves it.
 
     Also the median of the variable under that prior. Both come from reweighting the draws.
     """
@@ -120,8 +120,8 @@ def scale_warnings(scale: Scale, row: pd.Series) -> Iterator[str]:
             f"The data say little about {name}, so its posterior follows its prior. Make sure that you "
             "believe the kappa_prior, and compare a fit with another."
         )
-    pull, unpulled = _pull(scale)
-    if sensitive and abs(pull) > _PULL:
+    pull, unpulled = _prior_shift(scale)
+    if sensitive and abs(pull) > _MATERIAL_SHIFT:
         yield (
             f"The prior of {name} pulls it {'down' if row['scale_median'] < unpulled else 'up'}: its median "
             f"is {row['scale_median']:.3g}, and reweighting the draws to a flat prior on the sd gives "
@@ -136,7 +136,7 @@ def scale_warnings(scale: Scale, row: pd.Series) -> Iterator[str]:
 
 
 def share_warnings(budget: BudgetScale, rows: pd.DataFrame) -> Iterator[str]:
-    """Of each kind there is one for a budget, about its worst component."""
+    """Yield at most one warning of each kind for a budget, about its worst component."""
 
     def named(found: pd.DataFrame, badness: pd.Series) -> tuple[str, pd.Series]:
         worst, others = badness.fillna(np.inf)[found.index].idxmax(), len(found) - 1
@@ -188,7 +188,7 @@ def divergences(stats: xr.Dataset) -> float:
 
 
 def leave_one_out(pointwise: np.ndarray) -> tuple[dict[str, float], list[str]]:
-    """PSIS-LOO from the log-likelihood by chain, draw and observation."""
+    """Compute PSIS-LOO from the log-likelihood by chain, draw and observation."""
     _check_weights(pointwise)
     # A row that no draw moves needs no weights. One that is certain, as 0 of 0 trials is, does not count.
     first, varies = pointwise[0, 0], np.ptp(pointwise, axis=(0, 1)) > 1e-12

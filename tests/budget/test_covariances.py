@@ -13,6 +13,7 @@ import predcp
 from predcp._pymc.covariances import with_sds_apart
 from tests.budget import tools
 from tests.budget.models import X2, G, N, half, normal, x, z
+from tests.census.take import points_as_fit
 from tests.helpers import AS_BUILT, function
 
 pytestmark = pytest.mark.usefixtures("interpreted")
@@ -129,9 +130,12 @@ def test_replace_prior_gives_each_sd_its_own():
     """Under the default prior, each sd is half-Cauchy with scale σ/√v."""
     new = predcp.replace_prior(slopes(SPELLINGS["factor on the left"]), "chol")
     for model in (new, cloudpickle.loads(cloudpickle.dumps(new))):
-        found = tools.log_densities(model, {"chol_stds": [0.3, 2], "sigma": 1.5}, ["chol_stds"])
+        found = tools.log_densities(model, {"chol": [0.3, 1.2, 1.6], "sigma": 1.5}, ["chol"])
         expected = stats.halfcauchy(scale=1.5 / np.sqrt([1, X2])).logpdf([0.3, 2]).sum()
-        assert found["chol_stds"] == pytest.approx(expected)
+        usual = tools.log_densities(
+            slopes(SPELLINGS["factor on the left"]), {"chol": [0.3, 1.2, 1.6]}, ["chol"]
+        )
+        assert found["chol"] - usual["chol"] == pytest.approx(expected - stats.expon.logpdf([0.3, 2]).sum())
 
 
 def test_a_starting_covariance_is_kept():
@@ -147,6 +151,13 @@ def test_a_starting_covariance_is_kept():
     parted, _ = with_sds_apart(model, ["chol"])
     found = function(parted.value_vars, parted.replace_rvs_by_values([parted["chol"]]), AS_BUILT)
     assert found(*(parted.initial_point()[y.name] for y in parted.value_vars))[0] == pytest.approx(start)
+
+
+def test_a_stored_fit_of_the_parts_is_reported_with_the_whole_factor():
+    new = tools.with_budget(slopes(SPELLINGS["factor on the left"]))
+    fit = points_as_fit(with_sds_apart(new, ["chol"])[0])
+    report = predcp.report(fit, new, seed=0)
+    np.testing.assert_allclose(report.kappa["budget"], fit["posterior"]["budget_kappa"])
 
 
 def test_a_factor_the_wrong_way_round_is_left_as_written():

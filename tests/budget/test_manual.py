@@ -33,4 +33,5 @@ def test_every_example(monkeypatch):
         exec(block, scope)
     assert list(scope["with_rain"].predcp_summary.index) == ["sd_site", "sd_year", "sd_slope", "b_rain_sd"]
     assert set(scope["bambi_model"].backend.model.coords["budget_component"]) == {"rain_sd", "1|site_sigma"}
+    assert scope["predicted"].posterior_predictive["new_site"].shape == (2, 3)
     assert scope["idata"].posterior["budget_shares"].shape == (2, 3, 3)

@@ -35,7 +35,7 @@ def test_model(name):
     with warnings.catch_warnings(record=True, action="always") as caught:
         new = tools.with_budget(model, case.var_names, divergence="fisher")
 
-    said = [str(x.message) for x in caught if "GP objects" not in str(x.message)]  # PyMC's, on any copy.
+    said = [str(x.message) for x in caught]
     assert len(said) == len(case.kept), said
     for key, reason in case.kept.items():
         assert any(re.match(f"'?{key}\\b.*({reason})", x) for x in said), said

@@ -1,4 +1,4 @@
-"""How much a move of each row's predictor counts towards κ, at one draw."""
+"""Compute how much a move of each row's predictor counts towards κ, at one draw."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,8 +20,8 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(SymbolicTree):
-    """Those of one observed variable, along one axis. Its methods take the random part of the predictor."""
+class ObservedRows(SymbolicTree):
+    """This holds one observed variable's rows, flat. Its methods take the random part of the predictor."""
 
     family: Family
     fixed: np.ndarray
@@ -48,7 +48,7 @@ class Rows(SymbolicTree):
 
     @property
     def trials(self) -> np.ndarray:
-        """Times the weights."""
+        """Return each row's trials times its weight."""
         return np.broadcast_to(self.family.per_trial()[1], self.fixed.shape).astype(float)
 
     def information(self, eta: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ class Rows(SymbolicTree):
         return np.resize(mean, len(eta))
 
     def is_intercept(self, effect: np.ndarray) -> bool:
-        """Given how the predictor moves when 1 is added to a variable. Classes have an intercept each."""
+        """Say whether a variable is an intercept, or one for each class, from the effect of adding 1."""
         first = effect[: self.width] if self.width > 1 else np.ones(1)
         return bool(abs(first).max() > 0.5) and np.allclose(effect.reshape(-1, self.width), first, atol=1e-3)
 
@@ -89,15 +89,15 @@ class Rows(SymbolicTree):
         return reference
 
 
-def per_row(parts: Sequence[Rows], references: Sequence[np.ndarray]) -> np.ndarray:
-    """κ is half the sum of these times the squared moves."""
+def per_row(parts: Sequence[ObservedRows], references: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the weights w for which κ = Σ w·(the move of the predictor)² / 2."""
     sizes = (np.mean(x.family.unweighted()[1]) * x.width for x in parts)
     each = [x.information(at) / size for x, at, size in zip(parts, references, sizes, strict=True)]
     return np.concatenate(each) / sum(x.observations for x in parts)
 
 
-def per_trial(parts: Sequence[Rows], references: Sequence[np.ndarray]) -> np.ndarray:
-    """The same for a budget, in which each trial has the mean information of those that share its curve."""
+def per_trial(parts: Sequence[ObservedRows], references: Sequence[np.ndarray]) -> np.ndarray:
+    """Return those weights for a budget, where a trial has the mean information of those on its curve."""
     means = np.array(
         [x.information(at).sum() / x.trials.sum() for x, at in zip(parts, references, strict=True)]
     )
