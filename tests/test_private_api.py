@@ -35,6 +35,11 @@ def test_pymc_keeps_the_prior_on_the_sds_as_the_last_input_of_a_packed_covarianc
     assert isinstance(node.inputs[3].owner.op, pm.Exponential), MEND
 
 
+def test_pymc_resizes_a_distribution_by_dispatch_on_the_op():
+    dispatcher = getattr(pm.distributions.shape_utils, "_change_dist_size", None)
+    assert pm.SymbolicRandomVariable in getattr(dispatcher, "registry", ()), MEND
+
+
 def test_pytensor_vectorises_by_dispatch_on_the_op():
     dispatcher = getattr(import_module("pytensor.graph.replace"), "_vectorize_node", None)
     assert RandomVariable in getattr(dispatcher, "registry", ()), MEND
