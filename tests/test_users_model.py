@@ -23,7 +23,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph.traversal import ancestors
 
 import predcp
-from predcp._backend.graphs import has_named_axes, initial_values_aside, interpreted, parents
+from predcp._backend.graphs import has_named_axes, initial_values_aside, interpreted, known_shape, parents
 from predcp._pymc.normalising import icars
 from tests.census.models import CENSUS
 from tests.helpers import function, mended_hsgp
@@ -96,7 +96,7 @@ def after_edit(model, user):
 
 
 def free_variables(model, user):
-    dims, shapes = model.named_vars_to_dims, model.eval_rv_shapes()
+    dims, shapes = model.named_vars_to_dims, {x.name: known_shape(x) for x in model.free_RVs}
     return after_edit(model, user) | {f"{x} by {tuple(dims.get(x, ()))}": shapes[x] for x in user.values}
 
 
