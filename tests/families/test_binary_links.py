@@ -19,7 +19,7 @@ from tests.families.discrete import LATENT, TRIALS, N, X, check_replaced, predic
 from tests.helpers import AS_BUILT, REWRITTEN, value_and_gradient
 from tests.replace.test_shapes import logp
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = pytest.mark.usefixtures("interpreted", "rough_table")
 FAMILIES = ["bernoulli_probit", "bernoulli_cloglog", "binomial_probit", "binomial_cloglog"]
 LINKS = ["probit", "cloglog"]
 Y = np.arange(N) % 2

@@ -10,9 +10,10 @@ from scipy import special
 
 import predcp
 from predcp._backend.graphs import parents
+from tests.budget.tools import log_densities
 from tests.replace.test_shapes import logp
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = pytest.mark.usefixtures("interpreted", "rough_table")
 
 RNG = np.random.default_rng(0)
 G, SLOPE, EXPOSURE, Y = np.arange(12) % 4, RNG.normal(size=12), RNG.uniform(1, 3, 12), RNG.beta(3, 4, 12)
@@ -253,8 +254,7 @@ def test_a_budget_of_one_scale_is_its_prior_at_the_mean_variance(spelling):
         parameters = {"mu": special.expit(K * SLOPE.mean())}
     model = predcp.auto_prior(build(observe), "s", reparameterize=False, **options)
     prior = predcp.Prior(predcp.GLM.from_variance(v, name, offset=offset, **parameters), on="sd", **options)
-    (sds,) = set(model.free_RVs) - {model[x] for x in "kaz"}
-    found = logp(model, sds.name, **{sds.name: np.array([0.6]), "a": A, "k": K})
+    found = log_densities(model, {"s": 0.6, "a": A, "k": K}, ["s"])["s"]
     assert found == pytest.approx(prior.logpdf(0.6), rel=1e-7)
 
 
@@ -264,6 +264,5 @@ def test_the_budget_of_a_negative_binomials_shape_has_each_exposure():
     reference = predcp.GLM.from_variance(
         np.mean(SLOPE**2), "negative_binomial_alpha", offset=offset, **parameters
     )
-    (sds,) = set(model.free_RVs) - {model[x] for x in "kaz"}
-    found = logp(model, sds.name, **{sds.name: np.array([0.6]), "a": A, "k": K})
+    found = log_densities(model, {"s": 0.6, "a": A, "k": K}, ["s"])["s"]
     assert found == pytest.approx(predcp.Prior(reference, on="sd", kappa_prior=predcp.R2(0.5, 2)).logpdf(0.6))

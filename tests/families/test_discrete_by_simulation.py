@@ -10,7 +10,7 @@ from tests.budget.tools import budget_density, line, log_density, with_budget
 from tests.families.discrete import TRIALS, G, N
 from tests.helpers import mostly_slow
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = pytest.mark.usefixtures("interpreted", "rough_table")
 CUTS, LOGITS, Y = np.array([-1.0, 0.2, 0.9]), np.array([0.5, -1.0, 0.0, 0.9]), np.arange(N) // 3
 COUNTS = np.eye(4, dtype=int)[Y] * TRIALS[:, None]
 

@@ -31,7 +31,7 @@ from tests.families.discrete import (
 )
 from tests.helpers import AS_BUILT, REWRITTEN, value_and_gradient
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = pytest.mark.usefixtures("interpreted", "rough_table")
 FAMILIES = [
     *("cumulative_logit", "cumulative_probit", "cumulative_cloglog"),
     *("stopping_ratio_logit", "stopping_ratio_probit", "stopping_ratio_cloglog"),

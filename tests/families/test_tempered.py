@@ -13,11 +13,11 @@ from scipy import stats
 
 import predcp
 from predcp._priors.kappa.tempered import Tempered
+from tests.budget.tools import budget_density
 from tests.families.wrapped import information
 from tests.helpers import INTERPRETED
-from tests.replace.test_shapes import logp
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = pytest.mark.usefixtures("interpreted", "rough_table")
 
 LIKELIHOODS = {
     "zero_inflated_poisson": (
@@ -41,12 +41,12 @@ def test_the_usual_prior_is_on_the_curve_of_a_gamma_with_the_same_information(na
     for sd in 0.01, 0.6, 5.0:
         twice_kl, slope = 2 * w * np.expm1(sd**2 / 2), 2 * w * sd * np.exp(sd**2 / 2)
         expected = stats.betaprime.logpdf(twice_kl, 0.5, 0.25) + np.log(slope)
-        assert logp(model, "budget", budget=np.array([sd]), a=0.4) == pytest.approx(expected)
+        assert budget_density(model, {"budget": [sd], "a": 0.4}) == pytest.approx(expected)
 
 
 def test_a_prior_that_the_user_gives_is_on_the_fisher_limit():
     w = information("beta", 0.4, kappa=80)
-    found = logp(model_of("beta", kappa_prior=predcp.R2(0.5, 0.5)), "budget", budget=np.array([0.6]), a=0.4)
+    found = budget_density(model_of("beta", kappa_prior=predcp.R2(0.5, 0.5)), {"budget": [0.6], "a": 0.4})
     assert found == pytest.approx(stats.halfcauchy.logpdf(0.6, scale=w**-0.5))
 
 

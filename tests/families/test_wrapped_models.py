@@ -14,10 +14,11 @@ from scipy import special
 
 import predcp
 from predcp._families import named
+from tests.budget.tools import budget_density
 from tests.families.wrapped import BASES, CASES
 from tests.replace.test_shapes import logp
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = pytest.mark.usefixtures("interpreted", "rough_table")
 
 RNG = np.random.default_rng(0)
 G, SLOPE = np.arange(12) % 4, RNG.normal(size=12)
@@ -149,7 +150,7 @@ def test_a_custom_density_is_not_taken_for_a_weighted_one():
 
 def budget_logp(model, **values):
     new = predcp.auto_prior(model, ["s"], reparameterize=False, kappa_prior=predcp.R2(0.5, 2))
-    return logp(new, "budget", budget=np.array([0.6]), **values), new["budget"]
+    return budget_density(new, {"budget": [0.6]} | values), new["s"]
 
 
 def typical(information):

@@ -277,7 +277,8 @@ def budget_model(sites, years, site, year, x, trials, y, **_):
         eta += sd["slope"] * pm.Normal("z_slope", shape=sites)[site - 1] * x
         pm.Binomial("y", trials, logit_p=eta, observed=y)
     names = {x.name: x.name for x in model.free_RVs}
-    return model, names | {"sds_kappa": "kappa", "sds_r2": "r2", "sds_shares": "shares"}
+    names |= {f"sds_{key}": f"sds[{k}]" for k, key in enumerate(refs, 1)}
+    return model, names | {"sds": "sds", "sds_kappa": "kappa", "sds_r2": "r2", "sds_shares": "shares"}
 
 
 # Each gives the model, and its variables' names in Stan.
@@ -286,6 +287,12 @@ IN_PYMC = {
     "varying_intercepts": intercepts_model,
     "binomial_budget": budget_model,
 }
+
+
+def element(draw, name):
+    """Return a variable of a draw, or one element of it, by a name such as `sds` or `sds[1]`."""
+    name, _, index = name.removesuffix("]").partition("[")
+    return getattr(draw, name)[int(index) - 1] if index else getattr(draw, name)
 
 
 def read(fit, data):

@@ -25,6 +25,7 @@ from pytensor.compile.mode import Mode
 from scipy import special, stats
 
 import predcp
+from tests.budget.tools import budget_density
 from tests.helpers import function
 from tests.stan import examples, informations, parity, shared_executable
 from tests.stan.examples import assert_equal, assert_equal_but_for_a_constant, some_draws
@@ -260,25 +261,26 @@ def test_a_budget_has_the_density_and_gradient_that_it_has_in_pymc(program, kind
         shares = dict(zip(refs, BUDGET["concentration"], strict=True))
         predcp.budget("sd", refs, on="sd", kappa_prior=PRIORS[kind][1], shares=shares, divergence=divergence)
     model = remove_value_transforms(model)
-    variables = [model.rvs_to_values[model[x]] for x in (*names, "sd")]
+    variables = [model.rvs_to_values[model[x]] for x in (*names, *(f"sd_{key}" for key in refs))]
     python = value_and_gradient(variables, model.logp())
 
-    intercept, beta, nuisance, stretch, sds = variables
+    intercept, beta, nuisance, stretch, *sds = variables
     x, fixed = np.repeat([x, fixed], trials, axis=1)
     eta0, ones = fixed + intercept + beta * x.mean(), np.ones(len(x))
     passed = {
         "eta0": eta0,
         "nuisance": INFORMATION[family](eta0, nuisance) if divergence == "fisher" else nuisance * ones,
-        "sds": sds,
+        "sds": pt.stack(sds),
         "mean_v": pt.stack([1, np.mean(x**2), stretch * np.mean(x > 2)]),
     }
     joined, slopes = pt.concatenate(list(passed.values())), pt.dvector()
     chained = pytensor.grad(joined @ slopes, variables, disconnected_inputs="ignore")
     chain_rule = function([*variables, slopes], chained)
     in_stan = "fisher" if divergence == "fisher" else "bernoulli" if family == "binomial" else family
+    passed_values = function(variables, list(passed.values()))
     for sds in ([0.4, 0.05, 1.3], [1e-5, 1e-7, 1e-6], [2.0, 1e-120, 0.7]):
-        point = -1.2, 0.3, 1.7, 0.6, np.array(sds)
-        values = dict(zip(passed, function(variables, list(passed.values()))(*point), strict=True))
+        point = -1.2, 0.3, 1.7, 0.6, *sds
+        values = dict(zip(passed, passed_values(*point), strict=True))
         found = log_prob(program, in_stan, kind, v=ones, trials=ones.astype(int), **BUDGET | values)
         gradient = chain_rule(*point, found[2 + len(x) : -3])
         assert_equal(np.hstack([found[0], *gradient]), np.hstack(python(*point)))
@@ -491,7 +493,7 @@ def test_the_gammas_density_gives_a_budgets_tempered_default_as_the_manual_says(
     for sds in ([0.02, 0.01], [0.4, 1.3], [3.0, 2.0]):
         budget = {"sds": sds, "mean_v": [1, 1], "concentration": [0.35, 0.35], "a": 0.5, "b": 0.25}
         found = log_prob(program, "gamma", v=[1.0], eta0=[0.0], nuisance=[w], **budget)
-        assert_equal(found[0], pm.logp(model["sds"], sds).eval())
+        assert_equal(found[0], budget_density(model, {"sds": sds}, "sds"))
 
 
 @pytest.mark.parametrize(("name", "arguments", "message"), informations.BAD)
@@ -535,7 +537,7 @@ def test_an_example_has_the_density_of_its_pymc_model(short_fits, name):
     targets = []
     for draw in some_draws(short_fits[name]):
         log_jacobian = examples.BY_DEFINITION[name](draw, **examples.DATA[name]).log_jacobian
-        joint = logp(*(getattr(draw, stan_names[x.name]) for x in model.value_vars))
+        joint = logp(*(examples.element(draw, stan_names[x.name]) for x in model.value_vars))
         targets.append([draw.lp__, joint + log_jacobian])
     assert_equal_but_for_a_constant(targets)
 
