@@ -4,7 +4,7 @@
 | --- | --- | --- |
 | interpolation: `ChebyshevAxis` | fixed nodes, and a linear map to their signed weights | the weights vary |
 | quadrature: `few_points`, `few_rows` | positive weights that keep the low moments | a density needs them |
-| sampling: `sample_rows` | rows, with an error of about 1% | a figure is only shown |
+| sampling: `sample_rows` | rows, with a sampling error | a figure is only shown |
 """
 
 from functools import cache
@@ -162,4 +162,4 @@ def sample_rows(chance: np.ndarray, count: int, along: np.ndarray | None = None)
     order = np.arange(len(chance)) if along is None else np.argsort(along)
     levels = np.sort(steps * golden_ratio % 1) if along is None else steps / count
     totals = np.cumsum(chance[order])
-    return order[np.searchsorted(totals, levels * totals[-1])]
+    return order[np.searchsorted(totals[:-1], levels * totals[-1])]

@@ -16,6 +16,7 @@ from scipy import special
 from predcp._backend.graphs import interpreted, is_random_variable, parents
 from predcp._backend.ops import at_centre, shape_of
 from predcp._curves import Curve, RowSum
+from predcp._numerics.condense import sample_rows
 from predcp._priors.budget import Budget
 
 _DRAWS, _CURVES = 1000, 25
@@ -73,8 +74,7 @@ def _on_few_rows(curve: Curve) -> Curve:
     if not isinstance(curve, RowSum) or np.size(curve.weight) <= _ROWS:
         return curve
     log_information = curve.log_size + np.minimum(curve.location, 0)  # Near enough to spread the sample.
-    order = np.argsort(np.broadcast_to(log_information, curve.weight.shape))
-    rows = order[np.searchsorted(np.cumsum(curve.weight[order]), (np.arange(_ROWS) + 0.5) / _ROWS)]
+    rows = sample_rows(curve.weight, _ROWS, np.broadcast_to(log_information, curve.weight.shape))
     parts = (x[rows] if np.ndim(x) else x for x in (curve.log_size, curve.location, curve.v))
     return RowSum(curve.shape, np.full(_ROWS, 1 / _ROWS), *parts)
 

@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy.constants import golden_ratio
 
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, parents
 from predcp._backend.ops import at_centre
 from predcp._backend.tree import SymbolicTree
+from predcp._numerics.condense import sample_rows
 from predcp._priors.density import Density
 from predcp._priors.kappa import KappaPrior
 from predcp._reference.component import Component
@@ -51,8 +51,7 @@ def _sample_rows(component: Component) -> Component:
     offset = component.offset if np.ptp(component.offset) else np.ravel(component.offset)[0]
     share = weights * v * np.exp(component.family.log_information(offset))
     share, weights = share / share.sum(), weights / weights.sum()
-    # The golden ratio spreads the picks evenly, and falls in step with no period in the data.
-    rows = np.searchsorted(np.cumsum(share + weights)[:-1], 2 * (np.arange(0.5, _ROWS) * golden_ratio % 1))
+    rows = sample_rows(share + weights, _ROWS)
     chance = share[rows] + weights[rows]
     bias = np.sum(share[rows] / chance) / np.sum(weights[rows] / chance)  # Of the sample's κ at small scales.
 
