@@ -17,7 +17,8 @@ import pymc as pm
 from scipy.special import expit
 
 import predcp
-from predcp._pymc.simulated import simulate
+from predcp._pymc.read.frozen import FrozenModel
+from predcp._pymc.read.simulated import simulate
 from tests.simulated.models import ACCEPTED, built
 
 GROUPS = 100
@@ -123,7 +124,7 @@ def agreement(seeds: int) -> None:
     gaps, errors = [], []
     for name, (build, _) in ACCEPTED.items():
         model, exact = built(build)
-        found = [simulate(model, ["s"], seed=seed)[0]["s"] for seed in range(seeds)]
+        found = [simulate(FrozenModel(model), ["s"], seed=seed)[0]["s"] for seed in range(seeds)]
         gaps.append(np.ravel([x.information / exact - 1 for x in found]))
         errors.append(np.ravel([x.error / exact for x in found]))
         print(f"{name}: {' '.join(f'{x:+.1%}' for x in gaps[-1])} (± {errors[-1].mean():.1%})", flush=True)

@@ -8,7 +8,7 @@ import pymc as pm
 from predcp._bambi import rebuilt
 from predcp._bambi.fit import is_model
 from predcp._priors.kappa import as_kappa_prior
-from predcp._pymc.auto import Choices, with_budgets
+from predcp._pymc.auto import Choices, check_choices, with_budgets
 from predcp._pymc.budget_table import say
 from predcp._pymc.reparameterized import readable, reparameterized, set_coordinates
 from predcp._reference.component import refuse_joint
@@ -64,11 +64,12 @@ def auto_prior(
     )
     if is_model(model):
         return rebuilt.with_budget(model, var_names, choices, reparameterize)
+    check_choices(model, choices)
     copy = readable(model)
-    outcome = with_budgets(copy, var_names, choices.moved(model, copy))
+    outcome = with_budgets(copy, var_names, choices.moved(copy), terms=reparameterize)
     outcome.model.predcp_summary = say(outcome)
     if reparameterize:
-        set_coordinates(outcome.model)
+        set_coordinates(outcome.model, outcome.description)
     return outcome.model
 
 

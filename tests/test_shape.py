@@ -15,10 +15,13 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from pytensor.tensor.random.op import RandomVariable
+from scipy import linalg
 
 import predcp
+from predcp._backend import private_api
 from predcp._backend.ops import dist_params
-from predcp._blocks.base import ZERO, Block, Effects, effects_of
+from predcp._blocks.base import ZERO, Basis, Block, Effects, effects_of
+from predcp._blocks.icar import Eigenvectors
 from predcp._curves import RowSum
 from predcp._families import FAMILIES
 from predcp._likelihood.row_kl import Ceiling, ExponentialGrowth, PowerGrowth, RowKL
@@ -26,6 +29,7 @@ from predcp._storage import Stored
 from tests.helpers import ROOT
 from tests.released import recipes
 from tests.released.test_released import assert_same, pickles
+from tests.reparameterize.test_map import assert_same_posterior, moved
 from tests.replace.test_shapes import G, logp, poisson_logpdf
 
 LAYERS = [
@@ -40,6 +44,7 @@ LAYERS = [
     "_curves",
     "_reference",
     "_priors",
+    "_description",
     "_pymc",
     "_bambi",
     "_whole_model",
@@ -201,6 +206,21 @@ class Equicorrelated(Block):
     def variances(self, A):
         return (1 - self.rho) * A.multiply(A).sum(axis=1) + self.rho * A.sum(axis=1) ** 2
 
+    def basis(self, scale):
+        """The mean of the four has variance 1 + 3ρ, and each contrast 1 − ρ."""
+        sds = scale * pt.sqrt(1 + self.rho * np.array([3, -1, -1, -1]))
+        return Basis(sds, self.shape, Eigenvectors(linalg.hadamard(4) / 2))
+
+
+@private_api.logp_of.register(EquicorrelatedRV)
+def _logp(op, values, rng, size, sd, rho, like, **options):
+    return pm.logp(pm.MvNormal.dist(like, sd**2 * (rho + (1 - rho) * np.eye(4))), values[0])
+
+
+@private_api.support_point_of.register(EquicorrelatedRV)
+def _start(op, rv, *inputs):
+    return pt.zeros(4)
+
 
 @effects_of.register
 def _read(op: EquicorrelatedRV, x):
@@ -217,6 +237,38 @@ def test_a_new_block_whose_variance_depends_on_a_parameter_needs_only_its_own_li
         pm.Poisson("y", pt.exp(e[G] - e[0]), observed=np.ones(len(G)))
     expected = poisson_logpdf(0.6, 0, np.where(G == 0, 0, 2 * (1 - 0.3) + 2))
     assert logp(predcp.replace_prior(model, "s"), "s", s=0.6, rho=0.3) == expected
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_those_lines_give_it_coordinates_too():
+    with pm.Model() as model:
+        e = model.register_rv(EquicorrelatedRV()(pm.HalfNormal("s"), pm.Uniform("rho"), np.zeros(4)), "e")
+        pm.Normal("y", e[G], observed=np.sin(G))
+    new = predcp.reparameterize(model)
+    assert moved(new) == {"e"}
+    assert_same_posterior(model, new)
+
+
+def test_only_the_reader_asks_what_the_ops_of_a_model_mean():
+    def importers(*names):
+        found = {name for name, path in SOURCES.items() if any(x[-1] in names for x in imports(path))}
+        return {name.as_posix() for name in found if name.parts[:2] != ("_pymc", "read")}
+
+    def outside(files, *folders):
+        return {name for name in files if not name.startswith(folders)}
+
+    assert not outside(importers("readings_of"), "_likelihood/", "_families/")
+    # One of these registers a block, and the other draws from those that PyMC cannot.
+    others = {"_pymc/coordinates.py", "_report/redrawn.py"}
+    assert outside(importers("effects_of", "definition_of"), "_blocks/") == others
+    for name, path in SOURCES.items():
+        if name.parts[:2] != ("_pymc", "read"):
+            used = {tuple(x[3:]) for x in imports(path) if x[:3] == ["predcp", "_pymc", "read"]}
+            assert used <= {("read",), ("fit_without_effects",)}, name
+            is_above = name.parts[0] in LAYERS[LAYERS.index("_priors") :]
+            assert not (
+                is_above and re.search(r"(summed|multiplied|rearranged)_inputs", path.read_text("utf-8"))
+            ), name
 
 
 def test_no_two_stored_classes_share_a_name():

@@ -1,4 +1,4 @@
-"""What a model's priors say about its predictions, before any fit."""
+"""Show what a model's priors say about its predictions, before any fit."""
 
 from predcp._audit.audit import audit
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from predcp._audit.rows import COLUMNS, FIGURES, Findings
+from predcp._audit.findings import COLUMNS, FIGURES, Findings
 from predcp._bambi.fit import is_model
 from predcp._storage import Stored
 
@@ -25,7 +25,7 @@ class Audit(Stored):
         self.summary, self.warnings = summary, warnings
 
     def __repr__(self) -> str:
-        from predcp._audit.page import cells, notes
+        from predcp._audit.display import cells, notes
 
         said = [fill(text, 100) for text in (*notes(self.summary), *(self.warnings or ["No warnings."]))]
         return "\n\n".join([cells(self.summary).to_string(max_rows=60)] * (len(self.summary) > 0) + said)
@@ -34,7 +34,7 @@ class Audit(Stored):
         """Draw each row's R² form, and the size of its effects beside the data's, and return the figure."""
         import matplotlib.pyplot as plt  # Matplotlib is slow to import.
 
-        from predcp._audit.figure import draw
+        from predcp._audit.chart import draw
 
         return draw(plt.figure(), self.summary)
 
@@ -45,7 +45,7 @@ class Audit(Stored):
         Path(path).write_text(page("PredCP audit", self._repr_html_()), encoding="utf-8")
 
     def _repr_html_(self) -> str:
-        from predcp._audit.page import fragment
+        from predcp._audit.display import fragment
 
         return fragment(self.summary, self.warnings)
 

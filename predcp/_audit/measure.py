@@ -1,4 +1,4 @@
-"""The prior's draws of κ, for the scales of one linear predictor and for their total."""
+"""Draw κ from the prior, for the scales of one linear predictor and for their total."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,18 +9,18 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import special
 
-from predcp._audit.draws import Held, blocks
+from predcp._audit.prior_draws import Held, blocks
 from predcp._curves import Curve, RowSum
 from predcp._priors.density import POWERS
 from predcp._reference.component import Component
 
 _MOST_ROWS = 100
 _LOG_LIMIT = 1400.0
-"""Of a variance whose sd has overflowed, or underflowed."""
+"""This stands for the log of a variance whose sd has overflowed, or underflowed."""
 
 
-class Member(NamedTuple):
-    """A variable that holds one scale or several."""
+class AuditedScale(NamedTuple):
+    """The variable holds one scale or several."""
 
     variable: TensorVariable
     on: str
@@ -28,25 +28,25 @@ class Member(NamedTuple):
     labels: list[str]
     method: str
     error: np.ndarray
-    """For each element, the relative standard error of its information."""
+    """This is the relative standard error of each element's information."""
     in_covariance: bool
     icars: list[str]
-    """Those whose sigma it sets, and whose density in PyMC distorts its prior."""
+    """It sets the sigma of these, whose density in PyMC distorts its prior."""
 
 
 class Sample(NamedTuple):
-    """By draw and element. What is added to the predictor's variance, and κ, end with the total."""
+    """The arrays are by draw and element. What is added to the variance, and κ, end with the total."""
 
     log_sd: np.ndarray
     log_size: np.ndarray
     log_variance: np.ndarray
     log_kappa: np.ndarray
     log_kappa_at_one: np.ndarray
-    """For an sd of 1."""
+    """This is for an sd of 1."""
 
 
 def curve_of(reference: Component, divergence: str, rng: np.random.Generator) -> tuple[Curve, list[str]]:
-    """The curve, and a note if it is approximate.
+    """Return the curve, and a note if it is approximate.
 
     A typical row has been condensed to a few points, unless the family's parameters differ by row.
     """
@@ -63,7 +63,7 @@ def curve_of(reference: Component, divergence: str, rng: np.random.Generator) ->
     return few.curve(divergence), [f"κ is averaged over a sample of {_MOST_ROWS} rows."]
 
 
-def sample(members: Sequence[Member], curve: Curve, held: Held, rng: np.random.Generator) -> Sample:
+def sample(members: Sequence[AuditedScale], curve: Curve, held: Held, rng: np.random.Generator) -> Sample:
     powers = np.concatenate([np.full(len(x.labels), POWERS[x.on] / 2) for x in members])
     graphs, parts = [pt.concatenate([x.size for x in members]), *curve._symbols()], []
     for scales, (sizes, *values) in blocks([x.variable for x in members], graphs, held, rng):

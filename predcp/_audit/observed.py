@@ -1,6 +1,7 @@
-"""What the observed y says about its units, and values of the model's variables that agree with it."""
+"""Learn the units of the observed y, and find values of the model's variables that agree with it."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from scipy import optimize, stats
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, interpreted, parents
 from predcp._backend.ops import Refusal, at_centre
+from predcp._description import Likelihood, Term
 from predcp._families import Family
 from predcp._families.censored import Censored
 from predcp._families.class_pairs import ClassPairs
@@ -20,7 +22,7 @@ from predcp._families.truncated import Truncated
 from predcp._likelihood.links import CLOGLOG, IDENTITY, PROBIT
 from predcp._likelihood.wrapper import Wrapper
 from predcp._likelihood.zeros import WithZeros
-from predcp._pymc.reader.survey import is_positive
+from predcp._pymc.supports import is_positive
 from predcp._reference.component import Component
 
 _MOST_ELEMENTS, _MOST_ROWS = 100, 20_000
@@ -30,16 +32,24 @@ LOGISTIC_SD = np.pi / 3**0.5
 
 @dataclass(frozen=True)
 class Observed:
-    """An observed variable, as one linear predictor sees it."""
+    """This is an observed variable, as one linear predictor sees it."""
 
-    name: str
-    y: np.ndarray
-    """In logs, for a log-normal."""
+    likelihood: Likelihood
     rows: Component
-    """The family and the predictor without the components, row by row."""
+    """This holds the family and the predictor without the components, row by row."""
     typical: Component
     sizes: dict[str, TensorVariable]
-    """The mean of v, for each scale that reaches it."""
+    """This holds the mean of v for each scale that reaches it."""
+    terms: Mapping[str, Term]
+
+    @property
+    def name(self) -> str:
+        return self.likelihood.name
+
+    @property
+    def y(self) -> np.ndarray:
+        """Return the response, which for a log-normal is in logs."""
+        return self.likelihood.y
 
     @property
     def has_units(self) -> bool:
@@ -47,14 +57,14 @@ class Observed:
 
     @property
     def can_be_matched(self) -> bool:
-        """Whether the mean and the spread of y are enough to place the predictor and the noise."""
+        """Return whether the mean and the spread of y are enough to place the predictor and the noise."""
         family = self.rows.family
         shares_some = len(family._symbols()) > sum(map(xp.is_symbolic, family.parameters.values()))
         return not (shares_some or family.predicts or isinstance(family, Wrapper | ClassPairs))
 
     @cached_property
     def residual(self) -> str | None:
-        """The name of the parameter that is in the units of y, such as σ."""
+        """Return the name of the parameter that is in the units of y, such as σ."""
         if not self.has_units:
             return None
         base = self._layers[-1].mapped(lambda _: np.float64(1))
@@ -65,7 +75,7 @@ class Observed:
 
     @cached_property
     def spread(self) -> float:
-        """The most that there is to explain, on the scale of the predictor. NaN if y does not vary."""
+        """Return the most that there is to explain, on the predictor's scale, or NaN if y does not vary."""
         if self.residual is None:
             return 1.0
         offset, sigma = self.rows.offset, self._layers[-1].parameters[self.residual]
@@ -77,7 +87,7 @@ class Observed:
 
     @cached_property
     def unit(self) -> float:
-        """What an effect is judged in: the spread of y, or the sd of the link's noise over the logistic's."""
+        """Return the spread of y, or the sd of the link's noise over the logistic's, to judge effects by."""
         if self.has_units:
             return self.spread
         if self.rows.family.link is PROBIT:
@@ -95,18 +105,18 @@ class Observed:
         return ""
 
     def dwarfs(self, sd: np.ndarray) -> np.ndarray:
-        """Whether there is more than this to explain, by the most cautious measure."""
+        """Return whether there is more than this to explain, by the most cautious measure."""
         below = sd < self.unit
         return below & (sd < (self._unexplained if self.has_units else self._noise)) if below.any() else below
 
     def gap_to_mean(self) -> float:
-        """What must be added to the predictor, with its variables at their start, to match the mean of y."""
+        """Return what must be added to the predictor at its start, to match the mean of y."""
         offset = np.broadcast_to(_at_start(self.rows.offset), self.y.shape)
         return float(np.nanmean(self.rows.family.matching_offset(self.y, offset) - offset))
 
     @cached_property
     def _layers(self) -> list[Family]:
-        """The family, its base, and so on."""
+        """Return the family, its base, and so on."""
         layers = [self.rows.family]
         while isinstance(last := layers[-1], Wrapper):
             layers.append(last.base)
@@ -114,7 +124,7 @@ class Observed:
 
     @cached_property
     def _exact(self) -> np.ndarray:
-        """The rows that are neither censored nor a zero that was added."""
+        """Return the rows that are neither censored nor a zero that was added."""
         exact = np.ones(len(self.y), bool)
         for family in self._layers:
             if isinstance(family, WithZeros):
@@ -136,7 +146,7 @@ class Observed:
 
     @cached_property
     def _noise(self) -> float:
-        """The spread of y on the link's scale, to first order. Large counts show even a small effect."""
+        """Return the spread of y on the link's scale, to first order. Large counts show a small effect."""
         family = self.rows.family._bind(map(_at_start, self.rows.family._symbols()))
         with suppress(NotImplementedError, Refusal):
             eta = family.matching_offset(self.y, np.broadcast_to(_at_start(self.rows.offset), self.y.shape))
@@ -145,16 +155,54 @@ class Observed:
 
     @cached_property
     def _unexplained(self) -> float:
-        """The spread of y about its regression on the other terms, which outliers do not inflate."""
-        offset = pt.broadcast_to(self.rows.offset, self.y.shape)
+        """Return the spread of y about its regression on the other terms, which outliers do not inflate."""
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self._exact))[:_MOST_ROWS]
-        start = starting_values(offset)
-        function = interpreted(list(start), [offset[rows]])
-        residuals = self.y[rows] - (base := function(*start.values())[0])
-        if 0 < sum(map(np.size, start.values())) <= min(_MOST_ELEMENTS, len(rows) / 2):
-            X = np.transpose([function(*move(1.0).values())[0] - base for move in _moves(start)])
+        residuals = (self.y - _at_start(self.rows.offset))[rows]
+        others = [
+            self.terms[x.name] for x in parents([pt.as_tensor(self.rows.offset)]) if x.name in self.terms
+        ]
+        maps = [x for term in others for x in term.maps.get(self.likelihood.label, ())]
+        if 0 < sum(x.block.size for x in maps) <= min(_MOST_ELEMENTS, len(rows) / 2):
+            X = np.hstack([x.on_block()[rows].toarray() for x in maps])
             residuals = residuals - X @ np.linalg.lstsq(X, residuals)[0]
         return float(stats.median_abs_deviation(residuals, scale="normal") or np.std(residuals))
+
+    def values_that_move(self, graph: TensorVariable, gap: Callable[[float], float]) -> dict | None:
+        """Return values of a scalar graph's variables that move it from its start by gap(start), or None.
+
+        Only one variable moves, and it is an intercept if there is one. A positive variable stays positive.
+        """
+        start = starting_values(graph)
+        function = interpreted(list(start), [graph])
+        target = (base := float(function(*start.values())[0])) + gap(base)
+
+        def move(step: float, x: TensorVariable, direction: Array) -> dict[TensorVariable, np.ndarray]:
+            step = step * direction
+            return start | {x: start[x] * np.exp(step) if is_positive(x) else start[x] + step}
+
+        def miss(*how: Array) -> float:
+            return float(function(*move(*how).values())[0]) - target
+
+        for way in self._directions(start) if np.isfinite(target) else ():
+            with suppress(RuntimeError, ValueError), warnings.catch_warnings(action="ignore"):
+                if abs(miss(step := optimize.newton(miss, 0.0, args=way, x1=0.1, tol=1e-5), *way)) < 1e-3 * (
+                    1 + abs(target)
+                ):
+                    return move(step, *way)
+        return None
+
+    def _directions(self, variables: Collection[TensorVariable]) -> Iterator[tuple[TensorVariable, Array]]:
+        """Yield the intercepts, then the coefficients of constant columns, then every variable as a whole."""
+        label, terms = (
+            self.likelihood.label,
+            {x: self.terms[x.name] for x in variables if x.name in self.terms},
+        )
+        yield from ((x, 1.0) for x, term in terms.items() if term.role == "intercept")
+        for x, term in terms.items():
+            if term.role == "coefficient" and label in term.maps and (X := term.design(label)) is not None:
+                constant = (X.max(axis=0) - X.min(axis=0)).toarray().reshape(term.variable.type.shape) == 0
+                yield x, 1.0 * constant
+        yield from ((x, 1.0) for x in variables if x.dtype.startswith("float"))
 
 
 def _at_start(x: Array) -> np.ndarray:
@@ -162,43 +210,6 @@ def _at_start(x: Array) -> np.ndarray:
 
 
 def starting_values(graph: TensorVariable) -> dict[TensorVariable, np.ndarray]:
-    """Where PyMC would start each variable that the graph reads."""
+    """Return where PyMC would start each variable that the graph reads."""
     given = parents([graph])
     return dict(zip(given, interpreted([], [*map(at_centre, given)])() if given else [], strict=True))
-
-
-def values_that_move(graph: TensorVariable, gap: Callable[[float], float]) -> dict | None:
-    """Values of a scalar graph's variables that move it from its start by gap(start), or None.
-
-    Only one variable moves: an intercept if there is one, or else the one that is most like it.
-    """
-    start = starting_values(graph)
-    function = interpreted(list(start), [graph])
-
-    def at(values: dict[TensorVariable, np.ndarray]) -> float:
-        return float(function(*values.values())[0])
-
-    with suppress(RuntimeError, ValueError):
-        base = at(start)
-        slopes = {move: abs(at(move(1e-3)) - base) / 1e-3 for move in _moves(start)}
-        usable = [move for move, slope in slopes.items() if slope > 1e-9]
-        move, target = min(usable, key=lambda x: round(abs(np.log(slopes[x])), 3)), base + gap(base)
-        if np.isfinite(target):
-            return move(optimize.newton(lambda step: at(move(step)) - target, 0.0, x1=0.1, tol=1e-5))
-    return None
-
-
-def _moves(start: dict[TensorVariable, np.ndarray]) -> Iterator[Callable[[float], dict]]:
-    """Ways to move one element, or all of one variable, by a step. Positive variables stay positive."""
-
-    def along(x: TensorVariable, direction: np.ndarray) -> Callable[[float], dict]:
-        if is_positive(x):
-            return lambda step: start | {x: start[x] * np.exp(step * direction)}
-        return lambda step: start | {x: start[x] + step * direction}
-
-    for x, value in start.items():
-        if x.dtype.startswith("float"):
-            units = np.eye(min(np.size(value), _MOST_ELEMENTS), np.size(value))
-            yield from (along(x, unit.reshape(np.shape(value))) for unit in units)
-            if np.size(value) > 1:
-                yield along(x, np.ones(np.shape(value)))

@@ -1,44 +1,44 @@
-"""When a prior is absurd for the data, and what to do about it."""
+"""Say when a prior is absurd for the data, and what to do about it."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from predcp._audit.measure import Member, Sample
+from predcp._audit.conditions import Condition
+from predcp._audit.measure import AuditedScale, Sample
 from predcp._audit.observed import LOGISTIC_SD, Observed
-from predcp._audit.reference import Condition
 from predcp._likelihood.links import CLOGLOG, LOG, PROBIT
 from predcp._priors.kappa.r2 import r2_form
 from predcp._pymc.budget import BudgetRV
 from predcp._pymc.distribution import PredCPRV
-from predcp._pymc.reader.survey import is_positive
+from predcp._pymc.supports import is_positive
 
 _LARGE_FOR_Y, _LARGE_FOR_LINK = 10.0, 6.0
 """A median sd above this, in spreads of y or on the link's scale, is absurd."""
 _SMALL = 20.0
 """So is a 95% point that is this many times too small: it explains a quarter of one percent."""
 _ROOM = 0.01
-"""The least prior probability that noise should have of outweighing the components."""
+"""Noise should have at least this prior probability of outweighing the components."""
 
 
 class Verdict(NamedTuple):
     rows: list[int]
-    """The elements that it is about. The total is -1."""
+    """It is about these elements. The total is -1."""
     label: str
     warning: str
 
 
 class View(NamedTuple):
-    """The priors' draws, as one predictor sees them."""
+    """These are the priors' draws, as one predictor sees them."""
 
     observed: Observed
     drawn: Sample
     at_data: Sample
-    """With all that the priors are conditional on held where the data are."""
+    """In these, all that the priors are conditional on is held where the data are."""
 
 
-def of(members: Sequence[Member], views: Sequence[View]) -> Iterator[Verdict]:
+def of(members: Sequence[AuditedScale], views: Sequence[View]) -> Iterator[Verdict]:
     for member, rows in _with_rows(members):
         if not member.icars:
             yield from _on_units(member, rows, views)
@@ -49,7 +49,7 @@ def of(members: Sequence[Member], views: Sequence[View]) -> Iterator[Verdict]:
             yield from _on_noise(view)
 
 
-def on_icars(members: Sequence[Member]) -> Iterator[Verdict]:
+def on_icars(members: Sequence[AuditedScale]) -> Iterator[Verdict]:
     for member, rows in _with_rows(members):
         for name in member.icars:
             yield Verdict(
@@ -62,13 +62,13 @@ def on_icars(members: Sequence[Member]) -> Iterator[Verdict]:
             )
 
 
-def _with_rows(members: Sequence[Member]) -> Iterator[tuple[Member, np.ndarray]]:
+def _with_rows(members: Sequence[AuditedScale]) -> Iterator[tuple[AuditedScale, np.ndarray]]:
     start = 0
     for member in members:
         yield member, np.arange(start, start := start + len(member.labels))
 
 
-def _on_units(member: Member, rows: np.ndarray, views: Sequence[View]) -> Iterator[Verdict]:
+def _on_units(member: AuditedScale, rows: np.ndarray, views: Sequence[View]) -> Iterator[Verdict]:
     """Judge a prior by the sd of what it adds to a predictor. A budget is one prior, on its total.
 
     It is too large if it is so for any predictor, and too small if it is so for all.
@@ -172,7 +172,7 @@ def _on_link(sd: float, observed: Observed) -> str:
     return f"in the log {what}, which moves the {what} by {change}"
 
 
-def _half_normal(member: Member, effect: float, log_size: float) -> str:
+def _half_normal(member: AuditedScale, effect: float, log_size: float) -> str:
     which = "it" if member.on == "sd" else f"the sd, in place of this {member.on},"
     what = "its covariance an sd_dist" if member.in_covariance else f"{which} a prior"
     width = _number(effect * np.exp(-log_size / 2), 1)

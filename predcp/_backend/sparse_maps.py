@@ -12,10 +12,10 @@ from predcp._backend.ops import Refusal
 MOST_ENTRIES = 50_000_000
 
 
-def check_size(entries: int) -> None:
-    if entries > MOST_ENTRIES:
+def check_size(entries: int, most: int = MOST_ENTRIES) -> None:
+    if entries > most:
         raise Refusal(
-            f"the map from its coefficients to the predictor has more than {MOST_ENTRIES:,} entries "
+            f"the map from its coefficients to the predictor has more than {most:,} entries "
             "(to centre an effect, use ZeroSumNormal)"
         )
 

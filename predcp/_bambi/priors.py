@@ -11,14 +11,16 @@ from predcp._backend.graphs import evaluate
 from predcp._backend.ops import Refusal, at_centre, broadcast
 from predcp._bambi import rebuilt
 from predcp._bambi.builder import SdBuilder
-from predcp._bambi.conditional import components, explained
+from predcp._bambi.conditional import explained
 from predcp._bambi.fit import is_model
 from predcp._bambi.marks import OwnPrior
 from predcp._bambi.scales import Scaled, scaled_terms
+from predcp._description import HierarchicalScale, Likelihood
 from predcp._priors.density import Density
 from predcp._priors.kappa import as_kappa_prior
 from predcp._pymc.implied import implied_sd
-from predcp._pymc.reader.scale import Reading
+from predcp._pymc.read import read
+from predcp._pymc.replace import components
 from predcp._reference.component import Component, log, refuse_joint
 
 
@@ -55,11 +57,10 @@ def set_bambi_priors(
     with_offset = [x for x in chosen if x.parameter.is_parent] or chosen
     priors: dict[str, dict[str, Any]] = {}
     made = []
-    for scaled in chosen:
+    for scaled, scale in zip(chosen, _read(model, chosen, mark), strict=True):
         with explained(scaled.term.name, "the sd of "):
-            made.append(
-                sd := _sd(model, scaled, replace(mark, offset=offset) if scaled in with_offset else mark)
-            )
+            own = replace(mark, offset=offset) if scaled in with_offset else mark
+            made.append(sd := _sd(model, scaled, scale, own))
             priors.setdefault(scaled.parameter.name, {})[scaled.key] = scaled.with_scale(sd)
     if any(isinstance(sd.dist, OwnPrior) for sd in made):
         (trial := rebuilt.copy_of(model)).set_priors(priors)
@@ -80,44 +81,49 @@ def _chosen(model: Any, terms: str | Iterable[str] | None) -> list[Scaled]:
     return [x for x in available if x in map(by_name.get, names)]
 
 
-def _sd(model: Any, scaled: Scaled, mark: OwnPrior) -> Any:
+def _sd(model: Any, scaled: Scaled, scale: HierarchicalScale, mark: OwnPrior) -> Any:
     """Return the `bambi.Prior` for the term's scale."""
     import bambi
 
-    reading, shown = _read(model, scaled, mark), {"kappa": str(mark.kappa_prior)}
-    if not reading.likelihood.family.needs_offset:
+    likelihood, shown = scale.effects[0].likelihood, {"kappa": str(mark.kappa_prior)}
+    if not likelihood.family.needs_offset:
         mark = replace(mark, offset=None)
     else:
-        mark = replace(mark, offset=_offset(reading, scaled, mark.offset))
+        mark = replace(mark, offset=_offset(likelihood, scaled, mark.offset))
         shown["offset"] = _in_words(mark.offset)
-    each, y = components(reading, mark.offset, []), reading.observed()
+    each, y = components(scale, [], [mark.offset], mark.divergence), likelihood.y
     for component in each:
         Density.of(component, "sd", mark.kappa_prior, mark.divergence)
     if implied := "; ".join(implied_sd(x, mark.kappa_prior, mark.divergence, y) for x in each).strip("; "):
         shown["implies"] = implied
-    found = f"{scaled.term.name}: PredCP on the {reading.on}, {reading.likelihood.family.name} family"
+    found = f"{scaled.term.name}: PredCP on the {scale.on}, {likelihood.family.name} family"
     log.info("%s", f"{found}; the sd has {implied}" if implied else found)
-    return bambi.Prior("PredCP", dist=_builder(model, scaled, reading, each, mark) or mark, **shown)
+    return bambi.Prior("PredCP", dist=_builder(model, scaled, scale, each, mark) or mark, **shown)
 
 
-def _read(model: Any, scaled: Scaled, mark: OwnPrior) -> Reading:
-    """Read a trial build, in which the term's scale has a plain prior."""
+def _read(model: Any, chosen: list[Scaled], mark: OwnPrior) -> list[HierarchicalScale]:
+    """Read one trial build, in which the scale of each chosen term has a plain prior."""
     import bambi
 
-    if not scaled.is_hsgp:
-        _check_columns(scaled.term)
-    trial = rebuilt.copy_of(model)
-    trial.parameters[scaled.parameter.name].terms[scaled.key].prior = scaled.with_scale(
-        bambi.Prior("StandIn", dist=mark)
-    )
+    trial, stand_ins = rebuilt.copy_of(model), [replace(mark) for _ in chosen]
+    for scaled, stand_in in zip(chosen, stand_ins, strict=True):
+        if not scaled.is_hsgp:
+            _check_columns(scaled.term)
+        with explained(scaled.term.name, "the sd of "):
+            prior = scaled.with_scale(bambi.Prior("StandIn", dist=stand_in))
+        trial.parameters[scaled.parameter.name].terms[scaled.key].prior = prior
     trial.potentials = None
-    try:
-        built, marks = rebuilt.unedited(trial)
-    except NotImplementedError as error:
-        raise Refusal(f"Bambi cannot build it ({error})") from None
-    (name,) = (name for name, x in marks.items() if x is mark)
-    (reading,) = Reading.all_of(built, built[name])
-    return reading
+    with explained(chosen[0].term.name, "the sd of "):
+        try:
+            built, marks = rebuilt.unedited(trial)
+        except NotImplementedError as error:
+            raise Refusal(f"Bambi cannot build it ({error})") from None
+    names = {x: name for name, x in marks.items() if isinstance(x, OwnPrior)}
+    description, scales = read(built, [names[x] for x in stand_ins], jointly=False, terms=False), []
+    for scaled, stand_in in zip(chosen, stand_ins, strict=True):
+        with explained(scaled.term.name, "the sd of "):
+            scales.append(description.scale(names[stand_in]))
+    return scales
 
 
 def _check_columns(term: Any) -> None:
@@ -128,18 +134,16 @@ def _check_columns(term: Any) -> None:
         )
 
 
-def _offset(reading: Reading, scaled: Scaled, given: Any) -> Any:
+def _offset(likelihood: Likelihood, scaled: Scaled, given: Any) -> Any:
     """Return the offset given, or that of the mean response unless the family's parameters move it."""
     if given is not None:
-        return reading.likelihood.given_offset(given)
+        return likelihood.offset([], given)
     known = sum(np.squeeze(term.data) for term in scaled.parameter.offset_terms.values())
-    family = reading.likelihood.family.mapped(
-        lambda x: broadcast(x, reading.likelihood.shape).ravel()
-    ).checked()
+    family = likelihood.family.mapped(lambda x: broadcast(x, likelihood.shape).ravel()).checked()
     centres = [evaluate(at_centre(x)) for x in family._symbols()]
     try:
         first, second = (
-            family._bind(values).matching_offset(reading.observed(), known)
+            family._bind(values).matching_offset(likelihood.y, known)
             for values in (centres, [0.7 * x + 0.1 for x in centres])
         )
     except NotImplementedError:  # The predictor does not move the mean.
@@ -154,15 +158,15 @@ def _in_words(offset: Any) -> str:
 
 
 def _builder(
-    model: Any, scaled: Scaled, reading: Reading, each: list[Component], mark: OwnPrior
+    model: Any, scaled: Scaled, scale: HierarchicalScale, each: list[Component], mark: OwnPrior
 ) -> SdBuilder | None:
     """Return a builder if the prior reads only the likelihood's parameters, under the family's own names."""
-    family, sources = reading.likelihood.family, dict(model.marginal_parameters)
+    family, sources = scale.effects[0].likelihood.family, dict(model.marginal_parameters)
     same_names = family.bambi == model.family.likelihood.name and sources.keys() <= family.parameters.keys()
     usual = (
         len(model.conditional_parameters) == 1 and not scaled.is_hsgp and model.family.likelihood.dist is None
     )
-    if not (same_names and usual and reading.on == "sd" and reading.scale.ndim < 2):
+    if not (same_names and usual and scale.on == "sd" and len(scale.shape) < 2):
         return None
     # The trial model's variables must not outlive it.
     each = [replace(x, family=x.family.with_parameters(dict.fromkeys(sources, np.float64(1)))) for x in each]

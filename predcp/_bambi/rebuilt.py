@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, SupportsIndex
 
+import numpy as np
 import pymc as pm
 
 from predcp._bambi.builder import SdBuilder
@@ -14,7 +15,7 @@ from predcp._bambi.fit import as_sampled
 from predcp._bambi.marks import InBudget, collecting, copied
 from predcp._bambi.scales import scaled_terms
 from predcp._priors.budget import concentrations
-from predcp._pymc.auto import Choices, Outcome, with_budgets
+from predcp._pymc.auto import Choices, Outcome, check_choices, with_budgets
 from predcp._pymc.budget_table import say
 from predcp._pymc.reparameterized import set_coordinates
 from predcp._storage import Stored
@@ -38,16 +39,28 @@ class Rebuilt:
     built: bool
 
     def build(self) -> None:
+        self._build(None)
+
+    def _build(self, outcome: Outcome | None) -> None:
+        """Build and edit the graph. If `auto_prior` has just edited the same graph, its outcome serves."""
         with collecting() as marks:
             super().build()  # type: ignore[misc]
         self.built = False
-        model = with_own_priors(self.backend.model, marks)
-        if shares := _in_budget(marks):
-            if self._edits.choices is None:
-                raise copied(next(iter(shares)))
-            model = with_budgets(model, shares, replace(self._edits.choices, shares=shares)).model
+        model = with_own_priors(built := self.backend.model, marks)
+        if not (shares := _in_budget(marks)):
+            outcome = None
+        elif self._edits.choices is None:
+            raise copied(next(iter(shares)))
+        elif (
+            outcome is None
+            or model is not built
+            or outcome.before.named_vars.keys() != model.named_vars.keys()
+        ):
+            choices = replace(self._edits.choices, shares=shares)
+            outcome = with_budgets(model, shares, choices, terms=self._edits.reparameterize)
+        model, description = (outcome.model, outcome.description) if outcome else (model, None)
         if self._edits.reparameterize:
-            set_coordinates(model)
+            set_coordinates(model, description)
         self.backend.model, self.built = model, True
 
     def compute_log_prior(self, idata: Any, inplace: bool = True) -> Any:
@@ -72,20 +85,25 @@ def with_budget(
 
     new = copy_of(model)
     (plain, marks), places = unedited(new), dict(_places_of_priors(new))
+    check_choices(plain, choices)
     by_term = {key: name for name, (term, _, _) in places.items() for key in (term.name, term.alias) if key}
     names = [var_names] if isinstance(var_names, str) else var_names
     if names is not None:
         names = [by_term.get(x, x) if isinstance(x, str) else x for x in names]
     if isinstance(shares := choices.shares, Mapping):
         shares = {by_term.get(key, key): value for key, value in shares.items()}
-    outcome = with_budgets(plain, names, choices := replace(choices, shares=shares), _in_budget(marks))
+    outcome = with_budgets(
+        plain, names, choices := replace(choices, shares=shares), _in_budget(marks), coordinates
+    )
     members = [member.name for group in outcome.budgets.values() for member in group]
     if others := [name for name in members if name not in places]:
         if names is not None:
             raise ValueError(f"{others[0]!r} is not the prior of a term. Name the others in var_names.")
         left = outcome.unread | dict.fromkeys(others, "Bambi gives it no prior that could be replaced")
         names = [name for name in members if name in places]
-        outcome = with_budgets(plain, names, choices) if names else Outcome(plain, plain, {}, {})
+        outcome = (
+            with_budgets(plain, names, choices, terms=coordinates) if names else Outcome(plain, plain, {}, {})
+        )
         outcome = outcome._replace(unread=left)
 
     in_budgets = [member.name for group in outcome.budgets.values() for member in group]
@@ -97,15 +115,15 @@ def with_budget(
             marker = InBudget(concentration[member.name], coefficient=holder is None)
             if holder is None:
                 old_priors[member.name], mean = str(term.prior), term.prior.args.get("mu", 0.0)
-                term.prior = bambi.Prior(
-                    "Normal", False, marker, mu=mean, sigma=f"Budget({prior.total.prior})"
-                )
+                # If the response has classes, Bambi asks each argument for its `ndim`. NumPy's text has one.
+                shown = np.str_(f"Budget({prior.total.prior})")
+                term.prior = bambi.Prior("Normal", False, marker, mu=mean, sigma=shown)
             else:
                 old_priors[member.name] = str(holder[key])
                 holder[key] = bambi.Prior("Budget", False, marker, total=str(prior.total.prior))
     new.predcp_summary = say(outcome, old_priors)
     new._edits = Edits(replace(choices, shares=None), coordinates)
-    new.build()
+    new._build(outcome)
     return new
 
 

@@ -1,4 +1,4 @@
-"""Distributions of effects. Each file registers its own op: nothing else lists them."""
+"""Each file describes one distribution of effects and registers its own op, so nothing else lists them."""
 
 from importlib import import_module
 from pkgutil import iter_modules

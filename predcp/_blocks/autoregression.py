@@ -1,10 +1,9 @@
-"""`AR`, of any order, whether or not it is stationary."""
+"""Read an `AR` of any order, whether or not it is stationary."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.timeseries import AutoRegressiveRV
 from pytensor.tensor import TensorVariable
@@ -15,8 +14,6 @@ from predcp._backend.sparse_maps import check_size
 from predcp._blocks.base import ONE, ZERO, Effects, effects_of
 from predcp._blocks.independent import Independent
 from predcp._blocks.pairwise import Pairwise
-
-_FLAT = Effects(ZERO, pt.constant(np.float64(np.inf)), Independent(()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +35,7 @@ class Autoregression(Pairwise):
         )
 
         def products(x: TensorVariable, sd: TensorVariable) -> TensorVariable:
-            """By series, lag and time, summed over the last axis."""
+            """Return Σ_j sd_j² · x[t, j] · x[t + lag, j], by series, lag and time t."""
             x = x * sd[..., None, :]
             both = x[..., None, :, :] * x[..., ahead, :] if lags.any() else pt.sqr(x)[..., None, :, :]
             return pt.broadcast_to(both.sum(axis=-1), (*batch, *ahead.shape)).reshape((-1, *ahead.shape))
@@ -52,7 +49,7 @@ class Autoregression(Pairwise):
 
 
 def _responses(rho: TensorVariable, length: int) -> TensorVariable:
-    """The effect of each starting value, on the last axis, at each time. It doubles, and needs no scan."""
+    """Return the effect of each starting value (the last axis) at each time, by repeated squaring."""
     *batch, order = shape_of(rho)
     rho = rho.astype("float64")
     if order == 1:
@@ -67,7 +64,7 @@ def _responses(rho: TensorVariable, length: int) -> TensorVariable:
 
 
 def _powers(x: TensorVariable, count: int) -> TensorVariable:
-    """From the 0th on. That one is set apart, since its gradient at 0 would be NaN."""
+    """Return 1, x, x², and so on. The first is set apart, since its gradient at 0 would be NaN."""
     return pt.concatenate([pt.ones(shape_of(x)), x ** np.arange(1.0, count)], axis=-1)
 
 
@@ -75,7 +72,7 @@ def _powers(x: TensorVariable, count: int) -> TensorVariable:
 def _read(op: AutoRegressiveRV, x: TensorVariable) -> Effects | None:
     rho, sigma, first = x.owner.inputs[:3]
     rho, sigma, shape = freeze_with_shapes(rho), freeze_with_shapes(sigma), shape_of(x)
-    start = _FLAT if isinstance(first.owner.op, pm.Flat) else effects_of(first.owner.op, first)
+    start = effects_of(first.owner.op, first)
     if start is None or not isinstance(start.block, Independent):
         return None
     rho = pt.broadcast_to(rho, (*shape_of(rho)[:-1], op.ar_order + op.constant_term))

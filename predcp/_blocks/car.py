@@ -1,4 +1,4 @@
-"""`CAR`, whose precision is tau · (D − alpha · W), with D the sums of the rows of W."""
+"""Read a `CAR`, whose precision is tau · (D − alpha · W), with D the sums of the rows of W."""
 
 from dataclasses import dataclass
 
@@ -19,8 +19,8 @@ from predcp._blocks.base import Block, Effects, effects_of
 
 
 @dataclass(frozen=True, eq=False)
-class Conditional(Block):
-    """Independent maps, which lie along the last axis."""
+class ConditionalAutoregression(Block):
+    """Independent maps lie along the last axis, and each has Σ = (D − alpha · W)⁻¹."""
 
     W: sparse.csr_array
     alpha: TensorVariable
@@ -58,4 +58,6 @@ def _read(op: CARRV, x: TensorVariable) -> Effects:
         )
     if is_fixed(alpha := alpha.reshape(())) and abs(evaluate(alpha)) >= 1:
         raise Refusal(f"the alpha of {describe(x)} is not between −1 and 1 (for 1, use ICAR)")
-    return Effects(mean, tau.reshape(()) ** np.float64(-0.5), Conditional(shape_of(x), W, alpha))
+    return Effects(
+        mean, tau.reshape(()) ** np.float64(-0.5), ConditionalAutoregression(shape_of(x), W, alpha)
+    )

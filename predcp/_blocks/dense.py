@@ -1,4 +1,4 @@
-"""Effects with a covariance matrix: `MvNormal`, and a Cholesky factor times independent effects."""
+"""Read effects with a covariance matrix: `MvNormal`, and a Cholesky factor times independent effects."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -11,16 +11,17 @@ from pymc.logprob.abstract import MeasurableOp
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
-from pytensor.tensor import TensorVariable
+from pytensor.tensor import TensorConstant, TensorVariable
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from predcp._backend import Array, ops
 from predcp._backend.graphs import evaluate, is_fixed, parents
 from predcp._backend.ops import Refusal, dist_params, folded, is_elemwise, is_zero, known, shape_of
-from predcp._blocks.base import ONE, ZERO, Effects, effects_of
+from predcp._blocks.base import ONE, ZERO, Basis, Effects, effects_of
 from predcp._blocks.heavy_tailed import sd_over_scale
 from predcp._blocks.pairwise import Pairwise
 
@@ -34,13 +35,21 @@ class Dense(Pairwise):
 
     def covariances(self, series: np.ndarray, earlier: np.ndarray, later: np.ndarray) -> Array:
         batch = np.unravel_index(series, (1, *self.shape[:-1]))
-        entries = _picked(self.covariance, (*batch, earlier, later))
+        entries = picked(self.covariance, (*batch, earlier, later))
         refuse_roots([entries])
         return known(entries * np.ones(len(series)))
 
+    def basis(self, scale: TensorVariable) -> Basis | None:
+        """Only normal effects have one, and only if several groups share a random covariance."""
+        k = self.shape[-1]
+        is_shared = k < self.size and np.prod(shape_of(self.covariance)) == k * k
+        if scale is ONE and is_shared and not is_fixed(self.covariance):
+            return Basis(ONE, self.shape, covariance=self.covariance)
+        return None
+
 
 class Root(MeasurableOp, Op):
-    """A lower Cholesky factor, which stands in a proof and is never computed: it has lost its jitter."""
+    """This lower Cholesky factor stands in a proof, and is never computed, since it has lost its jitter."""
 
     def __init__(self, remark: str) -> None:
         self.remark = remark
@@ -58,7 +67,7 @@ def refuse_roots(graphs: list[TensorVariable]) -> None:
 
 
 def gram(x: TensorVariable, transposed: bool = False) -> TensorVariable | None:
-    """x @ x.T, or x.T @ x, if x is a multiple of a Cholesky factor."""
+    """Return x @ x.T, or x.T @ x, if x is a multiple of a Cholesky factor."""
     op = ops.core_op(x := _unwrapped(x))
     if isinstance(op, Root) or ops.is_cholesky(x):
         return x.owner.inputs[0] if getattr(op, "lower", True) != transposed else None
@@ -82,8 +91,11 @@ def _unwrapped(x: TensorVariable) -> TensorVariable:
     return x
 
 
-def _picked(x: TensorVariable, index: tuple[np.ndarray, ...]) -> TensorVariable:
-    """x[index], with broadcasting. What cancels is left out: k(x, x) seldom depends on the length scale."""
+def picked(x: TensorVariable, index: tuple[np.ndarray, ...]) -> TensorVariable:
+    """Return x[index], with broadcasting, as a graph that computes little else.
+
+    What cancels is left out: k(x, x) seldom depends on the length scale.
+    """
     x, shape = _unwrapped(x), shape_of(x)
     if np.prod(shape) == 1:
         return folded(x.reshape(()))
@@ -94,23 +106,32 @@ def _picked(x: TensorVariable, index: tuple[np.ndarray, ...]) -> TensorVariable:
     if _is_squared_distance(x) and np.array_equal(index[0], index[1]):
         return ZERO
     if is_elemwise(x):
-        inputs = [_picked(y, index) for y in inputs]
+        inputs = [picked(y, index) for y in inputs]
         vanishes = any(is_zero(inputs[i]) for i in ops.multiplied_inputs(x.owner))
         return ZERO if vanishes else folded(op(*inputs))
     if isinstance(op, Alloc):
-        return _picked(inputs[0], index)
+        return picked(inputs[0], index)
     if isinstance(op, DimShuffle):
         at = dict(zip(op.new_order, index, strict=True))
-        return _picked(inputs[0], tuple(at.get(axis, 0 * index[0]) for axis in range(op.input_ndim)))
+        return picked(inputs[0], tuple(at.get(axis, 0 * index[0]) for axis in range(op.input_ndim)))
+    if isinstance(op, AdvancedSubtensor) and x.ndim == inputs[0].ndim == 1 and is_fixed(inputs[1]):
+        return picked(inputs[0], (np.arange(shape_of(inputs[0])[0])[evaluate(inputs[1])][index],))
+    if (
+        ops.is_matrix_product(x.owner)
+        and x.ndim == 2
+        and shape[1] == 1
+        and isinstance(inputs[0], TensorConstant)
+    ):
+        return (pt.constant(inputs[0].data[index[0]]) * inputs[1].T).sum(axis=1)
     if isinstance(op, Sum) and op.axis == (x.ndim,) and (count := shape_of(inputs[0])[-1]) <= 8:
-        return folded(pt.add(ZERO, *(_picked(inputs[0], (*index, 0 * index[0] + k)) for k in range(count))))
+        return folded(pt.add(ZERO, *(picked(inputs[0], (*index, 0 * index[0] + k)) for k in range(count))))
     if (left := times_its_transpose(x)) is not None and (found := gram(left)) is not None:
-        return _picked(found, index)
+        return picked(found, index)
     return x[index]
 
 
 def times_its_transpose(x: TensorVariable) -> TensorVariable | None:
-    """The M of M @ M.T."""
+    """Return M, if x is M @ M.T."""
     if x.owner is None or not ops.is_matrix_product(x.owner):
         return None
     left, right = map(_unwrapped, x.owner.inputs)
@@ -123,7 +144,7 @@ def times_its_transpose(x: TensorVariable) -> TensorVariable | None:
 
 
 def _is_squared_distance(x: TensorVariable) -> bool:
-    """Whether it is −2 X @ X.T + (s[:, None] + s), with s the sums of squares of rows, as `pm.gp` has it."""
+    """Recognise `pm.gp`'s −2 X @ X.T + (s[:, None] + s), where s holds the sums of squares of the rows."""
 
     def inputs(y: TensorVariable, kind: type, count: int) -> list[TensorVariable]:
         found = y.owner.inputs if is_elemwise(y, kind) or isinstance(ops.core_op(y), kind) else []

@@ -1,4 +1,4 @@
-"""Student-t, Cauchy, Laplace and logistic effects, which count as normal effects of the same variance."""
+"""Read Student-t, Cauchy, Laplace and logistic effects as normal effects of the same variance."""
 
 import numpy as np
 import pymc as pm
@@ -17,14 +17,14 @@ _BY_SCALE = "so it has no variance, and v is that of normal effects with its sca
 
 
 class HeavyTailed(Independent):
-    """Of a product of these and normal effects, these are the multipliers."""
+    """In a product with normal effects, these count as the multipliers."""
 
 
 @effects_of.register(pm.StudentT.rv_type)
 def _student_t(op: object, x: TensorVariable) -> Effects:
     nu, mean, scale = dist_params(x)
     factor, remark = sd_over_scale(nu, x)
-    return Effects(mean, scale * factor, HeavyTailed(shape_of(x), remark=remark))
+    return Effects(mean, scale * factor, HeavyTailed(shape_of(x), remark=remark), scale=scale)
 
 
 @effects_of.register(pm.Cauchy.rv_type)
@@ -36,17 +36,17 @@ def _cauchy(op: object, x: TensorVariable) -> Effects:
 @effects_of.register(pm.Laplace.rv_type)
 def _laplace(op: object, x: TensorVariable) -> Effects:
     mean, scale = dist_params(x)
-    return Effects(mean, scale * np.sqrt(2), HeavyTailed(shape_of(x)))
+    return Effects(mean, scale * np.sqrt(2), HeavyTailed(shape_of(x)), scale=scale)
 
 
 @effects_of.register(pm.Logistic.rv_type)
 def _logistic(op: object, x: TensorVariable) -> Effects:
     mean, scale = dist_params(x)
-    return Effects(mean, scale * (np.pi / np.sqrt(3)), HeavyTailed(shape_of(x)))
+    return Effects(mean, scale * (np.pi / np.sqrt(3)), HeavyTailed(shape_of(x)), scale=scale)
 
 
 def sd_over_scale(nu: TensorVariable, x: TensorVariable) -> tuple[TensorVariable, str]:
-    """And a remark. A ν that may cross 2 is ignored on both sides, or the prior would jump there."""
+    """Return √(ν / (ν − 2)) and a remark. A ν that may cross 2 is ignored, or the prior would jump there."""
     if is_fixed(nu):
         finite = (values := np.asarray(evaluate(nu), float)) > 2
         factor = pt.constant(np.sqrt(1 + 2 / np.where(finite, values - 2, np.inf)))
@@ -57,7 +57,7 @@ def sd_over_scale(nu: TensorVariable, x: TensorVariable) -> tuple[TensorVariable
 
 
 def _floor(x: TensorVariable) -> float:
-    """A number that no element of x is below."""
+    """Return a number that no element of x is below."""
     if is_fixed(x):
         return float(np.min(evaluate(x)))
     if is_random_variable(x):

@@ -1,4 +1,4 @@
-"""`ICAR`, whose covariance is the pseudo-inverse of the graph's Laplacian."""
+"""Read an `ICAR`, whose covariance is the pseudo-inverse of the graph's Laplacian."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.multivariate import ICARRV
+from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -16,22 +17,38 @@ from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import Refusal, describe, dist_params, shape_of
 from predcp._backend.sparse_maps import selection
 from predcp._blocks import precision
-from predcp._blocks.base import ZERO, Block, Effects, effects_of
+from predcp._blocks.base import ZERO, Basis, Block, Effects, effects_of
 from predcp._storage import Stored
 
 _TIGHT = 0.01
 """A `zero_sum_stdev` up to this counts as 0. It is the sd of the effects' mean."""
+_MOST_AREAS = 400
+"""The eigenvectors of a larger map would make too large a dense table."""
+
+
+class Eigenvectors(Stored, Transform):
+    """Go from a map's areas to the weights of these orthonormal columns."""
+
+    def __init__(self, columns: np.ndarray) -> None:
+        self.columns = columns
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.dot(value, self.columns)
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.dot(value, self.columns.T)
 
 
 @dataclass(frozen=True, eq=False)
 class Intrinsic(Block):
-    """Effects that sum to zero on each island, plus one level for all of them."""
+    """The effects sum to zero on each island, and one level is added to all of them."""
 
     W: np.ndarray
-    """PyMC's own array, which may be huge."""
-    level: float
-    """Its sd."""
-    name: str
+    """This is PyMC's own array, which may be huge."""
+    level: float | None = 0.0
+    """This is the level's sd over the effects', or None if that is not fixed."""
+    name: str = ""
+    zero_sum_stdev: TensorVariable = ZERO
 
     @cached_property
     def neighbours(self) -> sparse.csr_array:
@@ -40,7 +57,7 @@ class Intrinsic(Block):
 
     @cached_property
     def islands(self) -> np.ndarray:
-        """The number of each area's."""
+        """Return the number of each area's island."""
         return csgraph.connected_components(self.neighbours, directed=False)[1]
 
     def remarks(self) -> str:
@@ -53,6 +70,10 @@ class Intrinsic(Block):
         )
 
     def variances(self, A: sparse.csr_array) -> np.ndarray:
+        if self.level is None:
+            raise Refusal(
+                f"the mean of {self.name} is loose: give it a fixed zero_sum_stdev of {_TIGHT} or less"
+            )
         # Tie one area of each island to zero by a spring. Centring the islands then undoes that.
         _, tied, sizes = np.unique(self.islands, return_index=True, return_counts=True)
         springs = sparse.diags_array(1.0 * np.isin(np.arange(self.size), tied))
@@ -69,15 +90,23 @@ class Intrinsic(Block):
         marginal = (factored.inverse_diagonal() + np.ravel(means(with_mean) - 2 * with_mean)) * (size > 1)
         return precision.variances(A, marginal, times) + (self.level * A.sum(axis=1)) ** 2
 
+    def basis(self, scale: TensorVariable) -> Basis | None:
+        """Use the Laplacian's eigenvectors. The first is the level; islands would add flat directions."""
+        if not 1 < self.size <= _MOST_AREAS or self.islands.any():
+            return None
+        values, vectors = np.linalg.eigh(csgraph.laplacian(self.W.astype(float)))
+        sd = pt.concatenate([self.zero_sum_stdev * np.sqrt([self.size]), scale / np.sqrt(values[1:])])
+        return Basis(sd, self.shape, Eigenvectors(vectors))
+
 
 class NormalisedICARRV(Stored, ICARRV):
-    """With the factor in sigma that PyMC leaves out of the density."""
+    """This ICAR's density has the factor in sigma that PyMC leaves out."""
 
 
 @private_api.logp_of.register(NormalisedICARRV)
 def _logp(op: NormalisedICARRV, values: list[TensorVariable], *inputs: Any, **options: Any) -> TensorVariable:
     *_, W, sigma, _ = inputs
-    block = Intrinsic((len(W := evaluate(W)),), W, 0.0, "")
+    block = Intrinsic((len(W := evaluate(W)),), W)
     rank = block.size - len(np.unique(block.islands))
     without = private_api.logp_of.dispatch(ICARRV)(op, values, *inputs, **options)
     return without - int(rank) * pt.log(pt.switch(sigma > 0, sigma, 1))
@@ -88,13 +117,10 @@ def _read(op: ICARRV, x: TensorVariable) -> Effects:
     W, sigma, slack = dist_params(x)
     if x.ndim > 1:
         raise Refusal(f"{describe(x)} has a batch of maps, which PyMC's density does not cover")
+    level = None
     if is_fixed(slack) and evaluate(slack) <= _TIGHT:
         level = 0.0
     elif is_fixed(slack) and is_fixed(sigma):
         level = float(evaluate(slack) / evaluate(sigma))
-    else:
-        raise Refusal(
-            f"the mean of {describe(x)} is loose: give it a fixed zero_sum_stdev of {_TIGHT} or less"
-        )
-    block = Intrinsic(shape_of(x), evaluate(W), level, describe(x))
+    block = Intrinsic(shape_of(x), evaluate(W), level, describe(x), slack)
     return Effects(ZERO, sigma, block, normalised=isinstance(op, NormalisedICARRV))

@@ -1,6 +1,8 @@
-"""Independent normal effects."""
+"""Read independent effects that are normal, constant or flat."""
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions.distribution import DiracDeltaRV
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
@@ -8,12 +10,29 @@ from scipy import sparse
 
 from predcp._backend.ops import dist_params, shape_of
 from predcp._backend.sparse_maps import row_squares
-from predcp._blocks.base import ZERO, Block, Effects, effects_of
+from predcp._blocks.base import ZERO, Basis, Block, Effects, effects_of
 
 
 class Independent(Block):
+    """Σ is the identity."""
+
     def variances(self, A: sparse.csr_array) -> np.ndarray:
         return row_squares(A)
+
+    def basis(self, scale: TensorVariable) -> Basis | None:
+        return None if scale is ZERO else Basis(scale, self.shape)
+
+
+class Improper(Independent):
+    """The prior is flat, which counts as an infinite sd."""
+
+    def basis(self, scale: TensorVariable) -> Basis:
+        return Basis(None, self.shape)
+
+
+@effects_of.register(pm.Flat.rv_type)
+def _flat(op: object, x: TensorVariable) -> Effects:
+    return Effects(ZERO, pt.constant(np.float64(np.inf)), Improper(shape_of(x)))
 
 
 @effects_of.register(NormalRV)

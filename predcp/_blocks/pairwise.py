@@ -1,4 +1,4 @@
-"""Blocks that give their covariances one pair of elements at a time."""
+"""Some blocks give their covariances one pair of elements at a time."""
 
 from abc import abstractmethod
 
@@ -11,11 +11,11 @@ from predcp._blocks.base import Block
 
 
 class Pairwise(Block):
-    """Independent series, which lie along the last axis."""
+    """Independent series lie along the last axis."""
 
     @abstractmethod
     def covariances(self, series: np.ndarray, earlier: np.ndarray, later: np.ndarray) -> Array:
-        """One for each element of the arguments."""
+        """Return the covariance of two times of a series, for each element of the arguments."""
 
     def variances(self, A: sparse.csr_array) -> Array:
         used = np.unique(A.indices)

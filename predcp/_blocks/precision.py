@@ -1,4 +1,4 @@
-"""Variances under a sparse precision matrix, whose inverse is never formed."""
+"""Find variances under a sparse precision matrix, whose inverse is never formed."""
 
 from collections.abc import Callable
 
@@ -7,11 +7,11 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 _AT_ONCE = 1_000_000
-"""The most entries in one batch of right-hand sides."""
+"""One batch of right-hand sides has at most this many entries."""
 
 
 class Factored:
-    """A positive definite matrix as L D Lᵀ, in an order that keeps L sparse."""
+    """Hold a positive definite matrix as L D Lᵀ, in an order that keeps L sparse."""
 
     def __init__(self, precision: sparse.sparray) -> None:
         options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
@@ -19,7 +19,7 @@ class Factored:
         self.solve = self._lu.solve
 
     def inverse_diagonal(self) -> np.ndarray:
-        """By Takahashi's recurrence: a column of the inverse, on L's pattern, follows from its parent's."""
+        """Use Takahashi's recurrence: a column of the inverse, on L's pattern, follows from its parent."""
         L, pivots = sparse.tril(self._lu.L, -1, format="csc"), self._lu.U.diagonal()
         L.eliminate_zeros()
         rows, values = (np.split(x, L.indptr[1:-1]) for x in (L.indices, L.data))
@@ -52,7 +52,7 @@ class Factored:
 def variances(
     A: sparse.csr_array, marginal: np.ndarray, times: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
-    """diag(AΣAᵀ), from Σ's diagonal and its product with columns. Only rows of several entries need that."""
+    """Return diag(AΣAᵀ) from Σ's diagonal and, for rows of several entries, its product with columns."""
     v, several = A.power(2) @ marginal, np.flatnonzero(np.diff(A.indptr) > 1)
     step = max(_AT_ONCE // A.shape[1], 1)
     for start in range(0, len(several), step):

@@ -1,4 +1,4 @@
-"""`ZeroSumNormal`."""
+"""Read a `ZeroSumNormal`."""
 
 import itertools
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from scipy import sparse
 
 from predcp._backend.ops import dist_params, shape_of
 from predcp._backend.sparse_maps import row_squares, summation
-from predcp._blocks.base import ZERO, Block, Effects, effects_of
+from predcp._blocks.base import ZERO, Basis, Block, Effects, effects_of
 
 
 @dataclass(frozen=True, eq=False)
 class ZeroSum(Block):
-    """Standard normals less their mean along each of the last few axes."""
+    """These are standard normals less their mean along each of the last few axes."""
 
     axes: int
 
@@ -28,6 +28,10 @@ class ZeroSum(Block):
                 add_up = summation(self.shape, axes)
                 total = total + (-1) ** count * row_squares(A @ add_up.T) * add_up.shape[0] / self.size
         return np.where(total > 1e-13 * plain, total, 0.0)
+
+    def basis(self, scale: TensorVariable) -> Basis | None:
+        fewer = (*self.shape[: -self.axes], *(n - 1 for n in self.shape[-self.axes :]))
+        return Basis(scale, fewer, ZeroSumTransform(range(-self.axes, 0))) if all(fewer) else None
 
 
 @effects_of.register(ZeroSumNormalRV)

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from graphlib import CycleError, TopologicalSorter
-from itertools import zip_longest
 from operator import add
 from typing import Any, NamedTuple
 
@@ -21,18 +20,18 @@ from predcp._backend import xp
 from predcp._backend.graphs import is_fixed
 from predcp._backend.ops import Refusal, dist_params, shape_of, with_inputs
 from predcp._backend.row_mask import ROW_MASK
+from predcp._description import Description, HierarchicalScale
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.kappa import KappaPrior
 from predcp._pymc.budget import SUFFIXES, add_summaries, budgets_in, remove_summaries
 from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
 from predcp._pymc.covariances import rejoin, with_sds_apart
-from predcp._pymc.editing import Free, copy_of, moved, redefine, refuse_foreign, rewire
+from predcp._pymc.editing import Free, copy_of, moved, placeholder, redefine, refuse_foreign, remove, rewire
 from predcp._pymc.names import element_names, free_variables, listed, unused_name
-from predcp._pymc.normalising import icars, warn_of_normalised, with_icars_normalised
-from predcp._pymc.plans import Member, Plan, by_simulation, from_graph
-from predcp._pymc.reader.candidates import is_positive, positive_parents, scale_names
-from predcp._pymc.reader.scale import Reading
-from predcp._pymc.reader.survey import Predictor, placeholder, survey
+from predcp._pymc.normalising import restore_icars, with_icars_normalised
+from predcp._pymc.plans import Member, Plan, ScaleGroup, scale_groups
+from predcp._pymc.read import read
+from predcp._pymc.supports import is_positive
 from predcp._reference.design import off_centre
 from predcp._storage import Stored
 
@@ -46,13 +45,13 @@ class Choices(Stored):
     divergence: str | None
     offset: Any
 
-    def moved(self, source: pm.Model, target: pm.Model) -> "Choices":
-        """Return the choices with their graphs in the variables of a copy of the model."""
+    def moved(self, model: pm.Model) -> "Choices":
+        """Return the same choices, with their graphs in the variables of a copy of the model."""
         offset = self.offset
-        if isinstance(offset, Mapping):
-            offset = {key: moved(x, source, target) for key, x in offset.items()}
-        offset = moved(offset, source, target)
-        return replace(self, kappa_prior=moved(self.kappa_prior, source, target), offset=offset)
+        offset = (
+            {key: moved(x, model) for key, x in offset.items()} if isinstance(offset, Mapping) else offset
+        )
+        return replace(self, kappa_prior=moved(self.kappa_prior, model), offset=moved(offset, model))
 
 
 class Outcome(NamedTuple):
@@ -66,6 +65,8 @@ class Outcome(NamedTuple):
     """This says why each other scale keeps its prior."""
     off_centre: tuple[str, ...] = ()
     """These named coefficients have columns far from centred."""
+    description: Description | None = None
+    """It describes the new model too, since only the priors of its scales have changed."""
 
     def node(self, budget: str) -> Apply:
         """Return the node that draws the variables of a budget."""
@@ -73,13 +74,19 @@ class Outcome(NamedTuple):
 
 
 def with_budgets(
-    model: pm.Model, var_names: str | Iterable[str] | None, choices: Choices, also: Iterable[str] = ()
+    model: pm.Model,
+    var_names: str | Iterable[str] | None,
+    choices: Choices,
+    also: Iterable[str] = (),
+    terms: bool = False,
 ) -> Outcome:
     """Give the named variables, or all the scales, one budget for each linear predictor, in a copy.
 
-    The variables in `also` join them, and so do those of an earlier call, whose budgets are renewed.
+    The variables in `also` join them, and so do those of an earlier call, whose budgets are renewed. With
+    `terms`, the description has all that new coordinates need.
     """
-    _check(model, choices)
+    if ROW_MASK.get() is not None:
+        raise ValueError('auto_prior reads all the rows, so it cannot be rebuilt on some. Use prior="once".')
     earlier = [
         x.name for node, outputs in budgets_in(model).items() for x in outputs if node.op.layout.automatic
     ]
@@ -88,90 +95,74 @@ def with_budgets(
         key: x for name, x in aliases.items() if name not in earlier for key in (name, model.name_of(name))
     }
     names = None if var_names is None else [aliases.get(x, x) for x in listed(var_names)]
-    to_part, kept = [*(names or scale_names(model)), *earlier], dict[str, str]()
-    while True:  # A covariance or an ICAR whose sds cannot be read stays as it was written.
-        parted, renamed = with_sds_apart(model, to_part)
-        parted = with_icars_normalised(parted, to_part)
-        if isinstance(shares := choices.shares, Mapping):
-            shares = {(aliases | renamed).get(key, key): value for key, value in shares.items()}
-        outcome = _with_budgets(
-            parted,
-            names and [renamed.get(x, x) for x in names],
-            [*also, *(x for x in earlier if x in to_part)],
-            replace(choices.moved(model, parted), shares=shares),
-        )
-        left = {x: reason for x in to_part if (reason := outcome.unread.get(renamed.get(x, x)))}
-        if not left.keys() & set(renamed).union(*icars(model).values()):
-            rejoin(outcome.model, model, renamed)
-            warn_of_normalised(model, outcome.model)
-            return outcome._replace(unread=outcome.unread | kept)
-        to_part, kept = [x for x in to_part if x not in left], kept | left
+    prepared, renamed = with_sds_apart(model, to_prepare := [*(names or model.named_vars), *earlier])
+    prepared = with_icars_normalised(prepared, to_prepare)
+    if isinstance(shares := choices.shares, Mapping):
+        choices = replace(choices, shares={(aliases | renamed).get(key, key): x for key, x in shares.items()})
+    names = names and [renamed.get(x, x) for x in names]
+    outcome = _with_budgets(prepared, names, [*also, *earlier], choices, terms)
+
+    # A covariance or an ICAR none of whose sds could be read is put back as it was written.
+    taken = {x.scale for members in outcome.budgets.values() for x in members}
+    rejoin(outcome.model, model, renamed)
+    for name in set(renamed.values()) - taken - model.named_vars.keys():
+        remove(outcome.model, name)
+    restore_icars(model, outcome.model, taken)
+    as_written = {sds: name for name, sds in renamed.items() if name in model.named_vars}
+    return outcome._replace(unread={as_written.get(x, x): reason for x, reason in outcome.unread.items()})
 
 
-def _with_budgets(model: pm.Model, var_names: list[str] | None, also: list[str], choices: Choices) -> Outcome:
-    named = [*(var_names or ()), *also]
-    chosen = {x.name for x in free_variables(model, named)} if named else set()
-    coefficients = [x.name for x in model.free_RVs if x.name in chosen and _is_coefficient(x, model)]
-    chosen.update(scale_names(model) if var_names is None else ())
-    names = [x.name for x in model.free_RVs if x.name in chosen]
-    unread = {
-        name: f"it is in the budget {op.layout.name or name!r} already"
-        for name in names
-        if isinstance(op := model[name].owner.op, BudgetRV) and not op.layout.automatic
+def _with_budgets(
+    before: pm.Model, var_names: list[str] | None, also: list[str], choices: Choices, terms: bool
+) -> Outcome:
+    """Copy the model, read the copy, and write the budgets into it."""
+    model, named = copy_of(before), [*(var_names or ()), *also]
+    chosen = free_variables(model, named) if named else []
+    stated = {
+        x.name: f"it is in the budget {x.owner.op.layout.name or x.name!r} already"
+        for x in (model.free_RVs if var_names is None else chosen)
+        if isinstance(x.owner.op, BudgetRV) and not x.owner.op.layout.automatic
     }
-    known_as = {f"{name}_sd" if name in coefficients else name: name for name in names if name not in unread}
-    found = survey(_with_scales(model, coefficients), known_as)
-    if var_names is None:
-        found = found.without_shapes()
-    simulated, reasons = by_simulation(found, known_as)
-    unread |= {known_as[name]: reason for name, reason in reasons.items()}
+    known_as = _add_sds(model, [x for x in chosen if _is_coefficient(x, model)])
+    names = {*known_as, *(x.name for x in chosen)} - {*known_as.values()}
+    description = read(model, names, search=var_names is None, ignored=stated, terms=terms)
+    unread = stated | {known_as.get(x, x): reason for x, reason in description.reasons("scale").items()}
     if unread and var_names is not None:
         name, reason = next(iter(unread.items()))
         raise ValueError(
             f"Cannot put {name!r} in a budget, because {reason}. Leave it out of var_names, or state its "
             "reference yourself with predcp.budget."
         )
-    for name in reasons:
-        for x in positive_parents(model[name], model) if model[name].ndim else ():
-            if x.name not in names:
-                unread.setdefault(x.name, f"it shapes the prior of {name!r}, which cannot be read")
 
-    copy, choices = found.model, choices.moved(model, found.model)
-    offsets, plans = _offsets(choices.offset, found.predictors, bool(simulated)), []
-    for predictor in found.predictors:
-        with _explained(predictor.label):
-            plans.append(from_graph(predictor, offsets, choices.divergence, known_as))
-    read = {known_as[x.scale.name]: x for predictor in found.predictors for x in predictor.readings}
+    groups, choices, plans = scale_groups(description), choices.moved(model), []
+    offsets = _offsets(choices.offset, groups)
+    for group in groups:
+        with _explained(group.label):
+            plans.append(group.plan(offsets, choices.divergence, known_as))
+        _check_given([*map(offsets.get, group.predictors)], choices.kappa_prior, group)
     uncentred = tuple(
         label
-        for name in coefficients
-        if name in read
-        for label in _off_centre(read[name], element_names(model, name))
+        for sd, name in known_as.items()
+        for label in _off_centre(description.scales.get(sd), element_names(model, name))
     )
-    renewed = (x.op.layout.name for x in budgets_in(model) if x.op.layout.automatic and (plans or simulated))
-    summaries = {name: x for budget in renewed for name, x in remove_summaries(copy, budget).items()}
-    budgets = _write(copy, [*plans, *simulated], found.predictors, choices)
+    renewed = [x.op.layout.name for x in budgets_in(model) if x.op.layout.automatic and plans]
+    summaries = {name: x for budget in renewed for name, x in remove_summaries(model, budget).items()}
+    budgets = _write(model, plans, choices)
     # What the user computed from the old summaries follows the new ones.
     rewire(
-        copy, {x: copy[name] for name, x in summaries.items() if name in copy and x.type == copy[name].type}
+        model,
+        {x: model[name] for name, x in summaries.items() if name in model and x.type == model[name].type},
     )
-    return Outcome(copy, model, budgets, unread, uncentred)
+    return Outcome(model, before, budgets, unread, uncentred, description)
 
 
-def _write(
-    model: pm.Model, plans: list[Plan], predictors: list[Predictor], choices: Choices
-) -> dict[str, list[Member]]:
-    """Put the budgets into the survey's copy of the model, in place, and return their members by name."""
+def _write(model: pm.Model, plans: list[Plan], choices: Choices) -> dict[str, list[Member]]:
+    """Put the budgets into the model, in place, and return their members by name."""
     concentration = concentrations(choices.shares, [x.name for plan in plans for x in plan.members])
     budgets, definitions = {}, dict[TensorVariable, Free]()
-    for plan, predictor in zip_longest(plans, predictors):
+    for plan in plans:
         with _explained(plan.label):
-            prior = _prior(plan, concentration, choices.kappa_prior, model)
-        readings = [x for part in predictor.parts.values() for x, _ in part] if predictor else []
-        if any(reading.reads_own_block(x) for reading in readings for x in prior.total._symbols()):
-            raise ValueError(
-                "offset or kappa_prior depends on a component of the budget. Give one that does not."
-            )
+            prior = moved(_prior(plan, concentration, choices.kappa_prior, model), model)
         stem = "budget" if len(plans) == 1 else f"{model.name_of(plan.label)}_budget"
         budgets[name := unused_name(model, stem, SUFFIXES)] = plan.members
         scales = [model[x.scale] for x in plan.members]
@@ -189,11 +180,18 @@ def _write(
     return budgets
 
 
-def _check(model: pm.Model, choices: Choices) -> None:
+def _check_given(offsets: list[Any], kappa_prior: KappaPrior | None, group: ScaleGroup) -> None:
+    graphs = [*filter(xp.is_symbolic, offsets), *(kappa_prior._symbols() if kappa_prior else [])]
+    if not {x.name for x in ancestors(graphs)}.isdisjoint(name for x in group.scales for name in x.variables):
+        raise ValueError(
+            "offset or kappa_prior depends on a component of the budget. Give one that does not."
+        )
+
+
+def check_choices(model: pm.Model, choices: Choices) -> None:
+    """Raise an error if they read the variables of another model."""
     offsets = choices.offset.values() if isinstance(choices.offset, Mapping) else [choices.offset]
     refuse_foreign([*offsets, *(choices.kappa_prior._symbols() if choices.kappa_prior else [])], model)
-    if ROW_MASK.get() is not None:
-        raise ValueError('auto_prior reads all the rows, so it cannot be rebuilt on some. Use prior="once".')
 
 
 def _check_order(definitions: dict[TensorVariable, Free]) -> None:
@@ -227,38 +225,36 @@ def _explained(label: str) -> Iterator[None]:
 
 def _is_coefficient(x: TensorVariable, model: pm.Model) -> bool:
     """Say whether it has a normal prior with a fixed sd."""
-    is_normal = isinstance(x.owner.op, NormalRV) and not is_positive(x, model)
+    is_normal = isinstance(x.owner.op, NormalRV) and not is_positive(x, model.rvs_to_transforms[x])
     return is_normal and is_fixed(dist_params(x)[1])
 
 
-def _off_centre(reading: Reading, labels: list[str]) -> list[str]:
-    return [labels[i] for i in off_centre(reduce(add, (term.on_block() for term in reading.terms)))]
+def _off_centre(scale: HierarchicalScale | None, labels: list[str]) -> list[str]:
+    designs = [x.on_block() for x in scale.effects[0].maps] if scale and scale.effects else []
+    return [labels[i] for i in off_centre(reduce(add, designs))] if designs else []
 
 
-def _with_scales(model: pm.Model, coefficients: list[str]) -> pm.Model:
-    """Give each coefficient an sd of its own, called `{name}_sd`. Its mean stays."""
-    if not coefficients:
-        return model
-    copy, new = copy_of(model), {}
-    for name in coefficients:
-        if f"{name}_sd" in copy.named_vars:
-            raise ValueError(f"The sds of {name!r} need the name {name + '_sd'!r}. Rename that variable.")
-        x, dims = copy[name], copy.named_vars_to_dims.get(name)
-        sd = copy.register_rv(placeholder(x), f"{name}_sd", dims=dims)
-        new[x] = Free(with_inputs(x, [*x.owner.inputs[:-1], sd]), copy.rvs_to_transforms[x])
-    redefine(copy, new)
-    return copy
+def _add_sds(model: pm.Model, coefficients: list[TensorVariable]) -> dict[str, str]:
+    """Give each coefficient an sd called `{name}_sd`, in place. Return its name by that of its sd."""
+    new = {}
+    for x in coefficients:
+        if f"{x.name}_sd" in model.named_vars:
+            raise ValueError(f"The sds of {x.name!r} need the name {x.name + '_sd'!r}. Rename that variable.")
+        sd = model.register_rv(placeholder(x), f"{x.name}_sd", dims=model.named_vars_to_dims.get(x.name))
+        new[x] = Free(with_inputs(x, [*x.owner.inputs[:-1], sd]), model.rvs_to_transforms[x])
+    redefine(model, new)
+    return {f"{x.name}_sd": x.name for x in coefficients}
 
 
-def _offsets(offset: Any, predictors: list[Predictor], any_simulated: bool) -> dict[str, Any]:
-    labels = [label for x in predictors for label in x.parts]
-    if offset is not None and any_simulated and not labels:
+def _offsets(offset: Any, groups: list[ScaleGroup]) -> dict[str, Any]:
+    likelihoods = {label: x for group in groups for label, x in group.predictors.items()}
+    if offset is not None and groups and not likelihoods:
         raise ValueError(
             "offset cannot be used, because the information is simulated at a fit. Leave it out."
         )
+    labels = list(likelihoods)
     if not isinstance(offset, Mapping):
-        main = [x[0][0].likelihood for predictor in predictors for x in predictor.parts.values()]
-        return dict.fromkeys([x.label for x in main if not x.family.predicts] or labels, offset)
+        return dict.fromkeys([x for x in labels if not likelihoods[x].family.predicts] or labels, offset)
     for key in offset.keys() - set(labels):
         raise ValueError(f"offset has the key {key!r}, but its keys are linear predictors. Use {labels}.")
     return dict(offset)

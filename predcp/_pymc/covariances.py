@@ -6,7 +6,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
+from pymc.distributions.multivariate import LKJCorrRV
 from pymc.pytensorf import floatX
+from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
@@ -17,7 +19,19 @@ from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.editing import Free, copy_of, redefine, remove
 from predcp._pymc.lkj import sds_and_vine, sds_of, vine_shapes
 from predcp._pymc.names import unused_name
-from predcp._pymc.reader.correlated import factor_of, is_correlation
+
+
+def is_correlation(x: Variable) -> bool:
+    return hasattr(x.tag, "correlations") or (x.owner is not None and isinstance(x.owner.op, LKJCorrRV))
+
+
+def factor_of(x: TensorVariable) -> TensorVariable:
+    """Return the correlation matrix's Cholesky factor. A vine has (1 + r)/2 for each partial correlation."""
+    if isinstance(x.owner.op, LKJCorrRV):
+        return x
+    below = np.tril_indices(n := x.tag.correlations, -1)
+    log_left = pt.zeros((n, n))[below].set(pt.log(4 * x * (1 - x)) / 2)
+    return pt.as_tensor(np.eye(n))[below].set(2 * x - 1) * pt.exp(log_left.cumsum(axis=1) - log_left)
 
 
 def with_sds_apart(model: pm.Model, names: Iterable[str]) -> tuple[pm.Model, dict[str, str]]:
@@ -73,6 +87,7 @@ def _part(model: pm.Model, name: str, stds: str) -> None:
     chol = (sds[:, None] * factor_of(vine))[np.tril_indices(n)].astype(packed.dtype)
     transform = private_api.transform_of(sds.owner.op, sds) or transforms.log
     redefine(model, {model[stds]: Free(sds, transform), packed: chol})
+    model[name].tag.parted = True  # It will be a free variable again, so new graphs must read it as one.
     if not isinstance(start, str | None):
         for x, value in zip((sds, vine), sds_and_vine(evaluate(pt.as_tensor(start))), strict=True):
             model.set_initval(x, value)

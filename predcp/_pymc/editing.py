@@ -12,7 +12,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
-from predcp._backend.graphs import parents, substitute
+from predcp._backend.graphs import is_random_variable, known_shape, parents, substitute, substitute_all
 from predcp._backend.tree import SymbolicTree
 from predcp._pymc.handles import accept_handles, as_type_of
 
@@ -83,14 +83,28 @@ def remove(model: pm.Model, name: str) -> TensorVariable:
     return variable
 
 
-def moved(x: Any, source: pm.Model, target: pm.Model) -> Any:
-    """Return a value, a graph or a tree of graphs, with the free variables of `target` for `source`'s."""
+def moved(x: Any, model: pm.Model) -> Any:
+    """Return a value, a graph or a tree of graphs, with this model's variables for their namesakes."""
+
+    def namesake(y: Variable) -> Variable | None:
+        own = model.named_vars.get(y.name) if y.owner else None
+        is_free = own is not None and (own in model.rvs_to_initial_values or hasattr(own.tag, "parted"))
+        if own is None or not (is_free or is_random_variable(y)):
+            return None
+        return (
+            own
+            if isinstance(y, TensorVariable) and y.broadcastable == own.broadcastable
+            else as_type_of(y, own)
+        )
+
     if isinstance(x, SymbolicTree):
-        return x._bind(moved(symbol, source, target) for symbol in x._symbols())
-    if not isinstance(x, Variable):
-        return x
-    free = source.rvs_to_initial_values
-    return substitute(x, lambda y: as_type_of(y, target[y.name]) if y in free else None)
+        return x._bind(substitute_all(x._symbols(), namesake))
+    return substitute(x, namesake) if isinstance(x, Variable) else x
+
+
+def placeholder(like: TensorVariable) -> TensorVariable:
+    """Return a positive variable of the same shape, whose prior reads nothing."""
+    return pm.HalfNormal.dist(shape=known_shape(like), dtype=like.dtype)
 
 
 def refuse_foreign(graphs: Iterable[Any], model: pm.Model) -> None:

@@ -57,7 +57,7 @@ def lowered(model: pm.Model) -> pm.Model:
         getattr(result, kind).sort(key=lambda x: position[x.name])
     result.name, result.check_bounds = model.name, model.check_bounds
     for old, start in starts.items():
-        result.set_initval(result[old.name], moved(start, model, result))
+        result.set_initval(result[old.name], moved(start, result))
     accept_handles(result, model)
     return result
 

@@ -1,122 +1,133 @@
-"""What each budget of a model is to hold: from the graph where that can be read, and else by simulation."""
+"""Sort a description's scales into the groups that share a budget, and plan what each budget is to hold."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-import pymc as pm
 from scipy.cluster.hierarchy import DisjointSet
 
 from predcp._backend import Array
-from predcp._backend.graphs import parents
-from predcp._backend.ops import Refusal, shape_of
+from predcp._description import Description, HierarchicalScale, Likelihood
 from predcp._likelihood.links import IDENTITY
 from predcp._priors.budget import DEFAULTS
 from predcp._priors.kappa import KappaPrior
-from predcp._pymc.reader.likelihood import Likelihood
-from predcp._pymc.reader.predictor import Predictor
-from predcp._pymc.reader.survey import Survey, Unproved
-from predcp._pymc.simulated import Simulated, simulate
 from predcp._reference.component import Component
-from predcp._reference.pooled import STANDARD
+from predcp._reference.pooled import STANDARD, check_divergence, pooled, share_a_curve, slope
+from predcp._reference.typical import typical
 
 
 class Member(NamedTuple):
+    """This is one variable of a budget."""
+
     name: str
-    """As the user knows it: a scale, or coefficients that were given one."""
+    """The user knows it by this name, which is that of a scale, or of coefficients that were given one."""
     scale: str
     on: str
     method: str
-    """"kl" or another divergence, "information" or "simulated"."""
+    """It is "kl" or another divergence, "information" or "simulated"."""
     error: np.ndarray
-    """For each element, the relative standard error of its information."""
+    """This is the relative standard error of each element's information."""
 
 
 class Plan(NamedTuple):
+    """A budget's total κ is that of the reference, at a variance of Σ size · sd²."""
+
     label: str
     members: list[Member]
     reference: Component
     sizes: list[Array]
     kappa_prior: KappaPrior | None
-    """The default, where the reference does not imply it."""
+    """This is the default, where the reference does not imply it."""
     divergence: str | None
 
 
-def from_graph(
-    predictor: Predictor, offsets: Mapping[str, Any], divergence: str | None, known_as: Mapping[str, str]
-) -> Plan:
-    reference, sizes = predictor.at(offsets, divergence)
-    likelihoods = [part[0][0].likelihood for part in predictor.parts.values()]
-    method = str(divergence or DEFAULTS[reference.family.link][0]).lower()
-    families = [x.family for x in likelihoods]
-    inexact = reference.family.uses_information or (
-        reference is STANDARD and not all(x.quadratic for x in families)
-    )
-    method = "information" if method == "fisher" or inexact else method
-    members = [
-        Member(
-            known_as[x.scale.name],
-            x.scale.name,
-            x.on,
-            method,
-            np.zeros(np.prod(shape_of(x.scale), dtype=int)),
-        )
-        for x in predictor.readings
-    ]
-    usual = _usual_prior(likelihoods) if reference is STANDARD else None
-    return Plan(predictor.label, members, reference, sizes, usual, divergence)
+@dataclass(frozen=True)
+class ScaleGroup:
+    """These scales add up in one linear predictor, or in several that have a scale in common."""
+
+    scales: list[HierarchicalScale]
+    likelihoods: dict[str, Likelihood | None]
+    """They go by label, and their families read no scale's effects. It is None if there is no family."""
+
+    @property
+    def label(self) -> str:
+        return next(iter(self.likelihoods))
+
+    @property
+    def predictors(self) -> dict[str, Likelihood]:
+        """Return the likelihoods, or nothing if the information is simulated."""
+        return {label: x for label, x in self.likelihoods.items() if x and not self.scales[0].simulated}
+
+    def sizes_in(self, label: str) -> dict[str, Array]:
+        """Return the mean of v over the trials of a predictor, for each scale that reaches it."""
+        return {x.name: y.sizes for x in self.scales for y in x.effects if y.likelihood.label == label}
+
+    def by_row(self, label: str, offset: Any = None) -> Component:
+        """Return a predictor's rows with v = 1. By default the offset is all but the scales' effects."""
+        likelihood = self.predictors[label]
+        return likelihood.component(likelihood.offset(self.scales, offset))
+
+    def plan(self, offsets: Mapping[str, Any], divergence: str | None, known_as: Mapping[str, str]) -> Plan:
+        """Plan the budget. `known_as` has the user's names for the scales that were added to the model."""
+        if self.predictors:
+            reference, sizes = self._from_graph(offsets, divergence)
+            method = str(divergence or DEFAULTS[reference.family.link][0]).lower()
+            is_exact = reference is not STANDARD or all(x.family.quadratic for x in self.predictors.values())
+            if method == "fisher" or reference.family.uses_information or not is_exact:
+                method = "information"
+        else:
+            reference, sizes, method, divergence = STANDARD, self._from_simulation(), "simulated", "fisher"
+        members = [
+            Member(known_as.get(x.name, x.name), x.name, x.on, method, _errors(x)) for x in self.scales
+        ]
+        # The identity link's default is the one that rules out least, so it serves if the links disagree.
+        usual, *others = {DEFAULTS[x.family.link if x else IDENTITY][1] for x in self.likelihoods.values()}
+        default = None if reference is not STANDARD else DEFAULTS[IDENTITY][1] if others else usual
+        return Plan(self.label, members, reference, sizes, default, divergence)
+
+    def _from_graph(
+        self, offsets: Mapping[str, Any], divergence: str | None
+    ) -> tuple[Component, list[Array]]:
+        """Return the typical row, pooled over the predictors, and each scale's sizes."""
+        references = [typical(self.by_row(label, offsets.get(label))) for label in self.predictors]
+        if len(references) == 1:
+            return references[0], list(self.sizes_in(self.label).values())
+        check_divergence(references, divergence)
+        each = [(x.component(0.0).family.per_trial()[1], x.observations) for x in self.predictors.values()]
+        trials = np.array([np.mean(per_row) * rows for per_row, rows in each])
+        shares = trials / trials.sum()
+        if share_a_curve(references):
+            reference, factors = pooled(references, shares), list(shares)
+        else:  # Their predictors have different units, which the information takes out.
+            reference, factors = STANDARD, [2 * a * slope(x) for a, x in zip(shares, references, strict=True)]
+        weight = dict(zip(self.predictors, factors, strict=True))
+        return reference, [sum(weight[y.likelihood.label] * y.sizes for y in x.effects) for x in self.scales]
+
+    def _from_simulation(self) -> list[Array]:
+        results = [x.simulated for x in self.scales if x.simulated]
+        rows = sum({name: count for x in results for name, count in x.observed.items()}.values())
+        return [2 * x.information * sum(x.observed.values()) / rows for x in results]
 
 
-def by_simulation(
-    found: Survey, known_as: Mapping[str, str], seed: int = 0
-) -> tuple[list[Plan], dict[str, str]]:
-    """Also return the reason for each scale that is still left."""
-    terms = [term for predictor in found.predictors for x in predictor.readings for term in x.terms]
-    spoken_for = {
-        x.name for x in parents(y for term in terms for y in (*term.factors, *term.block.parameters))
-    }
-    names = [
-        name
-        for name, reason in found.unread.items()
-        if isinstance(reason, Unproved) and name not in spoken_for
-    ]
-    results, refused = simulate(found.model, names, seed=seed)
-    left = {
-        name: f"{reason}; nor can it be simulated, because {refused[name]}"
-        if name in refused
-        else str(reason)
-        for name, reason in found.unread.items()
-        if name not in results
-    }
-    return [_simulated(group, found.model, known_as) for group in _by_outcome(results)], left
+def scale_groups(description: Description) -> list[ScaleGroup]:
+    """Return the groups of proved scales, and then those of simulated ones. None reads another's effects."""
+    proved = [x for x in description.scales.values() if x.effects]
+    groups = []
+    for scales in proved, [x for x in description.scales.values() if x.simulated]:
+        labels = {x: [y.likelihood.label for y in x.effects] or list(x.reaches) for x in scales}
+        linked = DisjointSet(label for these in labels.values() for label in these)
+        for first, *others in labels.values():
+            for label in others:
+                linked.merge(label, first)
+        for subset in linked.subsets():
+            found = {label: description.likelihoods.get(label) for label in linked if label in subset}
+            if scales is proved:
+                found = {label: x and x.apart_from(proved, typical=True) for label, x in found.items()}
+            groups.append(ScaleGroup([x for x in scales if labels[x][0] in subset], found))
+    return groups
 
 
-def _by_outcome(results: dict[str, Simulated]) -> Iterator[dict[str, Simulated]]:
-    linked = DisjointSet(y for x in results.values() for y in x.observed)
-    for x in results.values():
-        for y in x.observed:
-            linked.merge(y, x.observed[0])
-    for observed in linked.subsets():
-        yield {name: x for name, x in results.items() if x.observed[0] in observed}
-
-
-def _simulated(group: dict[str, Simulated], model: pm.Model, known_as: Mapping[str, str]) -> Plan:
-    observed = list(dict.fromkeys(y for x in group.values() for y in x.observed))
-    members = [
-        Member(known_as[name], name, x.on, "simulated", x.error / x.information) for name, x in group.items()
-    ]
-    usual: KappaPrior = DEFAULTS[IDENTITY][1]
-    with suppress(Refusal):
-        usual = _usual_prior([Likelihood.of(model[y], model) for y in observed])
-    rows = {y: np.prod(shape_of(model[y])) for y in observed}
-    sizes = [
-        2 * x.information * sum(rows[y] for y in x.observed) / sum(rows.values()) for x in group.values()
-    ]
-    return Plan(observed[0], members, STANDARD, sizes, usual, "fisher")
-
-
-def _usual_prior(likelihoods: list[Likelihood]) -> KappaPrior:
-    """That of their links, if they agree. The identity link's is the one that rules out least."""
-    usual, *others = {DEFAULTS[x.family.link][1] for x in likelihoods}
-    return DEFAULTS[IDENTITY][1] if others else usual
+def _errors(scale: HierarchicalScale) -> np.ndarray:
+    return x.error / x.information if (x := scale.simulated) else np.zeros(prod(scale.shape))

@@ -1,18 +1,21 @@
 """Give the scales of an existing model PredCP priors."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.basic import Variable
+import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
+from predcp._backend import xp
 from predcp._backend.graphs import parents
-from predcp._backend.ops import Refusal, shape_of
+from predcp._backend.ops import Refusal
+from predcp._description import HierarchicalScale, Likelihood
 from predcp._priors.density import Density
 from predcp._priors.elementwise import MOST_ELEMENTS, Elementwise
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
@@ -21,8 +24,8 @@ from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
 from predcp._pymc.implied import implied_sd
 from predcp._pymc.names import free_variables, listed
-from predcp._pymc.normalising import warn_of_normalised, with_icars_normalised
-from predcp._pymc.reader.scale import Reading
+from predcp._pymc.normalising import restore_icars, with_icars_normalised
+from predcp._pymc.read import read
 from predcp._pymc.reparameterized import is_reparameterized, readable, set_coordinates
 from predcp._reference.component import Component, log, refuse_joint
 from predcp._reference.pooled import check_divergence, pooled
@@ -64,103 +67,117 @@ def replace_prior(
         raise TypeError(
             f"model must be a PyMC model, not a {type(model).__name__}. For Bambi, use set_bambi_priors."
         )
-    kappa_prior, original, plain = as_kappa_prior(kappa_prior), model, readable(model)
+    kappa_prior, original = as_kappa_prior(kappa_prior), model
     refuse_joint(divergence, "replace_prior")
-    model, renamed = with_sds_apart(plain, names := listed(var_names))
+    refuse_foreign(
+        [*(offset.values() if isinstance(offset, Mapping) else [offset]), *kappa_prior._symbols()], model
+    )
+    model, renamed = with_sds_apart(plain := readable(model), names := listed(var_names))
     model = with_icars_normalised(model, names)
-    scales = free_variables(model, [renamed.get(name, name) for name in names])
+    variables = free_variables(model, [renamed.get(name, name) for name in names])
     if isinstance(offset, Mapping):
         offset = {renamed.get(name, name): value for name, value in offset.items()}
-    offsets = {
-        scale: moved(value, original, model) for scale, value in _offsets(offset, scales, model).items()
-    }
-    kappa_prior = moved(kappa_prior, original, model)
-    readings, priors = {}, {}
-    for scale in scales:
-        with _explained(scale):
-            readings[scale] = Reading.all_of(model, scale)
-    for i, scale in enumerate(scales):
-        with _explained(scale):
-            priors[scale] = _prior(
-                readings[scale], scales[i + 1 :], offsets.get(scale), kappa_prior, divergence
+    offsets, kappa_prior = _offsets(offset, variables, model), moved(kappa_prior, model)
+    description = read(model, [x.name for x in variables], jointly=False, terms=is_reparameterized(original))
+    scales, priors = [], {}
+    for x in variables:
+        with _explained(x.name):
+            scales.append(description.scale(x.name))
+    for i, (x, scale) in enumerate(zip(variables, scales, strict=True)):
+        with _explained(scale.name):
+            priors[x] = Free(
+                _prior(scale, scales[i + 1 :], moved(offsets.get(x), model), kappa_prior, divergence, model)
             )
-    refuse_foreign([x for prior in priors.values() for x in prior.owner.inputs], model)
-    result = redefined(model, {scale: Free(prior) for scale, prior in priors.items()})
+    result = redefined(model, priors)
     rejoin(result, plain, renamed)
-    warn_of_normalised(original, result)
+    restore_icars(original, result, description.scales)
     if is_reparameterized(original):
-        set_coordinates(result)
+        set_coordinates(result, description)
     return result
 
 
+def components(
+    scale: HierarchicalScale, later: list[HierarchicalScale], offsets: Sequence[Any], divergence: str
+) -> list[Component]:
+    """Return one for each element of the scale, over the rows of all the likelihoods that it reaches.
+
+    There is an offset for each of those. None means the predictor less this and the later scales' effects.
+    """
+    if math.prod(scale.shape) > MOST_ELEMENTS:
+        raise Refusal(f"it has more than {MOST_ELEMENTS} elements, each of which would need its own curve")
+    each = []
+    for effects, offset in zip(scale.effects, offsets, strict=True):
+        likelihood = effects.likelihood.apart_from(later)
+        if offset is None:
+            offset = likelihood.offset([scale, *later]) if likelihood.family.needs_offset else 0.0
+        each.append([likelihood.component(offset, design) for design in effects.designs()])
+    if len(each) == 1:
+        return each[0]
+    check_divergence([x[0] for x in each], divergence)
+    rows = np.array([x.likelihood.observations for x in scale.effects])
+    return [pooled(these, rows / rows.sum()) for these in zip(*each, strict=True)]
+
+
+def own_prior(
+    scale: HierarchicalScale, each: list[Component], kappa_prior: KappaPrior, divergence: str, model: pm.Model
+) -> TensorVariable:
+    """Return the distribution under which each element of the scale has the PredCP prior of its component."""
+    densities = tuple(moved(Density.of(x, scale.on, kappa_prior, divergence), model) for x in each)
+    return PredCPRV.rv_op(Elementwise(densities) if len(densities) > 1 else densities[0], size=scale.shape)
+
+
 def _prior(
-    readings: list[Reading],
-    later: list[TensorVariable],
+    scale: HierarchicalScale,
+    later: list[HierarchicalScale],
     offset: Any,
     kappa_prior: KappaPrior,
     divergence: str,
+    model: pm.Model,
 ) -> TensorVariable:
-    scale, on, shape = readings[0].scale, readings[0].on, shape_of(readings[0].scale)
-    if np.prod(shape) > MOST_ELEMENTS:
-        raise Refusal(f"it has more than {MOST_ELEMENTS} elements, each of which would need its own curve")
-    readings = [x.apart_from(later) for x in readings]
-    offsets, used = zip(*(_offset(x, later, offset) for x in readings), strict=True)
+    likelihoods = [x.likelihood for x in scale.effects]
+    offsets = [
+        None if offset is None or not x.family.needs_offset else x.offset([], offset) for x in likelihoods
+    ]
+    given = ancestors([*filter(xp.is_symbolic, offsets), *kappa_prior._symbols()])
+    if not scale.variables.isdisjoint(x.name for x in given):
+        raise Refusal("the offset or kappa_prior that was given depends on it or on its coefficients")
     try:
-        components = _components(readings, offsets, divergence)
-        densities = tuple(Density.of(x, on, kappa_prior, divergence) for x in components)
+        each = components(scale, later, offsets, divergence)
+        prior = own_prior(scale, each, kappa_prior, divergence, model)
     except ValueError as error:
         raise ValueError(f"Cannot give {scale.name!r} a PredCP prior: {error}") from error
-    prior = PredCPRV.rv_op(Elementwise(densities) if len(densities) > 1 else densities[0], size=shape)
-    if any(x.reads_own_block(prior) for x in readings):
-        raise Refusal("the offset or kappa_prior that was given depends on it or on its coefficients")
-    for other in set(later) & set(ancestors([prior])):
+    for other in {model[x.name] for x in later} & set(ancestors([prior], [model[x.name] for x in later])):
         raise Refusal(f"its prior would be conditional on {other.name!r}, which is replaced after it")
     if log.isEnabledFor(logging.INFO):
-        families = " and ".join(dict.fromkeys(x.likelihood.family.name for x in readings))
-        y = np.concatenate([x.observed() for x in readings])
-        for i, component in enumerate(components):
+        families = " and ".join(dict.fromkeys(x.family.name for x in likelihoods))
+        used = " and ".join(dict.fromkeys(_in_words(x, [scale, *later], offset) for x in likelihoods))
+        y = np.concatenate([x.y for x in likelihoods])
+        for i, component in enumerate(each):
             sd = implied_sd(component, kappa_prior, divergence, y)
-            label = f"{scale.name}[{i}]" if len(components) > 1 else scale.name
-            found = (
-                f"{label}: PredCP on the {on}, {families} family, with {' and '.join(dict.fromkeys(used))}"
-            )
+            label = f"{scale.name}[{i}]" if len(each) > 1 else scale.name
+            found = f"{label}: PredCP on the {scale.on}, {families} family, with {used}"
             log.info("%s", f"{found}; the sd has {sd}" if sd else found)
     return prior
 
 
-def _offset(reading: Reading, later: list[TensorVariable], given: Any) -> tuple[Any, str]:
-    """Return the offset of the reference, and words that say where it came from."""
-    if not reading.likelihood.family.needs_offset:
-        return 0.0, "no offset needed"
-    if given is not None:
-        return reading.likelihood.given_offset(given), "the offset given"
-    offset = reading.offset(later)
-    names = ", ".join(map(str, parents([offset]))) if isinstance(offset, Variable) else ""
-    return offset, f"the offset from {names}" if names else "a fixed offset from the model"
-
-
-def _components(readings: list[Reading], offsets: Sequence[Any], divergence: str) -> list[Component]:
-    """Return a component for each element of the scale, over the rows of all the likelihoods it reaches."""
-    each = [
-        [x.component(design, at) for design in x.designs()] for x, at in zip(readings, offsets, strict=True)
-    ]
-    if len(each) == 1:
-        return each[0]
-    check_divergence([x[0] for x in each], divergence)
-    rows = np.array([x.likelihood.observations for x in readings])
-    return [pooled(components, rows / rows.sum()) for components in zip(*each, strict=True)]
+def _in_words(likelihood: Likelihood, without: list[HierarchicalScale], given: Any) -> str:
+    """Say which offset a prior has."""
+    if not likelihood.family.needs_offset or given is not None:
+        return "the offset given" if likelihood.family.needs_offset else "no offset needed"
+    names = ", ".join(map(str, parents([pt.as_tensor(likelihood.offset(without))])))
+    return f"the offset from {names}" if names else "a fixed offset from the model"
 
 
 @contextmanager
-def _explained(scale: TensorVariable) -> Iterator[None]:
+def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except Refusal as reason:
         raise ValueError(
-            f"Cannot replace the prior of {scale.name!r}, because {reason}. If it does scale a Gaussian "
+            f"Cannot replace the prior of {name!r}, because {reason}. If it does scale a Gaussian "
             "component, state the reference yourself, with v the variance of that component in each row:\n"
             f"    ref = predcp.GLM.from_variance(v, family, offset=offset)\n"
-            f'    predcp.PredCP({scale.name!r}, ref, on="sd")\n'
+            f'    predcp.PredCP({name!r}, ref, on="sd")\n'
             "predcp.auto_prior takes more: vectors of any length, and what can only be simulated."
         ) from None
 

@@ -16,7 +16,7 @@ from predcp._backend import Array
 from predcp._backend.graphs import is_random_variable, substitute
 from predcp._backend.ops import Refusal
 from predcp._blocks.base import effects_of
-from predcp._blocks.car import Conditional
+from predcp._blocks.car import ConditionalAutoregression
 from predcp._blocks.dense import Dense
 from predcp._blocks.heavy_tailed import HeavyTailed
 from predcp._blocks.icar import Intrinsic
@@ -46,7 +46,9 @@ def _stand_in(x: TensorVariable) -> TensorVariable | None:
             return sd * (
                 _on_map(block.neighbours, 1.0, block.shape, block.islands) + block.level * _normal(())
             )
-        if isinstance(block, Conditional):  # PyMC 6.5 draws it with the square of its covariance.
+        if isinstance(
+            block, ConditionalAutoregression
+        ):  # PyMC 6.5 draws it with the square of its covariance.
             return mean + sd * _on_map(block.W, block.alpha, block.shape)
         if isinstance(block, HeavyTailed) and block.remark:
             return mean + sd * _normal(block.shape)

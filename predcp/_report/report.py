@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from predcp._priors.prior import Prior
 from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.covariances import prior_of
 from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.read import read
 from predcp._pymc.reparameterized import readable
 from predcp._report import depth, matching, shares
 from predcp._report.blanks import blank_on_failure
@@ -171,7 +173,9 @@ def _from_model(
 ) -> tuple[list[Scale], dict[str, tuple[float, float]]]:
     scales: list[Scale] = []
     ratios: dict[str, tuple[float, float]] = {}
-    for variable in (x for x in model.free_RVs if isinstance(x.owner.op, PredCPRV | BudgetRV)):
+    variables = [x for x in model.free_RVs if isinstance(x.owner.op, PredCPRV | BudgetRV)]
+    describe = cache(lambda: read(model, [x.name for x in variables], jointly=False))
+    for variable in variables:
         name, density = variable.name, conditional_density(variable, posterior)
         given = [x.name for x in parents(variable.owner.inputs[2:])]
         if isinstance(variable.owner.op.template, Network):
@@ -182,7 +186,7 @@ def _from_model(
             scales.append(shares.total_of(name, posterior, density, given, rng, warnings))
         else:
             scales += scales_of(name, posterior, density, given, rng, warnings)
-        if was_simulated(model, variable):
+        if was_simulated(describe(), variable):
             warnings.append(
                 f"The κ of {name} is not checked by simulation, because it is itself simulated, at a fit of "
                 "the model without its effects. predcp_summary has its standard error."
@@ -191,7 +195,7 @@ def _from_model(
         with blank_on_failure(
             f"The κ of {name} could not be simulated", warnings, "Check its reference by hand."
         ):
-            ratios |= kappa_ratios(model, variable, posterior, density, rng)
+            ratios |= kappa_ratios(model, describe(), variable, posterior, density, rng)
     return scales, ratios
 
 

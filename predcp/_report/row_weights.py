@@ -11,9 +11,9 @@ from pytensor.tensor import TensorVariable
 from predcp._backend.ops import broadcast, shape_of
 from predcp._backend.row_means import fixed_and_random
 from predcp._backend.tree import SymbolicTree
+from predcp._description import Likelihood
 from predcp._families import Family
 from predcp._families.class_pairs import ClassPairs
-from predcp._pymc.reader.likelihood import Likelihood
 from predcp._reference.pooled import STANDARD, share_a_curve
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
@@ -57,11 +57,6 @@ class ObservedRows(SymbolicTree):
     def typical(self, eta: np.ndarray) -> np.ndarray:
         mean = np.average(eta.reshape(-1, self.width), axis=0, weights=self.trials[:: self.width])
         return np.resize(mean, len(eta))
-
-    def is_intercept(self, effect: np.ndarray) -> bool:
-        """Say whether a variable is an intercept, or one for each class, from the effect of adding 1."""
-        first = effect[: self.width] if self.width > 1 else np.ones(1)
-        return bool(abs(first).max() > 0.5) and np.allclose(effect.reshape(-1, self.width), first, atol=1e-3)
 
     def refitted(self, reference: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         """Shift the reference by as much as its intercept would move if it were fitted without components.

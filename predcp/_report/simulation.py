@@ -9,7 +9,7 @@ A covariance matrix may hold a jitter that would swamp a tiny scale. There the g
 linear, and a large scale serves.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,23 +18,20 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
-from numpy.typing import ArrayLike
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from predcp._backend.graphs import interpreted, reader_of
+from predcp._backend.graphs import interpreted, parents, reader_of
 from predcp._backend.ops import Refusal, at_centre, is_cholesky
 from predcp._backend.progress import track
 from predcp._curves import Rescaled
+from predcp._description import Description, Likelihood, Term
 from predcp._priors.budget import Budget
 from predcp._priors.density import POWERS, Density
 from predcp._priors.elementwise import Elementwise
 from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.distribution import PredCPRV
-from predcp._pymc.reader.conditions import family_without
-from predcp._pymc.reader.likelihood import Likelihood
-from predcp._pymc.reader.scale import Reading
-from predcp._pymc.reader.terms import check_uncorrelated
+from predcp._pymc.editing import moved
 from predcp._reference.pooled import STANDARD
 from predcp._report.draws import element_name, flat
 from predcp._report.redrawn import drawable
@@ -48,7 +45,7 @@ _ABOVE_JITTER = 1e4
 """The jitter in a covariance matrix neither swamps this variance nor is lost beside it."""
 
 
-def was_simulated(model: pm.Model, scale: TensorVariable) -> bool:
+def was_simulated(description: Description, scale: TensorVariable) -> bool:
     """Say whether this is a budget of fixed information, whose components cannot be read from the graph."""
     if not isinstance(scale.owner.op, BudgetRV):
         return False
@@ -59,15 +56,13 @@ def was_simulated(model: pm.Model, scale: TensorVariable) -> bool:
         or not isinstance(prior.sizes, np.ndarray)
     ):
         return False
-    try:
-        _origins(model, scale)
-    except Refusal:
-        return bool(np.isclose(prior.total.curve.log_unit(), STANDARD.curve("fisher").log_unit()))
-    return False
+    is_standard = np.isclose(prior.total.curve.log_unit(), STANDARD.curve("fisher").log_unit())
+    return bool(is_standard) and scale.name not in description.scales
 
 
 def kappa_ratios(
     model: pm.Model,
+    description: Description,
     scale: TensorVariable,
     posterior: xr.Dataset,
     density: Callable[[int], Density | Elementwise | Budget],
@@ -77,7 +72,10 @@ def kappa_ratios(
 
     A budget also gets the mean of those, weighted by their shares, under its own name.
     """
-    in_budget, likelihoods = isinstance(scale.owner.op, BudgetRV), Likelihood.reached_by(scale, model)
+    in_budget, described = isinstance(scale.owner.op, BudgetRV), _predictors(description, scale.name)
+    likelihoods = [
+        replace(x, predictor=moved(x.predictor, model), family=moved(x.family, model)) for x in described
+    ]
     parameters = [x for likelihood in likelihoods for x in likelihood.family._symbols()]
     if scale in ancestors(parameters):
         raise Refusal("a parameter of the likelihood depends on it, and not only one linear predictor")
@@ -89,30 +87,23 @@ def kappa_ratios(
 
     # The reference is the model without this component, nor any other PredCP one that the prior is not given.
     off = [x for x in fitted if x not in given and isinstance(x.owner.op, PredCPRV | BudgetRV)]
-    families = (family_without(x.family, off, typical=in_budget) for x in likelihoods)
+    removed = [description.scales[x.name] for x in off if x.name in description.scales]
+    families = (moved(x.apart_from(removed, typical=in_budget).family, model) for x in described)
     parts, predictors = zip(*map(ObservedRows.of, likelihoods, families), strict=True)
     predictor, ends = pt.concatenate(predictors), np.cumsum([len(x.fixed) for x in parts])[:-1]
     held = {x: values for x, values in fitted.items() if set(off).isdisjoint(ancestors([x]))}
     held |= {x: fitted[x] * np.power(_OFF, 1 / POWERS[_on(x.owner.op)]) for x in off}
     at_mean = interpreted(list(held), [at_centre(predictor, held)])
-    point = {x: values[draws[0]] for x, values in held.items()}
 
-    def effect(x: TensorVariable, step: ArrayLike, on: Collection[TensorVariable] = ()) -> np.ndarray:
-        start = point | {y: fitted[y][draws[0]] for y in on}
-        return at_mean(*(start | {x: start[x] + step}).values())[0] - at_mean(*start.values())[0]
-
-    def matters(x: TensorVariable, on: Collection[TensorVariable] = ()) -> bool:
-        return not np.allclose(effect(x, rng.random(point[x].shape) + 1, on), 0, atol=1e-9)
-
-    # What has no effect while the components are off is a coefficient. All but another's are drawn afresh.
-    free = [x for x in held if x not in given and x not in off and x.dtype.startswith("float")]
-    own = {x for x in free if not matters(x) and (matters(x, [scale]) or not matters(x, off))}
-    own = own - set(ancestors(parameters)) | {x for x in fitted if x not in held and scale in ancestors([x])}
+    # The scale's effects are drawn afresh, and so is whatever only shapes them, unless the prior is given it.
+    names = _drawn_afresh(description, scale.name)
+    own = {x for x in held if x.name in names and x not in off} - given - set(ancestors(parameters))
+    own |= {x for x in fitted if x not in held and scale in ancestors([x])}
     if factorised := any(map(reader_of(scale), filter(_has_factor, ancestors([predictor])))):
-        own |= _origins(model, scale) & fitted.keys()
+        own |= {x for x in fitted if x.name in description.scale(scale.name).variables} - {scale}
     kept = [x for x in held if x not in own]
-    shifts = [np.split(effect(x, 1.0), ends) for x in free]
-    has_intercept = [any(part.is_intercept(x[i]) for x in shifts) for i, part in enumerate(parts)]
+    free = [description.terms[x.name] for x in kept if x not in given and x.name in description.terms]
+    has_intercept = [any(_shifts_all_rows(term, x) for term in free) for x in described]
 
     simulate = interpreted(kept, [drawable(at_centre(predictor, {*held, *ancestors(own)}), set(kept))])
     at_fit = interpreted(list(fitted), [predictor, *(x for part in parts for x in part._symbols())])
@@ -169,12 +160,34 @@ def _has_factor(x: TensorVariable) -> bool:
     return is_cholesky(x) or (x.owner is not None and isinstance(x.owner.op, pm.MvNormal | pm.MvStudentT))
 
 
-def _origins(model: pm.Model, scale: TensorVariable) -> set[TensorVariable]:
-    """Return the variables that it scales. Raise a `Refusal` unless the predictor is linear in them."""
-    readings = Reading.all_of(model, scale)
-    for reading in readings:
-        check_uncorrelated(reading.terms)
-    return {term.origin for reading in readings for term in reading.terms}
+def _predictors(description: Description, name: str) -> list[Likelihood]:
+    """Return those that a scale is in, whether or not it can be proved to be one."""
+    if name in description.scales:
+        return [x.likelihood for x in description.scales[name].effects]
+    (unread,) = (x for x in description.unread if x.name == name and x.kind == "scale")
+    if not unread.reaches or len(unread.predictors) < len(unread.reaches):
+        raise Refusal(unread.reason)
+    return [description.likelihoods[label] for label in unread.predictors]
+
+
+def _drawn_afresh(description: Description, name: str) -> set[str]:
+    """Return the effects whose size the scale sets, and the variables that shape only those."""
+    own = {y for x in description.unread if x.name == name for y in x.variables} - description.terms.keys()
+    others: set[str] = set()
+    for term in description.terms.values():
+        prior = [term.prior.sd, *term.prior.block.parameters] if term.prior else []
+        for x in (x for maps in term.maps.values() for x in maps):
+            sizes = {y.name for y in parents([*prior, *x.factors, *x.block.parameters])}
+            (own if name in sizes else others).update(sizes, [term.name] * (name in sizes or not sizes))
+    return own - others
+
+
+def _shifts_all_rows(term: Term, likelihood: Likelihood) -> bool:
+    """Say whether adding 1 to the variable adds 1 to every row, or a number to every row of each class."""
+    maps = [x for x in term.maps.get(likelihood.label, ()) if not (x.factors or x.mixing or x.steps)]
+    effect = sum((x.matrix.sum(axis=1) for x in maps), start=np.zeros(likelihood.rows))
+    first = effect[:width] if (width := likelihood.family.rows_per_observation) > 1 else np.ones(1)
+    return bool(abs(first).max() > 0.5) and np.allclose(effect.reshape(-1, width), first, atol=1e-3)
 
 
 def _value_at(prior: Density | Elementwise | Budget, kappa: float, shape: tuple[int, ...]) -> np.ndarray:

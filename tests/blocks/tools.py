@@ -5,7 +5,7 @@ from pytensor.graph.traversal import ancestors
 
 from predcp._backend import xp
 from predcp._backend.graphs import evaluate, substitute
-from predcp._pymc.reader.scale import Reading
+from predcp._pymc.read import read
 from tests.helpers import function
 
 
@@ -27,7 +27,7 @@ def at(graph, values):
 
 def read_v(model, **values):
     """v by row, as `replace_prior` reads it, once its weighted mean agrees with that of a budget."""
-    (reading,) = Reading.all_of(model, model["s"])
+    (reading,) = read(model, ["s"], jointly=False).scale("s").effects
     v = at(reading.designs()[0].v(), values)
     weights = np.random.default_rng(0).dirichlet(np.ones(len(v)))
     np.testing.assert_allclose(at(reading.mean_variances(weights), values), weights @ v, rtol=1e-9)

@@ -5,7 +5,8 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 
-from predcp._pymc.simulated import simulate
+from predcp._pymc.read.frozen import FrozenModel
+from predcp._pymc.read.simulated import simulate
 from tests.budget.tools import budget_density, line, log_density, with_budget
 from tests.families.discrete import TRIALS, G, N
 from tests.helpers import mostly_slow
@@ -39,7 +40,7 @@ def test_a_budgets_density_lies_within_the_simulations_error(name):
     """So far out, the density falls as the information rises."""
     with pm.Model() as model:
         MODELS[name]()
-    found, new = simulate(model, ["s"])[0]["s"], with_budget(model, divergence="fisher")
+    found, new = simulate(FrozenModel(model), ["s"])[0]["s"], with_budget(model, divergence="fisher")
     assert list(new.predcp_summary["method"]) == ["information"]
     assert found.error < 0.05 * found.information
     slopes = (found.information + sign * 4 * found.error for sign in (1, -1))

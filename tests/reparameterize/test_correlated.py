@@ -146,7 +146,7 @@ def test_new_rows_and_new_groups(centred):
     ("effects", "reason"),
     [
         (lambda: z(6, 2) @ factor(2), "not a lower Cholesky factor"),
-        (lambda: z(6, 5) @ factor(5).T, "more than 4 elements"),
+        (lambda: z(6, 13) @ factor(13).T, "series of 13 correlated"),
         (lambda: (u := z(6, 2)) @ factor(2).T + u, "in another way"),
         (lambda: pm.Normal("u", 0, [1, 2], shape=(6, 2)) @ factor(2).T, "not independent and alike"),
     ],
@@ -158,3 +158,20 @@ def test_what_is_left_as_written(effects, reason, caplog):
     with caplog.at_level(logging.INFO, "pymc.predcp"):
         assert not moved(predcp.reparameterize(old))
     assert reason in caplog.text
+
+
+@pytest.mark.parametrize("spelling", ["MvNormal by its factor", "factor on the right"])
+def test_six_effects_for_each_group(spelling):
+    columns = np.cos(TIME[:, None] * np.arange(6))
+    with pm.Model() as old:
+        eta = pt.sum(SPELLINGS[spelling](factor(6), 6)[G] * columns, axis=1)
+        pm.Normal("y", intercept() + eta, pm.HalfNormal("sigma", 3), observed=Y)
+    new = predcp.reparameterize(old)
+    assert moved(new) == {"a", "u"}
+    assert_same_posterior(old, new)
+    assert conditioning(new, np.eye(6))[0] < 0.1 * conditioning_as_written(columns)
+
+
+def conditioning_as_written(columns):
+    X = np.column_stack([np.ones(N), (np.eye(6)[G][:, :, None] * columns[:, None]).reshape(N, -1)])
+    return np.linalg.cond(X.T @ X + np.diag([1e-4, *np.ones(36)]))

@@ -234,7 +234,7 @@ def hsgp():
         (lambda: intercept() * pt.tanh(non_centred("u", 6)[G]), "passes through `tanh`"),
         (lambda: intercept() + pt.exp(-pm.HalfNormal("rate") * TIME), "passes through `exp`"),
         (potential, "'soft' depends on 'u' too"),
-        (lambda: pm.HalfNormal("b") * TIME, "no unconstrained effects"),
+        (lambda: pm.HalfNormal("b") * TIME, "the HalfNormal variable 'b' is constrained"),
         (hsgp, "follow a spectrum"),
         (
             lambda: TIME[:, None] ** [0.99, 1, 1.01] @ pm.Normal("b", 0, pm.HalfNormal("s", shape=3)),
@@ -281,7 +281,7 @@ def test_a_horseshoe_that_is_left_keeps_its_own_coordinates():
 def test_it_names_the_variables_that_it_leaves(caplog):
     with caplog.at_level(logging.INFO, "pymc.predcp"):
         predcp.reparameterize(normal_model("positive_slope"))
-    assert "New coordinates for a, u. Not for b: constrained" in caplog.text
+    assert "New coordinates for a, u. Not for the rest, because the HalfNormal" in caplog.text
 
 
 def test_a_likelihood_that_is_not_known_is_left(caplog):

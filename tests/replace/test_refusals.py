@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 import pytest
 
 import predcp
-from tests.replace.test_shapes import G, X, Y, build, crossed, local, x, z
+from tests.replace.test_shapes import G, X, Y, build, crossed, local, logp, poisson_logpdf, x, z
 
 
 def potential_on(what):
@@ -121,6 +121,8 @@ def test_likelihoods(observe, reason):
 def test_priors_that_would_condition_on_each_other():
     with pytest.raises(ValueError, match="prior of 't' is conditional on it; replace both in one call"):
         predcp.replace_prior(predcp.replace_prior(crossed(), "t"), "s")
+    both = predcp.replace_prior(predcp.replace_prior(crossed(), "t"), ["s", "t"])
+    assert logp(both, "s", s=0.6, a=0.4) == poisson_logpdf(0.6, 0.4)
     with pytest.raises(ValueError, match="conditional on 't', which is replaced after it"):
         predcp.replace_prior(build(lambda s: s * pm.HalfNormal("t") * z(4)[G]), ["s", "t"])
     model = crossed()

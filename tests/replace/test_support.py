@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import predcp
-from predcp._pymc.reader.support import elements_read, may_be_nonzero
+from predcp._pymc.read.elements import elements_read, may_be_nonzero
 from tests.budget import tools
 from tests.budget.models import COUNTS, G, half, x, z
 from tests.helpers import AS_BUILT, function

@@ -9,7 +9,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from predcp._backend.private_api import GLOBAL_RANDOM_STATE
-from predcp._pymc.simulated import simulate
+from predcp._pymc.read.frozen import FrozenModel
+from predcp._pymc.read.simulated import simulate
 from tests.simulated import models
 from tests.simulated.models import ACCEPTED, REFUSED, G, built, s, z
 
@@ -24,7 +25,7 @@ QUICK |= {"three_latent_classes", "many_rows_and_a_vector_of_sds"}
 def test_it_agrees_with_the_closed_form(name):
     build, on = ACCEPTED[name]
     model, expected = built(build)
-    found, refused = simulate(model, ["s"])
+    found, refused = simulate(FrozenModel(model), ["s"])
     assert refused == {}
     assert found["s"].on == on
     assert set(found["s"].observed) == {y.name for y in model.observed_RVs}
@@ -36,7 +37,7 @@ def test_it_agrees_with_the_closed_form(name):
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_near_miss_is_refused_with_its_reason(name):
     build, reason = REFUSED[name]
-    found, refused = simulate(built(build)[0], ["s"])
+    found, refused = simulate(FrozenModel(built(build)[0]), ["s"])
     assert found == {}
     assert re.search(reason, refused["s"])
 
@@ -51,7 +52,8 @@ def test_it_repeats_itself_and_leaves_the_generators_alone():
         GLOBAL_RANDOM_STATE.get_state()[1].tolist(),
     )
     (alone, _), (both, _), (other, _) = (
-        simulate(model, names, seed=seed) for names, seed in [(["s"], 0), (["t", "s"], 0), (["s"], 1)]
+        simulate(FrozenModel(model), names, seed=seed)
+        for names, seed in [(["s"], 0), (["t", "s"], 0), (["s"], 1)]
     )
     assert alone["s"].information == both["s"].information != other["s"].information
     assert before == (
@@ -64,7 +66,7 @@ def test_it_repeats_itself_and_leaves_the_generators_alone():
 @pytest.mark.parametrize("build", [models.one_coefficient, models.counts, models.student_effects])
 def test_the_standard_error_is_honest(build):
     model, expected = built(build)
-    results = [simulate(model, ["s"], seed=seed)[0]["s"] for seed in range(40)]
+    results = [simulate(FrozenModel(model), ["s"], seed=seed)[0]["s"] for seed in range(40)]
     scores = np.ravel([(x.information - expected) / x.error for x in results])
     assert abs(scores.mean()) < 0.5  # Three times the error of each.
     assert 0.67 < scores.std() < 1.33

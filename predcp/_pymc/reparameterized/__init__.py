@@ -1,6 +1,6 @@
 """Give a model coordinates in which its effects are nearly independent normals. The posterior stays.
 
-`reading` linearises the predictors, `pilot` fits them, and `assembly` makes of that fit a map for each
+`linearised` stacks the predictors, `pilot` fits them, and `assembly` makes of that fit a map for each
 variable. The maps form a `system`, which each model reads through a `binding` and a `transform`.
 """
 
@@ -11,18 +11,17 @@ import pymc as pm
 from pymc.distributions.transforms import CholeskyCovPacked
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
-from scipy import sparse
-from scipy.sparse import csgraph
+from scipy.cluster.hierarchy import DisjointSet
 
 from predcp._backend.graphs import has_named_axes, parents
-from predcp._backend.ops import Refusal, shape_of
+from predcp._backend.ops import Refusal, describe, shape_of
 from predcp._coordinates.maps import CholeskyMap, GroupMap, Map
-from predcp._pymc.coordinates import StandardNormalRV
-from predcp._pymc.editing import Free, redefined
+from predcp._description import Description, Likelihood
+from predcp._pymc.editing import redefined
 from predcp._pymc.lowering import lowered
-from predcp._pymc.reader.likelihood import Likelihood, upstream
+from predcp._pymc.read import read
 from predcp._pymc.reparameterized.assembly import maps_of
-from predcp._pymc.reparameterized.reading import linearise
+from predcp._pymc.reparameterized.linearised import Effect, linearise
 from predcp._pymc.reparameterized.transform import attach, detach, has_map
 from predcp._reference.component import log
 
@@ -36,54 +35,47 @@ def reparameterized(model: pm.Model) -> pm.Model:
     return copy
 
 
-def set_coordinates(model: pm.Model) -> None:
+def set_coordinates(model: pm.Model, description: Description | None = None) -> None:
     """Give a `readable` model new coordinates, in place, and log what was done and what was left."""
-    horseshoes = [x for x in model.free_RVs if isinstance(x.owner.op, StandardNormalRV)]
-    normals = {x: Free(pm.Normal.dist(shape=shape_of(x)), None) for x in horseshoes}
-    read, maps = redefined(model, normals) if normals else model, dict[TensorVariable, Map]()
-    for outcomes in _related(read):
-        likelihoods = []
-        for y in outcomes:
-            try:
-                likelihoods += _predictors(y, read)
-            except Refusal as reason:
-                log.info(_KEPT, y.name, reason)
-        if likelihoods:
-            _add(maps, read, likelihoods)
+    description, maps = description or read(model), dict[TensorVariable, Map]()
+    for name, reason in description.reasons("likelihood").items():
+        log.info(_KEPT, name, reason)
+    for likelihoods in _related(description):
+        _add(description, maps, model, likelihoods)
     if not model.observed_RVs:
         log.info("The model keeps its coordinates, because it has no observed variable.")
     # The covariance of correlated effects that have new coordinates gets them too.
     for x in parents(y for found in maps.values() if isinstance(found, GroupMap) for y in found._symbols()):
-        if isinstance(read.rvs_to_transforms.get(x), CholeskyCovPacked) and x.ndim == 1:
+        if isinstance(model.rvs_to_transforms.get(x), CholeskyCovPacked) and x.ndim == 1:
             maps[x] = CholeskyMap(shape_of(x))
     if not attach(model, maps):
         detach(model)
         log.info("After all, the model keeps its coordinates, because a variable's bounds read an effect.")
 
 
-def _related(model: pm.Model) -> list[list[TensorVariable]]:
-    """Return the observed variables, in sets that have no free variable in common."""
-    if not model.observed_RVs:
-        return []
-    reads = [upstream(y, model) for y in model.observed_RVs]
-    shared = sparse.csr_array([[float(x in found) for x in model.free_RVs] for found in reads])
-    count, labels = csgraph.connected_components(shared @ shared.T)
-    return [[model.observed_RVs[i] for i in np.flatnonzero(labels == k)] for k in range(count)]
+def _related(description: Description) -> list[list[Likelihood]]:
+    """Return the predictors in sets that share no variable, less second parameters that are one number."""
+    likelihoods = [
+        x
+        for x in description.likelihoods.values()
+        if not x.family.predicts or sum(np.prod(shape_of(y)) for y in parents([x.predictor])) > 1
+    ]
+    linked = DisjointSet(name for x in likelihoods for name in (x.name, *x.variables))
+    for x in likelihoods:
+        for name in x.variables:
+            linked.merge(x.name, name)
+    return [[x for x in likelihoods if x.name in names] for names in linked.subsets()]
 
 
-def _predictors(y: TensorVariable, model: pm.Model) -> list[Likelihood]:
-    """Return the main predictor, and those of second parameters that are more than one number."""
-    main, *others = Likelihood.all_of(y, model)
-    return [main, *(x for x in others if sum(np.prod(shape_of(z)) for z in parents([x.predictor])) > 1)]
-
-
-def _add(maps: dict[TensorVariable, Map], model: pm.Model, likelihoods: list[Likelihood]) -> None:
+def _add(
+    description: Description, maps: dict[TensorVariable, Map], model: pm.Model, likelihoods: list[Likelihood]
+) -> None:
     """Add maps for the predictors together. Failing that, try the main ones, and then each of those alone."""
     try:
         with np.errstate(all="ignore"):
-            linearised = linearise(model, likelihoods)
+            linearised = linearise(description, likelihoods, model)
             if not any(effect.moves for effect in linearised.effects):
-                raise Refusal("its predictor has no unconstrained effects")
+                raise Refusal(_why_kept(linearised.effects, model) or "its predictor has no coefficients")
             found = dict(maps_of(linearised))
         if not found.keys().isdisjoint(ancestors([*maps, *(x for y in maps.values() for x in y._symbols())])):
             raise Refusal("the coordinates of another predictor read them")
@@ -94,16 +86,24 @@ def _add(maps: dict[TensorVariable, Map], model: pm.Model, likelihoods: list[Lik
             log.info(_KEPT, likelihoods[0].label, reason)
         elif len(mains) == len(likelihoods):
             for likelihood in mains:
-                _add(maps, model, [likelihood])
+                _add(description, maps, model, [likelihood])
         else:
             log.info(_KEPT, ", ".join(x.label for x in likelihoods if x.family.predicts), reason)
-            _add(maps, model, mains)
+            _add(description, maps, model, mains)
     else:
-        kept = set(model.free_RVs) - found.keys()
-        left = ", ".join(x.variable.name for x in linearised.effects if x.variable in kept)
-        left = left and f" Not for {left}: constrained, or of a distribution that is not known."
+        left = _why_kept(linearised.effects, model)
+        left = left and f" Not for the rest, because {left}."
         log.info("New coordinates for %s.%s", ", ".join(x.name for x in found), left)
         maps |= found
+
+
+def _why_kept(effects: list[Effect], model: pm.Model) -> str:
+    """Say why each of the variables that keep their coordinates does so."""
+    kept = [x.variable for x in effects if not x.moves and x.variable in model.rvs_to_transforms]
+    return ", and ".join(
+        f"{describe(x)} is constrained" if model.rvs_to_transforms[x] else f"none are known for {describe(x)}"
+        for x in kept
+    )
 
 
 def is_reparameterized(model: pm.Model) -> bool:

@@ -15,8 +15,8 @@ from predcp._coordinates.linear_algebra import StackedDesign
 from predcp._coordinates.maps import EffectsMap, GroupMap, Map, PartMap
 from predcp._coordinates.tables import PartLayout, PartTable, Pilot, tables
 from predcp._kernel import times
+from predcp._pymc.reparameterized.linearised import Effect, Linearised, Part, ordered
 from predcp._pymc.reparameterized.pilot import fit
-from predcp._pymc.reparameterized.reading import Effect, Linearised, Part, ordered
 from predcp._pymc.reparameterized.system import last_read
 from predcp._pymc.reparameterized.working_rows import WorkingRows, working_rows
 
@@ -59,9 +59,9 @@ def _fitted(
 ) -> tuple[StackedDesign, list[PartLayout], Pilot]:
     layouts, pattern = list[PartLayout](), np.zeros(0)
     for effect in effects:
-        own = np.zeros(np.prod(effect.form.shape, dtype=int))
+        own = np.zeros(np.prod(effect.shape, dtype=int))
         for part in effect.parts:
-            own[part.elements] = np.inf if effect.form.sd is None else _pattern(part)
+            own[part.elements] = np.inf if effect.sd is None else _pattern(part)
             together = len(effect.parts) if effect.mixing and part is effect.parts[0] else 1
             is_fixed, can_rotate = not xp.is_symbolic(part.spread), np.ndim(part.spread) == 0
             layouts.append(PartLayout(len(pattern) + part.elements, is_fixed, can_rotate, together))
@@ -80,7 +80,7 @@ def _decorrelated(effects: list[Effect], layouts: list[PartLayout], pilot: Pilot
             root = np.linalg.cholesky(covariance)
             if np.abs(np.tril(root, -1) / np.sqrt(np.diag(covariance))[:, None]).max() > _CORRELATED:
                 root *= pilot.sd[[x[0] for x in members], None]
-                effect = effect.turned(root / np.diag(root))
+                effect = effect.in_basis(root / np.diag(root))
         yield effect
 
 
@@ -156,14 +156,14 @@ def _one_if_alike(values: np.ndarray) -> Array:
 
 
 def _map(effect: Effect, parts: tuple[PartMap, ...], table: PartTable, pilot_sd: np.ndarray) -> Map:
-    form, mixing, correlations = effect.form, effect.mixing, table.correlations
+    mixing, correlations = effect.mixing, table.correlations
     if mixing is None or correlations is None:
-        sd = pilot_sd.reshape(form.shape) if form.sd is None else known(form.sd)
-        return EffectsMap(known(form.mean), sd, form.shape, form.lift, parts)
+        sd = pilot_sd.reshape(effect.shape) if effect.sd is None else known(effect.sd)
+        return EffectsMap(known(effect.mean), sd, effect.shape, effect.lift, parts)
     return GroupMap(
-        known(form.mean),
+        known(effect.mean),
         known(mixing.root),
-        form.shape,
+        effect.shape,
         mixing.groups,
         mixing.loading / pilot_sd.reshape(mixing.groups.shape)[:, :1],
         tuple(part.estimate for part in parts),

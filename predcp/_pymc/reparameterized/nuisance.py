@@ -12,9 +12,9 @@ from scipy import optimize, special
 from predcp._backend import Array
 from predcp._backend.graphs import evaluate, interpreted, is_fixed
 from predcp._backend.ops import at_centre, folded, known
+from predcp._description import Likelihood
 from predcp._families import Family
 from predcp._likelihood.links import IDENTITY
-from predcp._pymc.reader.likelihood import Likelihood
 
 NODES, WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
 """These make a three-point Gauss–Hermite rule."""

@@ -10,7 +10,7 @@ from predcp._backend.ops import shape_of
 
 
 def at_two_points(x: TensorVariable) -> np.ndarray:
-    """Along a new first axis."""
+    """Return the two values along a new first axis."""
     rng = np.random.default_rng(0)
 
     def arbitrary(y: TensorVariable) -> TensorVariable:

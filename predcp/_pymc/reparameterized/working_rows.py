@@ -9,11 +9,12 @@ from scipy import special
 
 from predcp._backend import Array
 from predcp._backend.graphs import evaluate
-from predcp._backend.ops import Refusal, broadcast, shape_of
+from predcp._backend.ops import Refusal
+from predcp._blocks.dense import picked
+from predcp._description import Likelihood
 from predcp._likelihood.links import IDENTITY
 from predcp._likelihood.second_parameter import SecondParameter
 from predcp._likelihood.wrapper import Wrapper
-from predcp._pymc.reader.likelihood import Likelihood
 from predcp._pymc.reparameterized.nuisance import NODES, WEIGHTS, Nuisance, sample_of_rows
 from predcp._pymc.reparameterized.probing import are_equal
 
@@ -96,8 +97,7 @@ class WorkingRows:
         return pt.exp(pt.add(*logs)) if logs else 1.0
 
     def _picked(self, x: TensorVariable, rows: np.ndarray) -> TensorVariable:
-        single = np.prod(shape_of(x)) == 1
-        return (x.reshape(()) if single else broadcast(x, self.likelihood.shape).ravel()[rows]).astype(float)
+        return picked(x, np.unravel_index(rows, self.likelihood.shape or (1,))).astype(float)
 
     def _total(self, family: Array) -> float:
         return np.sum(np.exp(family.log_information(self.eta)) * self.counts)

@@ -1,0 +1,255 @@
+"""Find the rows of an audit's summary, and its warnings."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
+
+from predcp._audit import verdicts
+from predcp._audit.conditions import Condition, conditions
+from predcp._audit.groups import AuditedGroup, AuditedModel
+from predcp._audit.measure import AuditedScale, Sample, curve_of, sample
+from predcp._audit.observed import Observed, starting_values
+from predcp._audit.prior_draws import Held, blocks, refuse_if_not_drawn_as_fitted, variables
+from predcp._backend.graphs import has_named_axes
+from predcp._backend.ops import Refusal
+from predcp._curves import Curve
+from predcp._priors.density import POWERS
+from predcp._priors.kappa.r2 import r2_form
+from predcp._pymc.budget import BudgetRV
+from predcp._pymc.budget_table import prior_text
+from predcp._pymc.distribution import PredCPRV
+from predcp._report.blanks import reason_of
+from predcp._report.draws import quantiles
+
+FIGURES = [f"{x}_{part}" for x in ("kappa", "r2", "sd", "effect") for part in ("median", "5%", "95%")]
+FIGURES += ["error"]
+COLUMNS = ["observed", "on", "prior", "divergence", "method", *FIGURES, "verdict", "note"]
+
+type Row = dict[str, Any]
+
+
+@dataclass
+class Findings:
+    scales: AuditedModel
+    rng: np.random.Generator
+    unread: dict[str, str]
+    rows: dict[str, Row] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    counted: set[str] = field(default_factory=set)
+    """These variables are no scales of their own, but are drawn as part of one."""
+
+    @classmethod
+    def of(cls, model: pm.Model, rng: np.random.Generator) -> "Findings":
+        scales = AuditedModel.of(model, int(rng.integers(2**31)))
+        found, model = cls(scales, rng, dict(scales.unread)), scales.model
+        for group in scales.groups:
+            found._add(group)
+        for name in sorted(
+            found.unread, key=lambda x: not isinstance(model[x].owner.op, BudgetRV | PredCPRV)
+        ):
+            if name not in found.counted:
+                found._add_unread(name, found.unread[name])
+        if not found.rows:
+            found.warnings.append(_why_there_is_nothing(scales))
+        return found
+
+    def in_order(self) -> dict[str, Row]:
+        """Sort the rows by their first observed variable. Each total follows its scales."""
+        observed = [y.name for y in self.scales.model.observed_RVs]
+        return dict(sorted(self.rows.items(), key=lambda x: [*observed, ""].index([*x[1]["reaches"], ""][0])))
+
+    def _add(self, group: AuditedGroup) -> None:
+        parts = [part for x in group.predictors for part in conditions(x, self.scales, self.rng)]
+        vague = [part for part in parts if part.quantiles is None]
+        if not (members := list(self._with_draws(group.members, held := _at_data(vague)))):
+            return
+        curve, notes = curve_of(group.reference, group.divergence, self.rng)
+        rows = _rows(members, drawn := sample(members, curve, held, self.rng), group.adds_up)
+
+        found = list(verdicts.on_icars(members))
+        if reason := _why_no_verdict(group):
+            names = ", ".join(repr(x.variable.name) for x in members)
+            self.warnings.append(
+                f"There is no verdict on {names}, because {reason}. Judge by the R² form, or with "
+                "pm.sample_prior_predictive."
+            )
+        else:
+            alone = (curve, drawn) if len(group.predictors) == 1 else None
+            views = [self._view(x, members, group.divergence, parts, alone) for x in group.predictors]
+            effects = [np.exp(x.at_data.log_variance.T / 2) / x.observed.spread for x in views]
+            for row, *by_predictor in zip(rows, *effects, strict=True):
+                row |= quantiles("effect", max(by_predictor, key=np.median))
+            found += verdicts.of(members, views)
+        for verdict in found:
+            self.warnings.append(verdict.warning)
+            for index in verdict.rows:
+                rows[index]["verdict"] = verdict.label
+        on_noise = (x for part in parts for x in verdicts.on_residual_sd(part))
+        self.warnings = list(dict.fromkeys([*self.warnings, *on_noise]))
+
+        reaches = self.scales.outcomes([x.variable.name for x in members])
+        notes += [
+            f"With a vague, improper or ordered prior, {x.names} had to be held at {x.at_data[1]}."
+            for x in vague
+        ]
+        notes = [rows[-1]["note"], *notes, *self._coverage(group, members, reaches)]
+        rows[-1]["note"] = " ".join(dict.fromkeys(notes)).strip()
+        common = {"observed": group.label, "reaches": reaches, "divergence": group.divergence}
+        labels = [*(label for x in members for label in x.labels), self._total(group)]
+        self.rows |= {label: row | common for label, row in zip(labels, rows, strict=True)}
+
+    def _view(
+        self,
+        observed: Observed,
+        members: list[AuditedScale],
+        divergence: str,
+        parts: list[Condition],
+        alone: tuple[Curve, Sample] | None,
+    ) -> verdicts.View:
+        """`alone` is the group's own curve and draws, if it has no other predictor."""
+        held = _at_data([part for part in parts if part.quantiles is None])
+        if alone is None:
+            sizes = (observed.sizes.get(x.variable.name, pt.zeros(len(x.labels))) for x in members)
+            members = [x._replace(size=size) for x, size in zip(members, sizes, strict=True)]
+            curve, _ = curve_of(observed.typical, divergence, self.rng)
+        curve, drawn = alone or (curve, sample(members, curve, held, self.rng))
+        given = variables([y for x in members for y in (x.size, x.variable)], held)
+        if any(x in given for part in parts for x in part.variables):
+            return verdicts.View(observed, drawn, sample(members, curve, _at_data(parts), self.rng))
+        return verdicts.View(observed, drawn, drawn)
+
+    def _total(self, group: AuditedGroup) -> str:
+        if len(self.scales.groups) == 1 and not any("total" in x for x in self.scales.labels.values()):
+            return "total"
+        is_second = not group.predictors and sum(x.label == group.label for x in self.scales.groups) > 1
+        return f"total ({group.label}{', simulated' * is_second})"
+
+    def _coverage(
+        self, group: AuditedGroup, members: list[AuditedScale], reaches: list[str]
+    ) -> Iterator[str]:
+        """Say what the total does with the scales that were not read, or not in the same way."""
+        self.counted |= {x.name for x in variables([x.size for x in members], {})}
+        apart = [x for x in self.scales.groups if bool(x.predictors) != bool(group.predictors)]
+        others = [*self.unread, *(y.variable.name for x in apart for y in x.members)]
+        reaching = {x.name for x in ancestors([self.scales.model[y] for y in reaches])}
+        for verb, counted in [("includes", True), ("leaves out", False)]:
+            if names := [repr(x) for x in others if x in reaching and (x in self.counted) == counted]:
+                yield f"It {verb} {', '.join(names)}."
+
+    def _with_draws(self, members: list[AuditedScale], held: Held) -> Iterator[AuditedScale]:
+        def refusal(group: list[AuditedScale]) -> str:
+            try:
+                refuse_if_not_drawn_as_fitted(
+                    [y for x in group for y in (x.variable, x.size)], held, self.scales.model
+                )
+                next(blocks([x.variable for x in group], [x.size for x in group], held, self.rng))
+            except Refusal as reason:
+                return str(reason)
+            except Exception as error:
+                return f"its prior could not be drawn from ({reason_of(error)})"
+            return ""
+
+        any_refused = refusal(members)
+        for member in members:
+            if any_refused and (reason := refusal([member])):
+                self.unread[member.variable.name] = reason
+            else:
+                yield member
+
+    def _add_unread(self, name: str, reason: str) -> None:
+        variable, labels = self.scales.model[name], self.scales.labels[name]
+        rows: dict[str, Row] = {}
+        if isinstance(variable.owner.op, PredCPRV):
+            with suppress(Exception):  # What it is conditional on may have no draws.
+                rows = dict(zip(labels, self._as_stated(variable, reason), strict=True))
+        if not rows:
+            labels = labels if isinstance(variable.owner.op, BudgetRV) else [name]
+            rows = {label: {"note": f"It cannot be audited, because {reason}."} for label in labels}
+            self.warnings.append(
+                f"{name!r} cannot be audited, and no total counts it, because {reason}. "
+                + (
+                    f"Give that a proper prior{', or use predcp.auto_prior(model)' * (repr(name) in reason)}."
+                    if "improper" in reason
+                    else "Look at its effect with pm.sample_prior_predictive."
+                )
+            )
+        reaches = self.scales.outcomes([name])
+        common = {"observed": ", ".join(reaches), "reaches": reaches, "prior": _text(variable)}
+        self.rows |= {label: row | common for label, row in rows.items()}
+
+    def _as_stated(self, variable: TensorVariable, reason: str) -> list[Row]:
+        """A PredCP prior knows its own κ, even where the graph cannot confirm it."""
+        template, params = variable.owner.op.template, variable.owner.inputs[2:]
+        given = variables(params, {})
+        improper = [x for x in given if isinstance(x.owner.op, pm.Flat | pm.HalfFlat)]
+        held = {x: value for y in improper for x, value in starting_values(y).items()}
+        drawn = [
+            (POWERS[template.on] / 2 * np.log(x), template._bind(values).log_kappa(x))
+            for (x,), values in blocks([variable], params, held, self.rng)
+        ]
+        log_sd, log_kappa = np.concatenate(drawn, axis=1)
+        self.counted |= {x.name for x in given} | {f"{variable.name.removesuffix('_sd')}_slab_variance"}
+        note = f"This is the κ that its prior states. It cannot be read from the model, because {reason}."
+        rows = [_figures(*x) for x in zip(log_kappa.T, log_sd.T, strict=True)]
+        return [row | {"on": template.on, "note": f"{note} {row['note']}".strip()} for row in rows]
+
+
+def _at_data(parts: list[Condition]) -> Held:
+    return {x: value for part in parts for x, value in part.at_data[0].items()}
+
+
+def _why_there_is_nothing(scales: AuditedModel) -> str:
+    if not scales.model.observed_RVs:
+        return "The model has no observed variable, so there is nothing to audit. Pass the data as observed."
+    for name, reason in scales.description.reasons("likelihood").items():
+        if has_named_axes([scales.model[name]]):
+            return f"There is nothing to audit, because {reason}."
+    return (
+        "The model has no hierarchical scale, so there is nothing to audit. To give coefficients one, name "
+        "them in predcp.auto_prior(model, var_names)."
+    )
+
+
+def _why_no_verdict(group: AuditedGroup) -> str:
+    if not group.predictors:
+        error = max(x.error.max() for x in group.members)
+        return (
+            f"κ comes from simulated information (with a standard error of {error:.1%}), and the effects are "
+            "in no known units"
+        )
+    return next(filter(None, (x.why_no_verdict() for x in group.predictors)), "")
+
+
+def _rows(members: list[AuditedScale], drawn: Sample, adds_up: bool) -> list[Row]:
+    """One for each element, and then the total, whose error is at most the largest of theirs."""
+    about = [
+        {"on": x.on, "prior": text, "method": x.method, "error": error}
+        for x in members
+        for text in [_text(x.variable)]
+        for error in x.error
+    ]
+    about.append({"method": members[0].method, "error": max(x["error"] for x in about)})
+    log_sd = np.column_stack([drawn.log_sd, drawn.log_variance[:, -1] / 2 + (0 if adds_up else np.nan)])
+    return [row | _figures(drawn.log_kappa[:, i], log_sd[:, i]) for i, row in enumerate(about)]
+
+
+def _figures(log_kappa: np.ndarray, log_sd: np.ndarray) -> Row:
+    lost, overflow = np.isnan(log_kappa), np.mean(abs(log_sd) > 350)
+    notes = [f"{overflow:.0%} of the draws are too extreme for floating point."] * bool(overflow > 0.01)
+    notes += [f"κ is undefined in {lost.mean():.1%} of the draws, which are left out."] * bool(lost.any())
+    log_kappa = log_kappa if lost.all() else log_kappa[~lost]
+    figures = quantiles("kappa", np.exp(log_kappa)) | quantiles("r2", r2_form(log_kappa))
+    return figures | quantiles("sd", np.exp(log_sd)) | {"note": " ".join(notes)}
+
+
+def _text(variable: TensorVariable) -> str:
+    if isinstance(op := variable.owner.op, PredCPRV):
+        return f"PredCP({getattr(op.template, 'prior', 'layer-wise')})"
+    return prior_text(variable)

@@ -1,1 +1,0 @@
-"""Prove from a model's graph what one of its scales does to the predictions."""
