@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, grad
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 from scipy import sparse
@@ -128,16 +126,3 @@ def _batched(op: Formula, node: Apply, *batches: Variable) -> list[Variable]:
     # PyMC's `constrain_values` passes xarray's arrays unchecked. An empty formula makes them NumPy's.
     plain = Formula(same := [x.type() for x in batches], same)(*batches, return_list=True)
     return vectorize_graph(op.written_out(free), dict(zip(free, plain, strict=True)))
-
-
-def write_out(name: str, is_kept: Callable[[Op], bool], *tags: str) -> None:
-    """Have the backends with these tags replace each formula by its graph, unless it is kept."""
-
-    @node_rewriter([Formula])
-    def rewrite(fgraph: Any, node: Apply) -> list[Variable] | None:
-        if is_kept(node.op):
-            return None
-        found = node.op.written_out(node.inputs)
-        return [old.type.filter_variable(x) for old, x in zip(node.outputs, found, strict=True)]
-
-    optdb.register(f"predcp_{name}", dfs_rewriter(rewrite), *tags, position=0.05, overwrite_existing=True)

@@ -14,6 +14,7 @@ from pytensor.tensor import TensorType, TensorVariable
 from predcp._backend import inputs, xp
 from predcp._backend.graphs import interpreted, parents
 from predcp._backend.ops import shape_of
+from predcp._kernel import Formula
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.density import POWERS
 from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
@@ -99,7 +100,10 @@ def add_summaries(model: pm.Model, node: Apply) -> None:
     """Add the deterministics of a budget. They read the model's scales, and so follow `pm.do`."""
     name = node.op.layout.name
     model.add_coord(dim := _dim(model, name), node.op.template.labels)
-    values = node.op.summaries(node.outputs[1:], node.inputs[2:])
+    scales, params = ([x.type() for x in these] for these in (node.outputs[1:], node.inputs[2:]))
+    values = Formula([*scales, *params], node.op.summaries(scales, params))(
+        *node.outputs[1:], *node.inputs[2:]
+    )
     values[0] = pt.identity(values[0])
     values[0].type = RefuseValues(name).on(values[0].type)
     for suffix, value in zip(SUMMARIES, values, strict=True):

@@ -28,6 +28,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from predcp._backend import private_api
 from predcp._backend.graphs import freeze, is_fixed
+from predcp._kernel import fused
 from predcp._priors.budget import Budget
 from predcp._priors.density import POWERS
 from predcp._priors.kappa.r2 import r2_form
@@ -224,7 +225,7 @@ def _terms(op: ValuedOutputs, values: Sequence[TensorVariable], *inputs: Any, **
     last = len(inputs) - len(op.covariances)
     etas = dict(zip(op.covariances, inputs[last:], strict=True))
     scales = given | {i: sds_of(given[i], outputs[i].size) for i in etas}
-    joint = op.budget.log_density(scales, inputs[2:last])
+    (joint,) = fused([op.budget.log_density(scales, inputs[2:last])], [*scales.values(), *inputs[2:last]])
     joint = check_parameters(joint, ~pt.isnan(joint), msg=INVALID_REFERENCE)
     sharing = [i for i, x in given.items() if not is_fixed(freeze(x))] or op.positions
     part = floatX(joint / np.float64(sum(outputs[i].size for i in sharing)))

@@ -12,8 +12,8 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
 from predcp._backend.graphs import initial_values_aside, interpreted, known_shape, substitute
-from predcp._priors.density import POWERS
 from predcp._pymc.budget import budgets_in
+from predcp._pymc.reparameterized import is_reparameterized
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import flat, group
 
@@ -120,12 +120,13 @@ def _in_log_density(
     rounding = max(np.finfo(dtype).eps for dtype in (*floats, pytensor.config.floatX))
     nudged = [x * (1 + rounding) if x.dtype.kind == "f" else x for x in draws]
     keeps_constants, slight = posterior.attrs.get("inference_library") in _KEEP_CONSTANTS, False
+    # Another release may have scaled our coordinates otherwise, which adds a constant.
+    keeps_constants &= not (budgets_in(model) or is_reparameterized(model))
     for jacobian in (True, False):
         function = interpreted(model.free_RVs, [substitute(model.logp(jacobian=jacobian), values.get)])
         exact, moved = (np.array([*map(function, *points)]) for points in (draws, nudged))
         tolerance = 1e-5 + 20 * np.median(np.nan_to_num(abs(moved - exact) + rounding * abs(exact), posinf=0))
         gaps = exact + np.outer(recorded, [-1, 1])  # NumPyro's has the other sign.
-        gaps = np.hstack([gaps, gaps + _log_powers(model)])
         constant = 0 if keeps_constants else np.median(gaps, axis=0)
         # Not every draw has to agree: `HamiltonianMC` records the density of a proposal that it rejects.
         if (np.sum(abs(gaps - constant) <= tolerance, axis=0) > _DRAWS / 4).any():
@@ -133,12 +134,6 @@ def _in_log_density(
         slight |= bool((np.median(abs(gaps), axis=0) < _SLIGHT).any())
     reason = "the sampler recorded another log density at these draws, so the data or a prior differ"
     return Mismatch(reason, certain=not slight)
-
-
-def _log_powers(model: pm.Model) -> float:
-    """Return Σ log |d log scale / d log sd|, by which a stored fit differs if it sampled log sds."""
-    outputs = (x for node in budgets_in(model) for x in node.op.layout.outputs)
-    return sum(x.size * np.log(2 / abs(POWERS[x.on])) for x in outputs)
 
 
 def _as_sampled(model: pm.Model, x: TensorVariable) -> TensorVariable:

@@ -11,7 +11,7 @@ from pytensor.graph.traversal import ancestors
 
 import predcp
 from predcp._backend.graphs import interpreted
-from tests.reparameterize.shapes import CROSSED, G, N, Y, centred, intercept, normal_model, point
+from tests.reparameterize.shapes import CROSSED, TIME, G, N, Y, centred, intercept, normal_model, point
 from tests.reparameterize.test_map import assert_same_posterior, moved, with_horseshoe
 from tests.reparameterize.test_workflow import build
 
@@ -119,3 +119,18 @@ def test_the_sampler_starts_where_it_is_told():
     at = point(new, 0)  # As `find_MAP` returns it.
     for name, value in make_initial_point_fn(model=new, overrides=at)(0).items():
         np.testing.assert_allclose(value, at[name])
+
+
+def test_chains_start_more_dispersed_than_the_posterior():
+    """With known scales the posterior is normal, with precision XᵀX + the prior's."""
+    X = np.column_stack([np.ones(N), TIME, np.eye(6)[G]])
+    with pm.Model() as old:
+        pm.Normal("y", intercept() + pm.Normal("b") * TIME + pm.Normal("u", 0, 3, shape=6)[G], observed=Y)
+    covariance = np.linalg.inv(X.T @ X + np.diag(1 / np.array([100, 1, *[3] * 6]) ** 2))
+    new = predcp.reparameterize(old)
+    start, variables = make_initial_point_fn(model=new, jitter_rvs=set(new.free_RVs)), variables_at(new)
+    starts = np.array([np.hstack([*variables(start(seed)).values()]) for seed in range(300)])
+    sds = np.sqrt(np.diag(covariance))
+    assert (abs(starts.mean(axis=0) - covariance @ X.T @ Y) < sds / 2).all()
+    assert (np.linalg.eigvals(np.linalg.solve(covariance, np.cov(starts.T))) > 1.5).all()
+    assert (starts.std(axis=0) < 3 * sds).all()

@@ -21,7 +21,7 @@ from predcp._kernel import Formula
 from predcp._kernel.formula import copied
 from predcp._storage import Stored
 
-_STRETCH = 1.0
+_STRETCH = 3.0
 """The sampler moves on z over this. PyMC jitters a start by up to 1, so each effect starts up to this many
 posterior sds from its centre."""
 
