@@ -8,6 +8,7 @@ set-up grows, and `--sparse` only the divergences of `auto_prior` on small binar
 import argparse
 import importlib.util
 import logging
+import os
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -112,8 +113,11 @@ def forms(data: MultilevelSet, rivals: bool) -> Iterator[tuple[str, Callable[[],
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.process_time()
-    return call(), time.process_time() - start
+    def now() -> float:  # PyTensor may run a C compiler.
+        return time.process_time() + sum(os.times()[2:4])
+
+    start = now()
+    return call(), now() - start
 
 
 @numba.njit
@@ -207,7 +211,7 @@ def sparse(job: store.Record) -> store.Record:
     rows = np.random.default_rng(job["seed"]).choice(len(data.y), 80, replace=False)
     terms = [term._replace(group=pd.factorize(term.group[rows])[0]) for term in data.terms]
     model = predcp.auto_prior(build(data._replace(y=data.y[rows], X=data.X[rows], terms=terms), False))
-    compiled = nutpie.compile_pymc_model(model, var_names=["budget"], backend="jax")  # It compiles sooner.
+    compiled = nutpie.compile_pymc_model(model, var_names=["budget_kappa"], backend="jax")  # It compiles sooner.
     trace = nutpie.sample(compiled, draws=500, tune=500, chains=1, seed=job["seed"], progress_bar=False)
     return {"divergences": int(trace["sample_stats"]["diverging"].sum())}
 

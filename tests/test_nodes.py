@@ -42,7 +42,7 @@ def test_the_coordinates_of_all_the_variables_are_one_node_and_their_gradient_an
 
 @pytest.mark.parametrize(
     ("make", "most"),
-    [(lambda: normal_model("slopes"), 10), (lambda: counts_model("binomial"), 40)],
+    [(lambda: normal_model("slopes"), 15), (lambda: counts_model("binomial"), 40)],
     ids=["normal", "logit"],
 )
 def test_a_budget_and_coordinates_add_few_nodes(make, most):

@@ -15,8 +15,8 @@ from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from predcp._kernel import linking
 from predcp._kernel.formula import Formula
 from predcp._kernel.fusing import fused
-from predcp._kernel.ops import Kernel, KernelGradient
-from predcp._kernel.tape import Program
+from predcp._kernel.kernel import Kernel, KernelGradient
+from predcp._kernel.tape import FinishedTape
 
 
 class TapeCall(Op):
@@ -25,7 +25,7 @@ class TapeCall(Op):
     It runs the tape forwards if `used` is None, and otherwise backwards from those outputs.
     """
 
-    def __init__(self, program: Program, used: tuple[int, ...] | None) -> None:
+    def __init__(self, program: FinishedTape, used: tuple[int, ...] | None) -> None:
         self.program, self.used = program, used
 
     def __str__(self) -> str:

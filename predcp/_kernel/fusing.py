@@ -12,7 +12,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from predcp._backend.sparse_maps import positions
 from predcp._kernel.formula import copied
-from predcp._kernel.ops import Kernel
+from predcp._kernel.kernel import Kernel
 from predcp._kernel.recording import Recorder, performed
 from predcp._kernel.tape import Slots, Tape
 

@@ -24,7 +24,7 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit
 
 from predcp._kernel import machine
-from predcp._kernel.tape import Place, Program
+from predcp._kernel.tape import FinishedTape, Place
 
 _RESIZED = "A variable has changed its shape since the model was compiled. Compile or sample it again."
 _MIXED = "A density and its gradient must be compiled by the same backend."
@@ -37,7 +37,7 @@ def version() -> str:
     return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
-def forwards(program: Program) -> Callable[..., Any]:
+def forwards(program: FinishedTape) -> Callable[..., Any]:
     """Return a Numba function from the inputs to the outputs and the slots."""
     code, indices, constants, size = program[:4]
     call = _caller(program, program.inputs, [*program.outputs, Place(0, (3 * size,))], False)
@@ -50,7 +50,7 @@ def forwards(program: Program) -> Callable[..., Any]:
     return kernel
 
 
-def backwards(program: Program, used: Sequence[int]) -> Callable[..., Any]:
+def backwards(program: FinishedTape, used: Sequence[int]) -> Callable[..., Any]:
     """Return a Numba function from the slots and some cotangents to the gradient."""
     code, indices, constants, size = program[:4]
     call = _caller(program, [program.outputs[k] for k in used], program.inputs, True)
@@ -72,7 +72,7 @@ def _compiled() -> tuple[str, Any]:
     return symbol, compiled
 
 
-def _caller(program: Program, given: Sequence[Place], wanted: Sequence[Place], is_gradient: bool) -> Any:
+def _caller(program: FinishedTape, given: Sequence[Place], wanted: Sequence[Place], is_gradient: bool) -> Any:
     """Make f(code, indices, constants, values, results, arrays), which returns views of the results.
 
     The last few arrays are those that are `given`. A single number, given or wanted, is a scalar.

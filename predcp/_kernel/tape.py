@@ -36,7 +36,7 @@ class Place(NamedTuple):
         return all(length == 1 for length in self.shape)
 
 
-class Program(NamedTuple):
+class FinishedTape(NamedTuple):
     """This is a finished tape."""
 
     code: np.ndarray
@@ -62,7 +62,7 @@ class Tape:
         self._inputs.append(Place(self._size, shape))
         return self._new(shape)
 
-    def finished(self, outputs: list[Slots]) -> Program:
+    def finished(self, outputs: list[Slots]) -> FinishedTape:
         """Copy each output to slots of its own, since the graph may overwrite it."""
         places = []
         for x in outputs:
@@ -70,7 +70,7 @@ class Tape:
             places.append(Place(self._size - copy.numbers.size, x.shape))
         code = np.array(self._code, np.int32).reshape(-1, WIDTH)
         tables = self._indices.joined(), self._constants.joined()
-        return Program(code, *tables, self._size, tuple(self._inputs), tuple(places))
+        return FinishedTape(code, *tables, self._size, tuple(self._inputs), tuple(places))
 
     def apply(self, operation: Operation, a: Operand, b: Operand = 0.0) -> Slots:
         """Record an elementwise operation, with broadcasting."""

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from predcp._backend.graphs import interpreted
 from predcp._kernel import fused, times, updated
-from predcp._kernel.ops import Kernel
+from predcp._kernel.kernel import Kernel
 from tests.helpers import AS_BUILT, function
 
 RNG = np.random.default_rng(0)

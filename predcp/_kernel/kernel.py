@@ -13,13 +13,15 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 
 from predcp._kernel.formula import Formula, used_cotangents
-from predcp._kernel.tape import Program
+from predcp._kernel.tape import FinishedTape
 
 
 class Kernel(Formula):
     """Its last output is the tape's slots, which only the gradient reads, and only under Numba."""
 
-    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable], program: Program) -> None:
+    def __init__(
+        self, inputs: Sequence[Variable], outputs: Sequence[Variable], program: FinishedTape
+    ) -> None:
         super().__init__(inputs, [*outputs, pt.dvector().type.make_constant(np.zeros(0))])
         self.program, self._gradients = program, dict[tuple[int, ...], KernelGradient]()
 
