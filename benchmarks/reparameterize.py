@@ -211,7 +211,7 @@ def sparse(job: store.Record) -> store.Record:
     rows = np.random.default_rng(job["seed"]).choice(len(data.y), 80, replace=False)
     terms = [term._replace(group=pd.factorize(term.group[rows])[0]) for term in data.terms]
     model = predcp.auto_prior(build(data._replace(y=data.y[rows], X=data.X[rows], terms=terms), False))
-    compiled = nutpie.compile_pymc_model(model, var_names=["budget_kappa"], backend="jax")  # It compiles sooner.
+    compiled = nutpie.compile_pymc_model(model, var_names=["budget_kappa"], backend="jax")
     trace = nutpie.sample(compiled, draws=500, tune=500, chains=1, seed=job["seed"], progress_bar=False)
     return {"divergences": int(trace["sample_stats"]["diverging"].sum())}
 
