@@ -264,7 +264,7 @@ def test_only_the_reader_asks_what_the_ops_of_a_model_mean():
     for name, path in SOURCES.items():
         if name.parts[:2] != ("_pymc", "read"):
             used = {tuple(x[3:]) for x in imports(path) if x[:3] == ["predcp", "_pymc", "read"]}
-            assert used <= {("read",), ("fit_without_effects",)}, name
+            assert used <= {("read",), ("possible_scales",), ("fit_without_effects",)}, name
             is_above = name.parts[0] in LAYERS[LAYERS.index("_priors") :]
             assert not (
                 is_above and re.search(r"(summed|multiplied|rearranged)_inputs", path.read_text("utf-8"))

@@ -26,11 +26,11 @@ from predcp._priors.kappa import KappaPrior
 from predcp._pymc.budget import SUFFIXES, add_summaries, budgets_in, remove_summaries
 from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
 from predcp._pymc.covariances import rejoin, with_sds_apart
-from predcp._pymc.editing import Free, copy_of, moved, placeholder, redefine, refuse_foreign, remove, rewire
+from predcp._pymc.editing import Free, copy_of, moved, placeholder, redefine, refuse_foreign, rewire
 from predcp._pymc.names import element_names, free_variables, listed, unused_name
-from predcp._pymc.normalising import restore_icars, with_icars_normalised
+from predcp._pymc.normalising import icars, warn_of_normalised, with_icars_normalised
 from predcp._pymc.plans import Member, Plan, ScaleGroup, scale_groups
-from predcp._pymc.read import read
+from predcp._pymc.read import possible_scales, read
 from predcp._pymc.supports import is_positive
 from predcp._reference.design import off_centre
 from predcp._storage import Stored
@@ -95,21 +95,20 @@ def with_budgets(
         key: x for name, x in aliases.items() if name not in earlier for key in (name, model.name_of(name))
     }
     names = None if var_names is None else [aliases.get(x, x) for x in listed(var_names)]
-    prepared, renamed = with_sds_apart(model, to_prepare := [*(names or model.named_vars), *earlier])
-    prepared = with_icars_normalised(prepared, to_prepare)
-    if isinstance(shares := choices.shares, Mapping):
-        choices = replace(choices, shares={(aliases | renamed).get(key, key): x for key, x in shares.items()})
-    names = names and [renamed.get(x, x) for x in names]
-    outcome = _with_budgets(prepared, names, [*also, *earlier], choices, terms)
-
-    # A covariance or an ICAR none of whose sds could be read is put back as it was written.
-    taken = {x.scale for members in outcome.budgets.values() for x in members}
-    rejoin(outcome.model, model, renamed)
-    for name in set(renamed.values()) - taken - model.named_vars.keys():
-        remove(outcome.model, name)
-    restore_icars(model, outcome.model, taken)
-    as_written = {sds: name for name, sds in renamed.items() if name in model.named_vars}
-    return outcome._replace(unread={as_written.get(x, x): reason for x, reason in outcome.unread.items()})
+    to_part, kept = [*(names or possible_scales(model)), *earlier], dict[str, str]()
+    while True:  # A covariance or an ICAR whose sds cannot be read stays as it was written.
+        parted, renamed = with_sds_apart(model, to_part)
+        parted = with_icars_normalised(parted, to_part)
+        if isinstance(shares := choices.shares, Mapping):
+            shares = {(aliases | renamed).get(key, key): value for key, value in shares.items()}
+        chosen, joining = names and [renamed.get(x, x) for x in names], [x for x in earlier if x in to_part]
+        outcome = _with_budgets(parted, chosen, [*also, *joining], replace(choices, shares=shares), terms)
+        left = {x: reason for x in to_part if (reason := outcome.unread.get(renamed.get(x, x)))}
+        if not left.keys() & set(renamed).union(*icars(model).values()):
+            rejoin(outcome.model, model, renamed)
+            warn_of_normalised(model, outcome.model)
+            return outcome._replace(unread=outcome.unread | kept)
+        to_part, kept = [x for x in to_part if x not in left], kept | left
 
 
 def _with_budgets(

@@ -1,6 +1,6 @@
 """Complete the density of an `ICAR`, so that a prior on its sigma means what it says."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import pymc as pm
 from pymc.distributions.multivariate import ICARRV
@@ -8,9 +8,9 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import inputs
 from predcp._backend.graphs import parents
-from predcp._backend.ops import dist_params, with_inputs
+from predcp._backend.ops import dist_params
 from predcp._blocks.icar import NormalisedICARRV
-from predcp._pymc.editing import Free, redefine, redefined
+from predcp._pymc.editing import Free, redefined
 
 
 def icars(model: pm.Model) -> dict[TensorVariable, set[str]]:
@@ -30,14 +30,9 @@ def with_icars_normalised(model: pm.Model, names: Iterable[str]) -> pm.Model:
     return redefined(model, new) if new else model
 
 
-def restore_icars(before: pm.Model, after: pm.Model, replaced: Collection[str]) -> None:
-    """Warn of each normalised ICAR whose sigma has a new prior. Make the others PyMC's own, in place."""
-    for old, sigmas in icars(before).items():
-        if not isinstance((x := after[old.name]).owner.op, NormalisedICARRV):
-            continue
-        if sigmas.isdisjoint(replaced):
-            redefine(after, {x: Free(with_inputs(old, x.owner.inputs), after.rvs_to_transforms[x])})
-        else:
+def warn_of_normalised(before: pm.Model, after: pm.Model) -> None:
+    for x in after.free_RVs:
+        if isinstance(x.owner.op, NormalisedICARRV) and type(before[x.name].owner.op) is ICARRV:
             inputs.warn(
                 f"PyMC's density for the ICAR variable {x.name!r} lacks its factor 1/sigmaⁿ⁻¹, which "
                 "multiplies any prior on sigma by sigmaⁿ⁻¹. The new model has the factor. To mend the "

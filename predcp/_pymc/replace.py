@@ -24,7 +24,7 @@ from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
 from predcp._pymc.implied import implied_sd
 from predcp._pymc.names import free_variables, listed
-from predcp._pymc.normalising import restore_icars, with_icars_normalised
+from predcp._pymc.normalising import warn_of_normalised, with_icars_normalised
 from predcp._pymc.read import read
 from predcp._pymc.reparameterized import is_reparameterized, readable, set_coordinates
 from predcp._reference.component import Component, log, refuse_joint
@@ -90,7 +90,7 @@ def replace_prior(
             )
     result = redefined(model, priors)
     rejoin(result, plain, renamed)
-    restore_icars(original, result, description.scales)
+    warn_of_normalised(original, result)
     if is_reparameterized(original):
         set_coordinates(result, description)
     return result

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import predcp
-from predcp._backend.graphs import interpreted
+from predcp._backend.graphs import interpreted, parents
 from predcp._blocks.zero_sum import ZeroSum
 from predcp._pymc.editing import moved
 from predcp._pymc.read import likelihoods, read
@@ -110,16 +110,25 @@ def test_a_walk_that_has_another_use_is_no_scaled_block(other):
         predcp.replace_prior(model, "s")
 
 
-def test_a_prior_may_be_conditional_on_correlated_effects_that_keep_theirs():
+def test_data_that_were_set_for_a_prediction_are_named_as_the_reason():
     with pm.Model() as model:
-        chol, _, sds = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
-        pm.Potential("soft", -sds.sum())
-        pair = z(4, 2, name="pair") @ chol.T
-        pm.Poisson("y", pt.exp(pair[G, 0] + pair[G, 1] * x + pm.HalfNormal("s") * z(3)[H]), observed=Y)
-    with pytest.warns(UserWarning, match="'chol' keeps its prior, because the Potential 'soft'"):
-        new = predcp.auto_prior(model, reparameterize=False)
+        pm.Normal("y", pm.HalfNormal("s") * z(4)[pm.Data("g", G)], observed=x)
+        pm.set_data({"g": G[:7]})
+    with pytest.raises(ValueError, match=r"has shape \(7,\), but its data have \(24,\) \(if pm.set_data"):
+        predcp.replace_prior(model, "s")
+
+
+def test_a_later_prior_reads_an_earlier_covariance_and_not_its_parts():
+    with pm.Model() as model:
+        eta = 0
+        for name, group in ("first", G), ("second", H):
+            chol, _, _ = pm.LKJCholeskyCov(name, n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+            pair = z(4, 2, name=f"{name}_z") @ chol.T
+            eta += pair[group, 0] + pair[group, 1] * x
+        pm.Poisson("y", pt.exp(eta), observed=Y)
+    new = predcp.replace_prior(model, ["first", "second"], divergence="fisher")
     assert {y.name for y in new.free_RVs} == {y.name for y in model.free_RVs}
-    assert np.isfinite(list(new.point_logps().values())).all()
+    assert set(parents(new["second"].owner.inputs[3].owner.inputs)) == {new["first"], new["first_z"]}
 
 
 def frame(**columns):

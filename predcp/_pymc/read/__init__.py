@@ -80,6 +80,11 @@ def read(
     return Description(likelihoods, traced, {x: found[x] for x in names if x in found}, tuple(unread))
 
 
+def possible_scales(model: pm.Model) -> list[str]:
+    """Name what `read` would search for, so that a covariance among them can first be parted into its sds."""
+    return scale_candidates(FrozenModel(model))
+
+
 def fit_without_effects(model: pm.Model, description: Description, seed: int) -> dict[str, np.ndarray]:
     """Return the mode of the model without its hierarchical effects, which is empty if none is found."""
     return reference_point(

@@ -34,4 +34,11 @@ def _predictors(model: FrozenModel, name: str) -> list[Likelihood]:
             found[family.predicts] = Likelihood(name, predictor, family, response, variables)
     if not found:
         raise Refusal(f"the likelihood is {describe(y)}, whose family cannot be read")
+    for x in found.values():
+        lengths = zip(x.predictor.type.shape[::-1], x.shape[::-1], strict=False)
+        if any(own not in (None, 1, rows) for own, rows in lengths):
+            raise Refusal(
+                f"the predictor of {name!r} has shape {x.predictor.type.shape}, but its data have {x.shape} "
+                "(if pm.set_data changed them for a prediction, set them back)"
+            )
     return list(found.values())

@@ -13,7 +13,6 @@ from pytensor.tensor import TensorVariable
 from predcp._backend import ops
 from predcp._backend.graphs import has_named_axes, parents, substitute
 from predcp._backend.ops import Refusal, shape_of
-from predcp._backend.sparse_maps import MOST_ENTRIES
 from predcp._blocks.base import ONE, ZERO
 from predcp._blocks.dense import gram, refuse_roots
 from predcp._blocks.heavy_tailed import HeavyTailed
@@ -118,7 +117,7 @@ def _zero_mean_maps(
         rank = (not isinstance(effects.block, HeavyTailed),)
         return None if _tell_of(given, x, unit, model) else Origin(ZERO, effects.sd, effects.block, rank)
 
-    maps, remainder = tracer(model, origin, MOST_ENTRIES)(unit, shape)
+    maps, remainder = tracer(model, origin)(unit, shape)
     for reason in filter(None, remainder.values()):
         raise Refusal(f"its {reason}" if reason.startswith("coefficients") else reason)
     if remainder and maps:

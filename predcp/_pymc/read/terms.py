@@ -20,6 +20,9 @@ from predcp._pymc.read.frozen import FrozenModel
 from predcp._pymc.read.tracing import Expansion, Origin, tracer
 from predcp._pymc.supports import sign_of
 
+_MOST_FACTORS = 16
+"""A recursion that is written out in a loop has a map for each step, with a factor for each later one."""
+
 
 def read_terms(
     model: FrozenModel, likelihoods: Mapping[str, Likelihood]
@@ -35,7 +38,7 @@ def read_terms(
         rank = prior is not None, math.prod(shape), -place[x]
         return Origin(prior.mean if prior else ZERO, ONE, Independent(shape), rank)
 
-    expand, unread = tracer(model, origin, MOST_SUMMED), list[Unread]()
+    expand, unread = tracer(model, origin, MOST_SUMMED, _MOST_FACTORS), list[Unread]()
     maps: dict[TensorVariable, dict[str, tuple[LinearMap, ...]]] = {x: {} for x in place}
     for label, likelihood in likelihoods.items():
         expansion = expand(likelihood.predictor, likelihood.shape)

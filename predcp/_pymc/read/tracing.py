@@ -16,15 +16,13 @@ from scipy import sparse
 from predcp._backend import ops
 from predcp._backend.graphs import evaluate, is_fixed, is_random_variable
 from predcp._backend.ops import Refusal, is_elemwise, shape_of
-from predcp._backend.sparse_maps import check_size, positions, selection, summation
+from predcp._backend.sparse_maps import MOST_ENTRIES, check_size, positions, selection, summation
 from predcp._blocks.base import Block
 from predcp._description.linear_map import LinearMap, merged
 from predcp._pymc.read.correlated import mixed
 from predcp._pymc.read.elements import landings
 from predcp._pymc.read.frozen import FrozenModel
 from predcp._pymc.read.recursion import memoised
-
-_MOST_FACTORS = 32
 
 
 class Origin(NamedTuple):
@@ -46,11 +44,15 @@ class Expansion(NamedTuple):
 
 
 def tracer(
-    model: FrozenModel, origin: Callable[[TensorVariable], Origin | None], most_entries: int
+    model: FrozenModel,
+    origin: Callable[[TensorVariable], Origin | None],
+    most_entries: int = MOST_ENTRIES,
+    most_factors: float = math.inf,
 ) -> Callable[[TensorVariable, tuple[int, ...]], Expansion]:
     """Return the function that expands a graph, broadcast to a shape. Graphs that share nodes share the work.
 
-    A cumulative sum that has to be written out as a table may have at most `most_entries`.
+    A cumulative sum that has to be written out as a table may have at most `most_entries`, and a map at most
+    `most_factors` random factors.
     """
     origin = cache(origin)
 
@@ -99,6 +101,8 @@ def tracer(
         others, before = inputs[:side] + inputs[side + 1 :], shape_of(inputs[side])
         if remainder:  # The other side multiplies that too.
             remainder = {y: "" for y in others if model.sources(y)} | remainder
+        if any(len(y.factors) > most_factors for y in maps):
+            raise Refusal(f"coefficients are multiplied by more than {most_factors} random factors in turn")
         if not ops.is_matrix_product(x.owner):
             maps = _broadcast(maps, before, shape)
             for other in others if maps else ():
@@ -165,8 +169,6 @@ def _through(x: TensorVariable, inputs: dict[int, list[LinearMap]], most_entries
 
 def _scaled(maps: list[LinearMap], factor: TensorVariable, shape: tuple[int, ...]) -> list[LinearMap]:
     if not is_fixed(factor):
-        if any(len(x.factors) == _MOST_FACTORS for x in maps):
-            raise Refusal(f"coefficients are multiplied by more than {_MOST_FACTORS} random factors in turn")
         return [x.times(factor, shape) for x in maps]
     if ((values := np.broadcast_to(evaluate(factor), shape).reshape(-1, 1)) == 1).all():
         return maps
