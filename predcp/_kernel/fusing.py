@@ -1,9 +1,11 @@
 """Replace a graph by as few kernels as will hold it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
@@ -17,13 +19,16 @@ from predcp._kernel.recording import Recorder, performed
 from predcp._kernel.tape import Slots, Tape
 
 
-def fused(outputs: Sequence[TensorVariable], inputs: Collection[Variable]) -> list[TensorVariable]:
+def fused(
+    outputs: Sequence[TensorVariable], inputs: Collection[Variable], largest: float = 2000
+) -> list[TensorVariable]:
     """Return the same outputs, with the nodes between them and the inputs made into one kernel.
 
     A node stays as it is if no tape can hold it, or if it reads an input whose type does not fix its shape.
+    So does one that reads an array of more than `largest` elements, for which a compiled loop is quicker.
     What follows such a node goes into a further kernel.
     """
-    graph = _Recording()
+    graph = _Recording(largest)
     for node in toposort(outputs, blockers=inputs):
         graph.add(node)
     for x in outputs:
@@ -74,7 +79,8 @@ class _Stage:
 class _Recording:
     """This gives each node to the first stage that has its inputs."""
 
-    def __init__(self) -> None:
+    def __init__(self, largest: float) -> None:
+        self.largest = largest
         self.stages: dict[int, _Stage] = defaultdict(_Stage)
         self.constants: dict[Variable, Constant] = {}
         self._first_stage: dict[Variable, int] = {}
@@ -90,6 +96,9 @@ class _Recording:
             return
         stage, output = self.stages[number], node.outputs[0]
         fits = None not in shapes.values() and len(node.outputs) == 1 and isinstance(output.type, TensorType)
+        fits = fits and all(
+            math.prod(shapes[x] if x in shapes else np.shape(x.data)) <= self.largest for x in inputs
+        )
         rule = fits and Recorder(stage.tape).rule(node, [shapes.get(x) for x in inputs])
         for x in shapes:
             if not rule or self._recorded.get(x) is not stage:

@@ -1,28 +1,21 @@
 """Call the machine from a graph that Numba compiles.
 
-Numba optimises a function again inside each one that calls it, and a sampler wraps a graph several times. So
-the machine is called by name, and the call is written in LLVM's own terms, which leaves little to optimise.
+The call is written in LLVM's own terms, which leaves Numba little to optimise.
 """
 
-import hashlib
-import inspect
 import math
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
-from llvmlite.binding import add_symbol
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from pytensor import config
-from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit
 
+from predcp._backend.compiling import source_hash, symbol_of
 from predcp._kernel import machine
 from predcp._kernel.tape import FinishedTape, Place
 
@@ -30,11 +23,8 @@ _RESIZED = "A variable has changed its shape since the model was compiled. Compi
 _MIXED = "A density and its gradient must be compiled by the same backend."
 
 
-@cache
 def version() -> str:
-    """Return a hash of the code, which keeps Numba's caches from going stale."""
-    source = "".join(map(inspect.getsource, [machine, sys.modules[__name__]]))
-    return hashlib.sha256(source.encode()).hexdigest()[:16]
+    return source_hash(machine, sys.modules[__name__])
 
 
 def forwards(program: FinishedTape) -> Callable[..., Any]:
@@ -62,22 +52,12 @@ def backwards(program: FinishedTape, used: Sequence[int]) -> Callable[..., Any]:
     return kernel_gradient
 
 
-@cache
-def _compiled() -> tuple[str, Any]:
-    """Return the machine's symbol, and what keeps it alive. It is cached where PyTensor caches its own."""
-    symbol = f"predcp_machine_{version()}"
-    copy = compile_numba_function_src(inspect.getsource(machine.run), "run", vars(machine), cache_key=symbol)
-    compiled = numba.cfunc(machine.SIGNATURE, cache=config.numba__cache, **machine.OPTIONS)(copy)
-    add_symbol(symbol, compiled.address)
-    return symbol, compiled
-
-
 def _caller(program: FinishedTape, given: Sequence[Place], wanted: Sequence[Place], is_gradient: bool) -> Any:
     """Make f(code, indices, constants, values, results, arrays), which returns views of the results.
 
     The last few arrays are those that are `given`. A single number, given or wanted, is a scalar.
     """
-    symbol = _compiled()[0]
+    symbol = symbol_of(machine.run, machine.SIGNATURE, version(), **machine.OPTIONS)
     kinds = [types.float64 if x.is_single else types.Array(types.float64, len(x.shape), "C") for x in wanted]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

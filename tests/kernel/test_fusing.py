@@ -106,10 +106,11 @@ def test_an_unused_branch_does_not_spoil_the_gradient_and_a_new_shape_is_refused
         compiled(np.ones(3))
 
 
-def test_an_input_of_unknown_shape_is_left_alone():
-    v = pt.dvector()
+@pytest.mark.parametrize("length", [None, 5000])
+def test_a_long_input_or_one_of_unknown_length_is_left_alone(length):
+    v = pt.tensor(shape=(length,), dtype="float64")
     assert not kernels(outputs := fused([pt.exp(v).sum()], [v]))
-    assert function([v], outputs[0])(np.zeros(5)) == 5
+    assert function([v], outputs[0])(np.zeros(5000)) == 5000
 
 
 def test_a_deep_formula_can_be_pickled():

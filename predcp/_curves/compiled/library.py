@@ -1,24 +1,17 @@
-"""Compile the kernel once, and let graphs call it by name.
-
-Numba optimises a function again inside each one that calls it, and a sampler wraps a graph several times.
-A call by name keeps the kernel, and the tables, out of all that.
-"""
+"""Call the compiled sum over rows, and its tables, by name from a graph."""
 
 import ctypes
-import hashlib
-import inspect
 import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite.binding import add_symbol
-from pytensor import config
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit
 
+from predcp._backend.compiling import source_hash, symbol_of
 from predcp._curves.compiled import chebyshev, interpolation, points, surface, vectors
 from predcp._curves.compiled.interpolation import (
     FEW_ROWS,
@@ -36,16 +29,13 @@ _STEP = 1e-30
 """The step is imaginary, so that a slope needs no difference."""
 
 
-@cache
 def version() -> str:
-    """Return a hash of the kernel's code, which keeps Numba's caches from going stale."""
-    modules = chebyshev, interpolation, points, surface, vectors, sys.modules[__name__]
-    return hashlib.sha256("".join(map(inspect.getsource, modules)).encode()).hexdigest()[:16]
+    return source_hash(chebyshev, interpolation, points, surface, vectors, sys.modules[__name__])
 
 
 def forward(shape: type[RowKL]) -> Callable[..., Any]:
     """Return a Numba function from log τ, the weights, log size, location and v to three logs and a state."""
-    kernel = vectors.by_name(_compiled(interpolation.forward, interpolation.FORWARD)[0], *_tables(shape))
+    kernel = vectors.by_name(_compiled(interpolation.forward, interpolation.FORWARD), *_tables(shape))
 
     @numba_njit
     def sum_over_rows(log_tau: Any, weight: Any, log_size: Any, location: Any, v: Any) -> Any:
@@ -77,7 +67,7 @@ def gradient_over_rows({", ".join(names)}, state, a, b, c):
     kernel((*given, state, a.item(), b.item(), c.item(), *rooms, scratch, {sum(1 << k for k in wanted)}))
     return {", ".join(f"rooms[{k}]" for k in wanted)}
 """
-    kernel = vectors.by_name(_compiled(interpolation.backward, interpolation.BACKWARD)[0])
+    kernel = vectors.by_name(_compiled(interpolation.backward, interpolation.BACKWARD))
     scope = {"np": np, "kernel": kernel, "with_steps": _with_steps}
     return numba_njit(compile_numba_function_src(source, "gradient_over_rows", scope))
 
@@ -92,17 +82,9 @@ def _with_steps(weight: Any, log_size: Any, location: Any, v: Any) -> tuple[Any,
     return whole(weight), count, whole(log_size), steps[0], whole(location), steps[1], whole(v), steps[2]
 
 
-@cache
-def _compiled(function: Callable[..., None], signature: Any) -> tuple[str, Any]:
-    """Return the symbol, and what keeps it alive. It is cached where PyTensor caches its own."""
+def _compiled(function: Callable[..., None], signature: Any) -> str:
     add_symbol(points.BEYOND, ctypes.cast(_beyond_the_table, ctypes.c_void_p).value)
-    symbol = f"predcp_{function.__name__}_{version()}"
-    copy = compile_numba_function_src(
-        inspect.getsource(function), function.__name__, function.__globals__, cache_key=symbol
-    )
-    compiled = numba.cfunc(signature, cache=config.numba__cache, **vectors.OPTIONS)(copy)
-    add_symbol(symbol, compiled.address)
-    return symbol, compiled
+    return symbol_of(function, signature, version(), **vectors.OPTIONS)
 
 
 @cache

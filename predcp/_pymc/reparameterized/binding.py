@@ -5,6 +5,7 @@ from functools import cached_property
 from operator import is_
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
@@ -88,7 +89,7 @@ class Binding:
                 given.append(new[stand_in])
         # A variable's own transform may read an effect. It is then worked out inside the kernel.
         inputs = coordinates | {x for x in given if coordinates.isdisjoint(ancestors([x]))}
-        return fused(outputs, inputs)
+        return fused(outputs, inputs, largest=np.inf)
 
     def _state(self) -> list[Any]:
         variables = [*map(self.model.named_vars.get, self.system.stand_ins)]
