@@ -152,7 +152,6 @@ def test_each_class_and_column_has_its_own_prior():
     assert logp(inner, "x|g_sigma", **{"x|g_sigma": sds}) == half_cauchy(sds, p * (1 - p) * np.mean(X**2))
 
 
-@pytest.mark.slow
 def test_a_multinomial_counts_its_trials_and_takes_an_offset_by_class():
     p, sds = special.softmax([0, 1, -1])[1:], np.array([0.5, 2.0])
     inner = built("counts(k, rest, one) ~ (1|g)", "multinomial", {"offset": [0, 1, -1]})
@@ -204,7 +203,6 @@ def test_hsgp_is_conditional_on_its_length_scale(buildable_hsgp):
     assert logp(new.backend.model, "1|g_sigma", **{"1|g_sigma": 0.5}, sigma=1.3) == half_cauchy(0.5, 1.3**-2)
 
 
-@pytest.mark.slow
 def test_hsgp_with_a_scale_for_each_level(buildable_hsgp):
     predcp.set_bambi_priors(
         new := smooth("hsgp(x, by=f, m=30, c=3, share_cov=False)"), "s", divergence="fisher"
@@ -244,7 +242,6 @@ def test_the_order_of_the_calls_does_not_matter(names, first):
         assert logp(new.backend.model, name, **{name: 0.5}, sigma_Intercept=0.4) == half_cauchy(0.5, w)
 
 
-@pytest.mark.slow
 def test_a_prior_of_its_own_beside_a_budget_reads_none_of_its_effects():
     predcp.set_bambi_priors(old := model("rank ~ x + (1|g) + (1|f)", "cumulative"), divergence="fisher")
     new = predcp.auto_prior(old, "1|g", reparameterize=False)
@@ -269,7 +266,6 @@ def test_a_copy_follows_its_own_sigma_and_a_copied_mark_is_refused():
             build()
 
 
-@pytest.mark.slow
 def test_a_horseshoe_is_not_passed_over_in_silence():
     new = model("y ~ f + (1|g)", priors={"f": bmb.Prior("Horseshoe")})
     with pytest.warns(UserWarning, match="'f_tau' keeps its prior") as said:

@@ -13,6 +13,8 @@ import predcp
 from tests.budget.tools import USUAL_SHARE, budget_density
 from tests.reparameterize.test_map import assert_same_posterior, moved
 
+pytestmark = pytest.mark.usefixtures("rough_table")
+
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"g": np.arange(90) % 6, "h": np.arange(90) // 10, "x": RNG.normal(5, 1, 90)})
 DATA = DATA.assign(c=np.where(DATA.x > 5, "u", "v"), e=RNG.uniform(1, 3, 90))
@@ -208,9 +210,11 @@ def test_every_method_of_fitting(method, fitted):
         assert posterior[name].median() == pytest.approx(float(fitted[1].posterior[name].median()), rel=0.3)
 
 
-@pytest.mark.slow
-def test_laplace():
+@pytest.mark.usefixtures("interpreted")
+def test_laplace(monkeypatch):
     """Bambi's own works only without deterministics, so without a budget or non-centred effects."""
+    # Bambi draws from NumPy's global generator.
+    monkeypatch.setattr(np.random, "multivariate_normal", np.random.default_rng(0).multivariate_normal)
     old = model("y ~ x + offset(log(e))")
     fits = [x.fit(4000, inference_method="laplace").posterior for x in (old, predcp.reparameterize(old))]
     for name in ("Intercept", "x"):

@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import predcp
-from tests.helpers import INTERPRETED
+from tests.helpers import interpreting
 
 NAMES = "intercept", "site_sd", "slope_sd", "first_site", "budget_kappa"
 FITS, LEVEL = 100, 1e-3
@@ -40,7 +40,8 @@ def p_values():
     """Return a function that tests each name's ranks for uniformity, given the error in the density."""
     model = build()
     compiled = nutpie.compile_pymc_model(model, var_names=NAMES)
-    *truths, data = pm.draw([model[x] for x in (*NAMES, "y")], FITS, random_seed=0, mode=INTERPRETED)
+    with interpreting():
+        *truths, data = pm.draw([model[x] for x in (*NAMES, "y")], FITS, random_seed=0)
 
     def calibrate(error):
         ranks = np.empty((FITS, len(NAMES)))
