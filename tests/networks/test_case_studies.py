@@ -13,6 +13,13 @@ from case_studies.uci import __main__ as uci
 from case_studies.uci import experiment
 
 
+@pytest.fixture(autouse=True)
+def single_precision():
+    """Run the studies as a fresh process would. PyTensor's JAX backend turns on float64 for later tests."""
+    with jax.enable_x64(False):
+        yield
+
+
 def cells(printed):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in printed.splitlines() if "±" in line]
 
