@@ -1,6 +1,5 @@
 """Add a budget's variables to a model, and find them in one."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,8 +7,8 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Variable
-from pytensor.tensor import TensorType, TensorVariable
+from pytensor.graph.basic import Apply
+from pytensor.tensor import TensorVariable
 
 from predcp._backend import inputs, xp
 from predcp._backend.graphs import interpreted, parents
@@ -18,13 +17,13 @@ from predcp._kernel import Formula
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.density import POWERS
 from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
+from predcp._pymc.budget_vector import RefuseValues
 from predcp._pymc.covariances import prior_of, with_sds_apart
 from predcp._pymc.editing import Free, copy_of, redefine, remove
 from predcp._pymc.names import check_free, register
 from predcp._reference.component import Component, refuse_joint
 from predcp._reference.glm import GLM
 from predcp._reference.typical import offset_of, per_trial, typical
-from predcp._storage import Stored
 
 SUMMARIES = "", "_kappa", "_r2", "_shares"
 """A budget adds these to its name for its deterministics."""
@@ -147,30 +146,6 @@ def with_budgets_joined(model: pm.Model) -> pm.Model:
         new |= {scale: value for scale, value in pairs if scale in model.free_RVs}
     redefine(model, new)
     return model
-
-
-class RefuseValues(Stored):
-    """This makes `pm.do` and `pm.observe` refuse a budget's vector of sds, which would not set its scales.
-
-    Both pass the user's numbers to the `filter_variable` of the variable's type, so it stands in for that.
-    """
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def on(self, plain: TensorType) -> TensorType:
-        """Return an equal type that refuses numbers."""
-        self.plain, guarded = plain, copy.copy(plain)
-        guarded.filter_variable = self
-        return guarded
-
-    def __call__(self, value: Any, allow_convert: bool = True) -> Variable:
-        if not isinstance(value, Variable):
-            raise ValueError(
-                f"{self.name!r} is computed from the budget's scales, so setting it would not set them. Give "
-                "pm.do or pm.observe the scales themselves, by their own names."
-            )
-        return self.plain.filter_variable(value, allow_convert)
 
 
 def _dim(model: pm.Model, name: str) -> str:
