@@ -90,7 +90,7 @@ def reparameterize(model: Any) -> Any:
     ...     effect = pm.Normal("effect", 0, pm.HalfNormal("sd"), shape=3)
     ...     y = pm.Poisson("y", pm.math.exp(pm.Normal("intercept") + effect), observed=[4, 0, 2])
     >>> reparameterize(model).value_vars
-    [sd_log__, intercept_standardised__, effect_standardised__]
+    [sd_log__, effect_standardised__, intercept_standardised__]
     """
     _check(model)
     return rebuilt.with_coordinates(model) if is_model(model) else reparameterized(model)

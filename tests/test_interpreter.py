@@ -73,3 +73,10 @@ def test_a_long_sum_needs_no_recursion_and_no_inference_of_shapes(monkeypatch):
     assert not reader_of(total)(u)
     copy = substitute(total, {u: pt.constant(np.arange(4.0))}.get)
     np.testing.assert_array_equal(evaluate(copy), 1500 * np.array([0, 3, 3, 1, 2]))
+
+
+@pytest.mark.parametrize(("lower", "upper"), [(0.5, None), (None, -0.5), (-0.5, 0.5)])
+def test_censored_draws_keep_within_their_bounds(lower, upper):
+    draws = evaluate(pm.Censored.dist(pm.Normal.dist(), lower, upper, size=200))
+    assert lower is None or draws.min() == lower
+    assert upper is None or draws.max() == upper

@@ -43,7 +43,8 @@ _BY_ARRAY: dict[type, Callable[..., Any]] = {
     ps.Cast: lambda x: x,
     ps.Identity: lambda x: x,
     ps.Second: lambda x, y: np.full(np.broadcast_shapes(np.shape(x), np.shape(y)), y, order="F"),
-    ps.Clip: np.clip,
+    # PyMC writes a lower bound alone as clip(x, low, x), so here the lower bound must win.
+    ps.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     ps.Reciprocal: np.reciprocal,
     ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
     ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),

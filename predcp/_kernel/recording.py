@@ -108,7 +108,7 @@ class Recorder:
             ps.Sigmoid: lambda x: apply(Operation.EXP, negative(apply(Operation.SOFTPLUS, negative(x)))),
             ps.Log1mexp: log1mexp,
             ps.Minimum: minimum,
-            ps.Clip: lambda x, low, high: minimum(apply(Operation.MAXIMUM, x, low), high),
+            ps.Clip: lambda x, low, high: where(apply(Operation.LESS, x, low), low, minimum(x, high)),
             ps.Switch: where,
             ps.GT: lambda x, y: apply(Operation.LESS, y, x),
             ps.LE: at_most,

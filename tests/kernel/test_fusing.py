@@ -25,6 +25,7 @@ FORMULAS = {
     "exponentials": lambda s, v, m: pt.exp(v) + pt.expm1(m) + pt.log(abs(v)) * pt.log1p(s**2),
     "sigmoids": lambda s, v, m: pt.tanh(m) + pt.softplus(400 * v) + pt.sigmoid(9 * m) + pt.log1mexp(-abs(v)),
     "bounds": lambda s, v, m: pt.maximum(v, m) * pt.minimum(s, v) + pt.clip(m, -0.5, abs(v)),
+    "a lower bound alone": lambda s, v, m: pt.clip(m, 0.1 * s, m),
     "choices": lambda s, v, m: pt.where((v > 0) & ~(m <= s) | pt.eq(v, v[0]), m, s) * pt.neq(v >= m, m < 0),
     "not a number": lambda s, v, m: pt.where(pt.isnan(pt.log(v)), s, v) + pt.ones_like(m),
     "rearranged": lambda s, v, m: pt.concatenate(

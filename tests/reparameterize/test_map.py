@@ -139,7 +139,7 @@ def test_the_sparse_tables_of_large_blocks(name, monkeypatch):
 
 @pytest.mark.parametrize("rows", [3000, 30000], ids=["iterated", "factored"])
 def test_many_crossed_groups(rows):
-    """For standard normals the gradient is −z."""
+    """The sampler moves on z/3. For standard normals the gradient in z is −z."""
     rng = np.random.default_rng(0)
     g, h, x = rng.integers(900, size=rows), rng.integers(450, size=rows), rng.normal(3, 1, rows)
     y = rng.normal(rng.normal(0, 2, 900)[g] + rng.normal(0, 2, 450)[h] + x)
@@ -148,9 +148,9 @@ def test_many_crossed_groups(rows):
         pm.Normal("y", eta, pm.HalfNormal("sigma"), observed=y)
     new = predcp.reparameterize(old)
     residuals = [x for x in new.value_vars if "standardised" in x.name]
-    at = at_scales(new, 2.0, 1.0) | {x.name: point(new, 0)[x.name] for x in residuals}
-    z = np.hstack([at[x.name] for x in residuals])
-    assert np.std(flat_gradient(new, new.logp(), wrt=residuals)(at) + z) < 0.5
+    at = at_scales(new, 2.0, 1.0) | {x.name: point(new, 0)[x.name] / 3 for x in residuals}
+    z = 3 * np.hstack([at[x.name] for x in residuals])
+    assert np.std(flat_gradient(new, new.logp(), wrt=residuals)(at) / 3 + z) < 0.5
     variables = new.replace_rvs_by_values(new.free_RVs)
     again = function(new.value_vars, as_sampled(new, variables, new), AS_BUILT)
     for x, value in zip(new.value_vars, again(*(at[x.name] for x in new.value_vars)), strict=True):
@@ -191,7 +191,7 @@ def test_a_group_whose_outcomes_are_all_alike_is_never_pinned_down():
         pm.Bernoulli("y", logit_p=non_centred("u", 6)[G], observed=np.where(G == 0, np.arange(N) % 2, G % 2))
     new = predcp.reparameterize(old)
     u = function(new.value_vars, new.replace_rvs_by_values([new["u"]])[0])
-    widths = u(np.log(1e4), np.ones(6)) - u(np.log(1e4), np.zeros(6))
+    widths = u(np.log(1e4), np.full(6, 1 / 3)) - u(np.log(1e4), np.zeros(6))
     assert widths[0] < 1e-3
     assert ((widths[1:] > 100 * widths[0]) & (widths[1:] <= np.sqrt(1 - 2 / np.pi) + 1e-6)).all()
 
@@ -231,7 +231,8 @@ def hsgp():
 @pytest.mark.parametrize(
     ("predictor", "reason"),
     [
-        (lambda: intercept() * pt.tanh(non_centred("u", 6)[G]), "passes through `tanh`"),
+        (lambda: intercept() + pt.tanh(non_centred("u", 6)[G]), "passes through `tanh`"),
+        (lambda: intercept() * pt.tanh(non_centred("u", 6)[G]), "'a' is multiplied by several different"),
         (lambda: intercept() + pt.exp(-pm.HalfNormal("rate") * TIME), "passes through `exp`"),
         (potential, "'soft' depends on 'u' too"),
         (lambda: pm.HalfNormal("b") * TIME, "the HalfNormal variable 'b' is constrained"),
