@@ -10,7 +10,7 @@ from scipy import stats
 
 import predcp
 from predcp._backend.graphs import interpreted
-from predcp._report.redrawn import drawable
+from predcp._pymc.redrawn import drawable
 from tests.census import take
 from tests.census.entry import YES
 from tests.census.models import CENSUS

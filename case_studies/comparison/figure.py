@@ -14,6 +14,7 @@ _LABELS = {
     "brms": "brms's default",
     "PC": "PC prior",
     "PredCP each": "a PredCP each",
+    "budget on κ": "a budget on κ",
 }
 
 

@@ -64,22 +64,21 @@ def fit(job: Record) -> Record:
         "quantiles": data.unit * np.quantile(draws["sds"], [0.05, 0.5, 0.95], axis=0),
     }
     if job["prior"] == protocol.SCREEN:
-        weights = budgets.weights(draws["log_weight"], draws["moves"] ** 2)
+        spread = budgets.spread(data.family, data.train.y, data.train.log_exposure)
+        weights = budgets.weights(draws["moves"] ** 2, spread, draws["log_prior_on_kappa"])
         record["scores"] = score(densities, weights)
     return record
 
 
 def stan_data(whole: MultilevelSet, data: Split, prior: str, budget: budgets.Budget | None = None) -> Record:
     train, components = data.train, len(data.mean_v)
-    width, kappa_priors, concentration = np.ones(components), [], 1.0
-    if prior == protocol.SCREEN:
-        kappa_priors, concentration = budgets.KAPPA_PRIORS, budgets.SCREEN_CONCENTRATION
-    elif prior == protocol.OURS:
-        a, b, concentration = budget
-        kappa_priors = [(a, b)]
+    width, on_kappa = np.ones(components), budgets.kappa_prior(data.family)
+    nu, scale, concentration = budgets.SCREEN if prior == protocol.SCREEN else budget or budgets.DEFAULT
+    if prior == protocol.OURS:
+        scale *= budgets.spread(data.family, train.y, train.log_exposure)
     elif prior == "PredCP each":
-        kappa_priors = [(predcp.R2().a, predcp.R2().b)]
-    else:
+        on_kappa = predcp.R2()
+    elif prior in ("Bambi", "brms", "PC"):
         with warnings.catch_warnings(action="ignore"):  # Bambi says that it drops an ordinal intercept.
             width = rivals.widths(prior, whole, data.fitted) / data.unit
     return {
@@ -98,10 +97,11 @@ def stan_data(whole: MultilevelSet, data: Split, prior: str, budget: budgets.Bud
         "starts": train.design.indptr + 1,
         "component": data.component + 1,
         "mean_v": data.mean_v,
-        "scale_prior": 1 + [*protocol.RIVALS, protocol.OURS, protocol.SCREEN].index(prior),
+        "scale_prior": 1 + [*protocol.RIVALS, prior].index(prior),
         "width": width,
         "concentration": concentration,
-        "kappa_priors": len(kappa_priors),
-        "a": [a for a, _ in kappa_priors],
-        "b": [b for _, b in kappa_priors],
+        "a": on_kappa.a,
+        "b": on_kappa.b,
+        "nu": nu,
+        "spread": scale,
     }

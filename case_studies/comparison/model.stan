@@ -39,23 +39,21 @@ data {
   array[J] int<lower=1, upper=K> component;
   vector[K] mean_v;
 
-  // Half-normal, half-t, exponential, a PredCP each, a budget, or a half-Cauchy total that is to be reweighted.
+  // Half-normal, half-t, exponential, a PredCP each, a budget on kappa, or a budget with a half-t total.
   int<lower=1, upper=6> scale_prior;
   vector[K] width;
   real concentration;
-  int<lower=0> kappa_priors;  // Each is R2(a, b). Only the last kind has more than one.
-  vector[kappa_priors] a;
-  vector[kappa_priors] b;
+  real a;  // R2(a, b) is on kappa.
+  real b;
+  real nu;  // The half-t on the total sd has these degrees of freedom and this scale.
+  real spread;
 }
 transformed data {
   array[N] int counts = to_int(to_array_1d(y + (family == 7)));
   int has_extra = family == 1 || (family >= 4 && family <= 6);
   // Only Poisson sets have exposures, and their kappa is linear in the exposure.
   real shift = log(mean(exp(log_exposure)));
-  array[kappa_priors] vector[3] priors;
-  for (i in 1 : kappa_priors) {
-    priors[i] = predcp_kappa_r2(a[i], b[i]);
-  }
+  vector[3] prior = predcp_kappa_r2(a, b);
 }
 parameters {
   vector[1 + D] beta;
@@ -102,23 +100,20 @@ model {
   } else if (scale_prior == 4) {
     for (k in 1 : K) {
       if (family == 6) {  // Only a budget's default is tempered.
-        target += predcp_fisher_lpdf(sds[k] | mean_v[k], predcp_beta_logit_information(beta[1], extra[1]), priors[1]);
+        target += predcp_fisher_lpdf(sds[k] | mean_v[k], predcp_beta_logit_information(beta[1], extra[1]), prior);
       } else {
-        target += typical_lpdf(sds[k] | mean_v[k], family, beta[1] + shift, sum(extra), cutpoints, priors[1]);
+        target += typical_lpdf(sds[k] | mean_v[k], family, beta[1] + shift, sum(extra), cutpoints, prior);
       }
     }
   } else {
     real total = predcp_total_sd(sds, mean_v);
     target += predcp_shares_lpdf(sds | mean_v, rep_vector(concentration, K));
-    target += scale_prior == 6 ? cauchy_lpdf(total | 0, 1)
-              : typical_lpdf(total | 1, family, beta[1] + shift, sum(extra), cutpoints, priors[1]);
+    target += scale_prior == 6 ? student_t_lpdf(total | nu, 0, spread)
+              : typical_lpdf(total | 1, family, beta[1] + shift, sum(extra), cutpoints, prior);
   }
 }
 generated quantities {
-  vector[scale_prior == 6 ? kappa_priors : 0] log_weight;
-  for (i in 1 : rows(log_weight)) {
-    real total = predcp_total_sd(sds, mean_v);
-    log_weight[i] = typical_lpdf(total | 1, family, beta[1] + shift, sum(extra), cutpoints, priors[i])
-                    - cauchy_lpdf(total | 0, 1);
-  }
+  // The screen reweights its draws to the budget on kappa.
+  real log_prior_on_kappa = typical_lpdf(predcp_total_sd(sds, mean_v) | 1, family, beta[1] + shift, sum(extra),
+                                         cutpoints, prior);
 }

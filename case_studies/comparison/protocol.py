@@ -37,7 +37,7 @@ MANY = 5
 """A model with so many components or more is reported apart."""
 
 OURS = "auto_prior"
-RIVALS = ["Bambi", "brms", "PC", "PredCP each"]
+RIVALS = ["Bambi", "brms", "PC", "PredCP each", "budget on κ"]
 SCREEN = "screen"
 """One fit under a wide budget, which is reweighted to every candidate."""
 
@@ -68,8 +68,8 @@ def jobs(part: str, quick: bool = False) -> list[Record]:
     return [
         {"set": name, "full": part == "full", "split": split, "prior": prior, "units": units}
         | {"warmup": warmup, "draws": 3 * draws if prior == SCREEN else draws}
-        | ({"budget": budgets.default(family(name))} if prior == OURS else {})
+        | ({"budget": budgets.DEFAULT} if prior == OURS else {})
         for split, name in product(range(first, first + splits), sets)
-        for prior in [*RIVALS, SCREEN if part == "screen" else OURS]
+        for prior in ([SCREEN] if part == "screen" else [*RIVALS, OURS])
         for units in ([1, UNITS] if part == "units" else [1])
     ]

@@ -19,7 +19,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import graph_inputs, toposort
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
@@ -106,6 +106,8 @@ def _function(node: Apply, as_compiled: bool) -> NodeFunction:
         return lambda x, *checks: [x if all(checks) else np.full(np.shape(x), invalid)]
     if type(op) in _DRAWS:
         return partial(_drawn, node)
+    if isinstance(op, CAReduce) and not node.inputs[0].ndim:  # PyMC's CAR sums a scalar along an axis.
+        return lambda x: [np.asarray(x)]
     if isinstance(op, OpFromGraph):
         symbols = [x.type() for x in node.inputs]
         inner = Program(op.fgraph.bind(symbols), as_compiled=as_compiled)

@@ -12,7 +12,12 @@ from typing import Literal, NamedTuple
 from predcp._backend.ops import Refusal
 from predcp._description.likelihood import Likelihood
 from predcp._description.linear_map import LinearMap
-from predcp._description.scale import HierarchicalScale, ScaledEffects, SimulatedInformation
+from predcp._description.scale import (
+    HierarchicalScale,
+    ScaledEffects,
+    SimulatedInformation,
+    SimulatedVariance,
+)
 from predcp._description.term import Term
 
 __all__ = [
@@ -22,6 +27,7 @@ __all__ = [
     "LinearMap",
     "ScaledEffects",
     "SimulatedInformation",
+    "SimulatedVariance",
     "Term",
     "Unread",
 ]

@@ -88,6 +88,17 @@ class ScaledEffects:
             log.info("Note: %s.", remark)
 
 
+class SimulatedVariance(NamedTuple):
+    """Near zero, a scale's effects add variance · sd² to one predictor, averaged over its rows or trials."""
+
+    label: str
+    variance: np.ndarray
+    error: np.ndarray
+    spread: float
+    """This is the spread of y on the predictor's scale."""
+    rows: float
+
+
 class SimulatedInformation(NamedTuple):
     """Near zero, κ ≈ information · sd², in nats per row or trial of the observed variables."""
 
@@ -97,6 +108,7 @@ class SimulatedInformation(NamedTuple):
     """This is the standard error of the information, for each element of the scale."""
     observed: dict[str, int]
     """This holds the number of elements of each observed variable that the scale reaches."""
+    variances: tuple[SimulatedVariance, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pymc.logprob.transforms import LogTransform
 
+from predcp._pymc.auto import Choices
 from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
 from predcp._storage import become, opens
 
@@ -19,3 +20,11 @@ class _VectorBudgetRV(BudgetRV):
         vector = state["output_types"][1]
         layout = BudgetLayout("", (BudgetOutput("", "sd", vector.shape[-1:], vector.dtype),))
         become(self, state | {"layout": layout})
+
+
+@opens(2, "Choices")
+class _ChoicesOnKappa(Choices):
+    """A Bambi model remakes its budget at each build. Its default was on κ, which a divergence asks for."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        become(self, state | {"divergence": state["divergence"] or "kl"})

@@ -4,7 +4,7 @@ With x_k = sd_k² · size_k, the total is S = Σ x_k and the shares are x_k / S.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,19 @@ from scipy import special
 
 from predcp._backend import Array, inputs, xp
 from predcp._backend.tree import SymbolicTree
+from predcp._curves import Linear
 from predcp._likelihood.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link
 from predcp._priors.density import Density
 from predcp._priors.kappa import R2, KappaPrior
+from predcp._priors.kappa.half_t import DEGREES, HalfT
 from predcp._priors.kappa.tempered import Tempered
 from predcp._reference.component import Component
 
-DEFAULTS: dict[Link, tuple[str, KappaPrior]] = {
-    IDENTITY: ("kl", R2(0.5, 0.25)),
-    **dict.fromkeys([LOGIT, PROBIT, CLOGLOG], ("kl", R2(0.5, 5))),
-    LOG: ("kl", R2(0.5, 0.25)),
+DEFAULTS: dict[Link, KappaPrior] = {
+    **dict.fromkeys([IDENTITY, LOG], R2(0.5, 0.25)),
+    **dict.fromkeys([LOGIT, PROBIT, CLOGLOG], R2(0.5, 5)),
 }
-"""Each link has a divergence and a prior on κ. docs/results-comparison.md has the evidence."""
+"""These go on κ where the user says how to measure it, by an offset or a divergence, but gives no prior."""
 
 CONCENTRATION = 0.35
 """This is each share's default. Real components differ by orders of magnitude, which 1 all but rules out.
@@ -41,6 +42,8 @@ class Budget(SymbolicTree):
     concentration: np.ndarray
     labels: tuple[str, ...]
     divergence: str
+    measured: "Budget | None" = None
+    """The default prior does not read the model's own κ. This is then the budget whose curve gives that κ."""
 
     @classmethod
     def of(
@@ -53,14 +56,25 @@ class Budget(SymbolicTree):
         divergence: str | None,
     ) -> "Budget":
         """Return the budget for a reference from `typical`, with the link's defaults for what is None."""
-        usual_divergence, usual_prior = DEFAULTS[reference.family.link]
+        usual_prior = usual_kappa_prior([reference.family.link])
         if reference.family.uses_information and reference.family.overflows:
-            usual_prior = Tempered(DEFAULTS[LOG][1], reference.curve("fisher").log_unit() + np.log(2))
-        divergence = usual_divergence if divergence is None else divergence
+            usual_prior = Tempered(DEFAULTS[LOG], reference.curve("fisher").log_unit() + np.log(2))
+        divergence = "kl" if divergence is None else divergence
         total = Density.of(
             reference, "variance", usual_prior if kappa_prior is None else kappa_prior, divergence
         )
         return cls(total, sizes, concentration, tuple(labels), divergence.lower())
+
+    def against(self, spread: Array, sizes: Array, spread_name: str) -> "Budget":
+        """Return the default budget for the same components: a half-t on √S, whose scale is the spread."""
+        shown = spread_name or ("from the noise" if xp.is_symbolic(spread) else f"{spread:.3g}")
+        total = Density(Linear(-2 * xp.log(spread) - np.log(2)), HalfT(DEGREES, shown), "variance")
+        return replace(self, total=total, sizes=sizes, measured=self)
+
+    @property
+    def is_on_kappa(self) -> bool:
+        """Return whether the prior is on the model's own κ, as every one but the default is."""
+        return not isinstance(self.total.prior, HalfT)
 
     def log_total_and_shares(self, log_sds: Array) -> tuple[Array, Array]:
         """Return log S and the log of each x_k / S."""
@@ -69,8 +83,10 @@ class Budget(SymbolicTree):
         return log_total, log_parts - xp.trailing(log_total)
 
     def log_kappa_and_shares(self, sds: Array) -> tuple[Array, Array]:
-        """Return log κ(S) and each x_k / S."""
+        """Return the log of the model's κ, and each x_k / S."""
         log_total, log_shares = self.log_total_and_shares(xp.log(sds))
+        if self.measured:
+            return self.measured.log_kappa_and_shares(sds)[0], xp.exp(log_shares)
         return self.total.curve.evaluate(log_total)[0], xp.exp(log_shares)
 
     def sds(self, total: Array, shares: Array) -> Array:
@@ -134,6 +150,12 @@ def _log_sum(logs: Array) -> Array:
     """Return log Σ exp(logs) over the last axis. It is −∞, and not NaN, where all are −∞."""
     top = xp.stop_gradient(xp.maximum(xp.largest(logs, axis=-1), np.float64(-1e300)))
     return top + xp.log(xp.total(xp.exp(logs - xp.trailing(top)), axis=-1))
+
+
+def usual_kappa_prior(links: Collection[Link]) -> KappaPrior:
+    """Return the links' default. The identity's rules out least, so it serves if they disagree."""
+    usual, *others = {DEFAULTS.get(link, DEFAULTS[IDENTITY]) for link in links}
+    return DEFAULTS[IDENTITY] if others else usual
 
 
 def concentrations(shares: Any, names: Collection[str]) -> dict[str, float]:

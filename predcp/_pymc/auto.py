@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
@@ -137,7 +136,9 @@ def _with_budgets(
     offsets = _offsets(choices.offset, groups)
     for group in groups:
         with _explained(group.label):
-            plans.append(group.plan(offsets, choices.divergence, known_as))
+            plan = group.plan(offsets, choices.divergence, known_as)
+            is_stated = choices.kappa_prior or choices.divergence or group.reads_offset(offsets)
+            plans.append(plan if is_stated else group.with_spread(plan))
         _check_given([*map(offsets.get, group.predictors)], choices.kappa_prior, group)
     uncentred = tuple(
         label
@@ -169,11 +170,10 @@ def _write(model: pm.Model, plans: list[Plan], choices: Choices) -> dict[str, li
             BudgetOutput(x.name, y.on, shape_of(x), x.dtype)
             for x, y in zip(scales, plan.members, strict=True)
         )
-        variables = BudgetRV.variables(
-            prior, BudgetLayout(model.name_for(name), tuple(outputs), automatic=True)
-        )
+        layout = BudgetLayout(model.name_for(name), tuple(outputs), automatic=True)
+        variables = BudgetRV.variables(replace(prior, measured=None), layout)
         definitions |= zip(scales, map(Free, variables), strict=True)
-        add_summaries(model, variables[0].owner)
+        add_summaries(model, variables[0].owner, prior)
     _check_order(definitions)
     redefine(model, definitions)
     return budgets
@@ -207,11 +207,7 @@ def _check_order(definitions: dict[TensorVariable, Free]) -> None:
 
 def _prior(plan: Plan, concentration: dict[str, float], kappa_prior: Any, model: pm.Model) -> Budget:
     labels = {label: x.name for x in plan.members for label in element_names(model, x.scale)}
-    sizes = (pt if xp.is_symbolic(*plan.sizes) else np).concatenate(plan.sizes)
-    by_label = np.array([concentration[name] for name in labels.values()])
-    return Budget.of(
-        plan.reference, sizes, by_label, labels, kappa_prior or plan.kappa_prior, plan.divergence
-    )
+    return plan.prior(np.array([concentration[name] for name in labels.values()]), labels, kappa_prior)
 
 
 @contextmanager

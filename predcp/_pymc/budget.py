@@ -1,6 +1,7 @@
 """Add a budget's variables to a model, and find them in one."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import inputs, xp
@@ -23,6 +25,7 @@ from predcp._pymc.editing import Free, copy_of, redefine, remove
 from predcp._pymc.names import check_free, register
 from predcp._reference.component import Component, refuse_joint
 from predcp._reference.glm import GLM
+from predcp._reference.spread import spread_of
 from predcp._reference.typical import offset_of, per_trial, typical
 
 SUMMARIES = "", "_kappa", "_r2", "_shares"
@@ -54,7 +57,8 @@ def budget(
     on : "sd", "variance" or "precision"
         What the returned variables are.
     kappa_prior, divergence
-        As for `PredCP`, but not `"joint"`, and κ is per trial. The defaults depend on the link.
+        As for `PredCP`, but not `"joint"`, and κ is per trial. With neither, the total sd has a half-t
+        prior, whose scale depends on the link alone, or on the noise under the identity link.
     shares : a number, or a dict of numbers by key
         The concentrations of the Dirichlet prior on the shares, 0.35 by default.
 
@@ -83,26 +87,37 @@ def budget(
     sizes = xp.stack([x.design.total(per_trial(longest).weights) for x in components.values()])
     concentration = np.array(list(concentrations(shares, refs).values()))
     prior = Budget.of(typical(longest), sizes, concentration, refs, kappa_prior, divergence)
+    if kappa_prior is None and divergence is None:
+        prior = prior.against(spread_of(longest), sizes, "")
     check_free(model, name, [*SUFFIXES, *(f"_{key}" for key in refs)])
     if (dim := _dim(model, name)) in model.coords:
         raise ValueError(f"name: the model already has a dimension {dim!r}. Choose another name.")
 
     outputs = (BudgetOutput(model.name_for(f"{name}_{key}"), on, (), pytensor.config.floatX) for key in refs)
-    scales = BudgetRV.variables(prior, BudgetLayout(model.name_for(name), tuple(outputs)))
+    layout = BudgetLayout(model.name_for(name), tuple(outputs))
+    scales = BudgetRV.variables(replace(prior, measured=None), layout)
     for key, scale in zip(refs, scales, strict=True):
         register(model, scale, f"{name}_{key}")
-    add_summaries(model, scales[0].owner)
+    add_summaries(model, scales[0].owner, prior)
     return dict(zip(refs, scales, strict=True))
 
 
-def add_summaries(model: pm.Model, node: Apply) -> None:
+class Summaries(Formula):
+    """This computes a budget's deterministics, from its variables and then the symbols of its `template`."""
+
+    def __init__(self, op: BudgetRV, scales: list[TensorVariable], prior: Budget) -> None:
+        self.template, scales = prior._template(), [x.type() for x in scales]
+        super().__init__([*scales, *self.template._symbols()], op.summaries(scales, self.template))
+
+    def prior(self, node: Apply) -> Budget:
+        return self.template._bind(node.inputs[len(node.inputs) - len(self.template._symbols()) :])
+
+
+def add_summaries(model: pm.Model, node: Apply, prior: Budget) -> None:
     """Add the deterministics of a budget. They read the model's scales, and so follow `pm.do`."""
     name = node.op.layout.name
     model.add_coord(dim := _dim(model, name), node.op.template.labels)
-    scales, params = ([x.type() for x in these] for these in (node.outputs[1:], node.inputs[2:]))
-    values = Formula([*scales, *params], node.op.summaries(scales, params))(
-        *node.outputs[1:], *node.inputs[2:]
-    )
+    values = Summaries(node.op, node.outputs[1:], prior)(*node.outputs[1:], *prior._symbols())
     values[0] = pt.identity(values[0])
     values[0].type = RefuseValues(name).on(values[0].type)
     for suffix, value in zip(SUMMARIES, values, strict=True):
@@ -129,7 +144,8 @@ def budgets_in(model: pm.Model) -> dict[Apply, dict[BudgetOutput, TensorVariable
 def with_budgets_joined(model: pm.Model) -> pm.Model:
     """Return the same model with each budget as one free vector of sds, and its scales as deterministics.
 
-    The audit and the report read a budget in that form, since they judge it as one prior.
+    The audit and the report read a budget in that form, since they judge it as one prior. It is then
+    given whatever the model's κ reads too.
     """
     if all(x.op.layout.is_joined for x in budgets_in(model)):
         return model
@@ -137,6 +153,9 @@ def with_budgets_joined(model: pm.Model) -> pm.Model:
     model, new = copy_of(model), dict[TensorVariable, Any]()
     for node in (x for x in budgets_in(model) if not x.op.layout.is_joined):
         layout, prior = node.op.layout, node.op.density(node.inputs)
+        for x in (x for x in model.deterministics if x.name == f"{layout.name}_kappa"):
+            nodes = (y.owner for y in ancestors([x]) if y.owner and isinstance(y.owner.op, Summaries))
+            prior = next((y.op.prior(y) for y in nodes), prior)
         vector = BudgetOutput(layout.name, "sd", (len(prior.labels),), pytensor.config.floatX)
         (sds,) = BudgetRV.variables(prior, BudgetLayout(layout.name, (vector,)))
         if layout.name not in model.named_vars:  # It was pruned.

@@ -130,14 +130,14 @@ class BudgetRV(Stored, SymbolicRandomVariable):
         with np.errstate(all="ignore"):
             return prior.logpdf(_joined(outputs, list(values.values())), _powers(outputs))
 
-    def summaries(self, values: Sequence[TensorVariable], params: Sequence[Any]) -> list[TensorVariable]:
+    def summaries(self, values: Sequence[TensorVariable], prior: Budget) -> list[TensorVariable]:
         """Return the vector of sds, the total κ, its R² form and the shares, given all the variables."""
         outputs = self.layout.outputs
         sds = pt.specify_shape(_joined(outputs, values), len(self.template.labels))
         if ((powers := _powers(outputs)) != POWERS["sd"]).any():
             sds = sds ** (powers / 2)
         with np.errstate(all="ignore"):
-            log_kappa, shares = self.template._bind(params).log_kappa_and_shares(sds)
+            log_kappa, shares = prior.log_kappa_and_shares(sds)
         return [floatX(x) for x in (sds, pt.exp(log_kappa), r2_form(log_kappa), shares)]
 
 

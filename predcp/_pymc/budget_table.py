@@ -18,6 +18,7 @@ from rich import get_console
 from predcp._backend import inputs
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise
+from predcp._priors.budget import Budget
 from predcp._pymc.auto import Outcome
 from predcp._pymc.budget_marginals import marginal_quantiles
 from predcp._pymc.budget_rv import BudgetRV, from_sd
@@ -41,19 +42,23 @@ def say(outcome: Outcome, old_priors: dict[str, str] | None = None) -> pd.DataFr
                 low, median, high = np.sort(from_sd(figures, member.on))
             rows[label] = member.on, was[member.name], median, low, high, member.method, error
         scales = "1 scale" if len(prior.labels) == 1 else f"{len(prior.labels)} scales"
-        how = _how(group, prior.divergence)
-        captions.append(f"{name}: {prior.total.prior} on the total κ ({how}) of {scales}{remark}")
+        total = _total(group, prior)
+        captions.append(f"{name}: {prior.total.prior} on the total {total} of {scales}{remark}")
     table = pd.DataFrame.from_dict(rows, orient="index", columns=_COLUMNS).rename_axis("scale")
     if rows and log.isEnabledFor(logging.INFO):
         _show(table, captions)
     return table
 
 
-def _how(group: list[Member], divergence: str) -> str:
-    if group[0].method == "simulated":
-        worst = max(x.error.max() for x in group)
-        return f"simulated information, with a standard error of up to {worst:.1%}"
-    return "information, for want of a KL curve" if group[0].method != divergence != "fisher" else divergence
+def _total(group: list[Member], prior: Budget) -> str:
+    """Say what the prior is on, and how that was measured."""
+    if (method := group[0].method) == "simulated":
+        what = "κ (simulated information" if prior.is_on_kappa else "sd (simulated"
+        return f"{what}, with a standard error of up to {max(x.error.max() for x in group):.1%})"
+    if not prior.is_on_kappa:
+        return "sd"
+    is_limit = method != prior.divergence != "fisher"
+    return f"κ ({'information, for want of a KL curve' if is_limit else prior.divergence})"
 
 
 def prior_text(x: TensorVariable) -> str:

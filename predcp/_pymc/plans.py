@@ -1,17 +1,19 @@
 """Sort a description's scales into the groups that share a budget, and plan what each budget is to hold."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+import pytensor.tensor as pt
 from scipy.cluster.hierarchy import DisjointSet
 
-from predcp._backend import Array
+from predcp._backend import Array, xp
 from predcp._description import Description, HierarchicalScale, Likelihood
+from predcp._description.spread import spread_in
 from predcp._likelihood.links import IDENTITY
-from predcp._priors.budget import DEFAULTS
+from predcp._priors.budget import Budget, usual_kappa_prior
 from predcp._priors.kappa import KappaPrior
 from predcp._reference.component import Component
 from predcp._reference.pooled import STANDARD, check_divergence, pooled, share_a_curve, slope
@@ -31,6 +33,15 @@ class Member(NamedTuple):
     """This is the relative standard error of each element's information."""
 
 
+class Spread(NamedTuple):
+    """The default prior measures the total sd, √(Σ size · sd²), against this value."""
+
+    value: Array
+    sizes: list[Array]
+    name: str
+    """It is shown in place of the value, unless it is empty."""
+
+
 class Plan(NamedTuple):
     """A budget's total κ is that of the reference, at a variance of Σ size · sd²."""
 
@@ -41,6 +52,13 @@ class Plan(NamedTuple):
     kappa_prior: KappaPrior | None
     """This is the default, where the reference does not imply it."""
     divergence: str | None
+    spread: Spread | None = None
+    """It is None if the prior is on the reference's κ."""
+
+    def prior(self, concentration: np.ndarray, labels: Collection[str], kappa_prior: Any) -> Budget:
+        sizes, kappa_prior = _joined(self.sizes), kappa_prior or self.kappa_prior
+        prior = Budget.of(self.reference, sizes, concentration, labels, kappa_prior, self.divergence)
+        return prior.against(x.value, _joined(x.sizes), x.name) if (x := self.spread) else prior
 
 
 @dataclass(frozen=True)
@@ -73,7 +91,7 @@ class ScaleGroup:
         """Plan the budget. `known_as` has the user's names for the scales that were added to the model."""
         if self.predictors:
             reference, sizes = self._from_graph(offsets, divergence)
-            method = str(divergence or DEFAULTS[reference.family.link][0]).lower()
+            method = str(divergence or "kl").lower()
             is_exact = reference is not STANDARD or all(x.family.quadratic for x in self.predictors.values())
             if method == "fisher" or reference.family.uses_information or not is_exact:
                 method = "information"
@@ -82,10 +100,39 @@ class ScaleGroup:
         members = [
             Member(known_as.get(x.name, x.name), x.name, x.on, method, _errors(x)) for x in self.scales
         ]
-        # The identity link's default is the one that rules out least, so it serves if the links disagree.
-        usual, *others = {DEFAULTS[x.family.link if x else IDENTITY][1] for x in self.likelihoods.values()}
-        default = None if reference is not STANDARD else DEFAULTS[IDENTITY][1] if others else usual
+        links = [x.family.link if x else IDENTITY for x in self.likelihoods.values()]
+        default = usual_kappa_prior(links) if reference is STANDARD else None
         return Plan(self.label, members, reference, sizes, default, divergence)
+
+    def reads_offset(self, offsets: Mapping[str, Any]) -> bool:
+        """Return whether the user gave an offset that has a bearing on κ."""
+        given = (x for label, x in self.predictors.items() if offsets.get(label) is not None)
+        return any(x.family.needs_offset for x in given)
+
+    def with_spread(self, plan: Plan) -> Plan:
+        """Return the plan with what the default prior needs: the spread of y, and the sizes of the scales.
+
+        With several predictors, each size is in squared spreads, averaged over the rows that it reaches.
+        """
+        spreads = {label: spread_in(x) for label, x in self.predictors.items()}
+        rows = {label: _trials(x) for label, x in self.predictors.items()}
+        sizes = [{y.likelihood.label: y.sizes for y in x.effects} for x in self.scales]
+        members = list(plan.members)
+        for k, found in enumerate(x.simulated.variances for x in self.scales if x.simulated):
+            spreads = {x.label: x.spread for x in found} | spreads
+            rows |= {x.label: x.rows for x in found}
+            sizes[k] = {x.label: x.variance for x in found}
+            error = np.max([x.error / np.where(x.variance > 0, x.variance, 1) for x in found], axis=0)
+            members[k] = members[k]._replace(error=error)
+        if len(spreads) == 1:
+            ((label, spread),) = spreads.items()
+            return plan._replace(members=members, spread=Spread(spread, [x[label] for x in sizes], ""))
+        means = [
+            sum(rows[label] * v / spreads[label] ** 2 for label, v in x.items())
+            / sum(rows[label] * (xp.is_symbolic(v) or v > 0) for label, v in x.items())
+            for x in sizes
+        ]
+        return plan._replace(members=members, spread=Spread(np.float64(1), means, "one spread of each y"))
 
     def _from_graph(
         self, offsets: Mapping[str, Any], divergence: str | None
@@ -95,8 +142,7 @@ class ScaleGroup:
         if len(references) == 1:
             return references[0], list(self.sizes_in(self.label).values())
         check_divergence(references, divergence)
-        each = [(x.component(0.0).family.per_trial()[1], x.observations) for x in self.predictors.values()]
-        trials = np.array([np.mean(per_row) * rows for per_row, rows in each])
+        trials = np.array([*map(_trials, self.predictors.values())])
         shares = trials / trials.sum()
         if share_a_curve(references):
             reference, factors = pooled(references, shares), list(shares)
@@ -127,6 +173,14 @@ def scale_groups(description: Description) -> list[ScaleGroup]:
                 found = {label: x and x.apart_from(proved, typical=True) for label, x in found.items()}
             groups.append(ScaleGroup([x for x in scales if labels[x][0] in subset], found))
     return groups
+
+
+def _joined(sizes: list[Array]) -> Array:
+    return (pt if xp.is_symbolic(*sizes) else np).concatenate(sizes)
+
+
+def _trials(likelihood: Likelihood) -> float:
+    return np.mean(likelihood.component(0.0).family.per_trial()[1]) * likelihood.observations
 
 
 def _errors(scale: HierarchicalScale) -> np.ndarray:

@@ -91,7 +91,14 @@ def total_of(
     with blank_on_failure(f"The prior of {name} could not be drawn from", warnings):
         priors = [budget_at(i) for i in rng.choice(len(sds), PRIOR_CONDITIONS)]
         blocks = zip(priors, np.split(shares, PRIOR_CONDITIONS), strict=True)
-        prior_sds = np.vstack([prior.sds(prior.total.draws(rng.random(len(x))), x) for prior, x in blocks])
+        drawn = [(prior, prior.sds(prior.total.draws(rng.random(len(x))), x)) for prior, x in blocks]
+        prior_sds = np.vstack([x for _, x in drawn])
+        if first.measured:
+            log_kappas = [prior.log_kappa_and_shares(x)[0] for prior, x in drawn]
+            scale = replace(scale, prior_log_kappa=np.hstack(log_kappas))
+    if first.measured:
+        log_kappa = [budget_at(i if given else 0).log_kappa_and_shares(x)[0] for i, x in enumerate(sds)]
+        scale = replace(scale, log_kappa=np.reshape(log_kappa, shape))
     return BudgetScale(
         **{field.name: getattr(scale, field.name) for field in fields(Scale)},
         labels=first.labels,

@@ -32,9 +32,9 @@ from predcp._priors.elementwise import Elementwise
 from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import moved
+from predcp._pymc.redrawn import drawable
 from predcp._reference.pooled import STANDARD
 from predcp._report.draws import element_name, flat
-from predcp._report.redrawn import drawable
 from predcp._report.row_weights import ObservedRows, per_row, per_trial
 
 _OFF = 1e-40
@@ -49,7 +49,7 @@ def was_simulated(description: Description, scale: TensorVariable) -> bool:
     """Say whether this is a budget of fixed information, whose components cannot be read from the graph."""
     if not isinstance(scale.owner.op, BudgetRV):
         return False
-    prior = scale.owner.op.template
+    prior = scale.owner.op.template.measured or scale.owner.op.template
     if (
         prior.divergence != "fisher"
         or prior.total.curve._symbols()
@@ -193,6 +193,8 @@ def _shifts_all_rows(term: Term, likelihood: Likelihood) -> bool:
 def _value_at(prior: Density | Elementwise | Budget, kappa: float, shape: tuple[int, ...]) -> np.ndarray:
     """Return the value of each element of a scale, or of a budget if it were alone, that gives this κ."""
     if isinstance(prior, Budget):
+        if not (prior := prior.measured or prior).is_on_kappa:
+            raise Refusal("the deterministic that holds it is no longer in the model")
         return prior.sds(_value_at(prior.total, kappa, ()), 1.0)
     if isinstance(prior, Elementwise):
         return np.reshape([_value_at(x, kappa, ()) for x in prior.densities], shape)

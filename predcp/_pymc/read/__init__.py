@@ -66,10 +66,10 @@ def read(
 
     refused = without_shapes(refused, found, frozen) if search else refused
     reasons = {name: str(reason) for name, reason in refused.items()}
-    if jointly:
-        simulated, reasons = by_simulation(frozen, refused, found, unsimulated, seed)
-        found |= simulated
     likelihoods = {x.label: x for these in predictors.values() for x in these}
+    if jointly:
+        simulated, reasons = by_simulation(frozen, refused, found, likelihoods.values(), unsimulated, seed)
+        found |= simulated
     traced, unread = read_terms(frozen, likelihoods) if terms else ({}, [])
     unread += [Unread(name, "likelihood", reason, (name,)) for name, reason in unknown.items()]
     for name, reason in reasons.items():

@@ -53,6 +53,7 @@ def by_simulation(
     model: FrozenModel,
     refused: dict[str, Refusal],
     found: Mapping[str, HierarchicalScale],
+    likelihoods: Collection[Likelihood],
     barred: Collection[str],
     seed: int,
 ) -> tuple[dict[str, HierarchicalScale], dict[str, str]]:
@@ -61,7 +62,7 @@ def by_simulation(
     names = [
         x for x, reason in refused.items() if not isinstance(reason, FinalRefusal) and x not in spoken_for
     ]
-    results, reasons = simulate(model, names, seed=seed)
+    results, reasons = simulate(model, names, likelihoods, seed=seed)
     left = {name: str(reason) for name, reason in refused.items() if name not in results}
     left |= {name: f"{left[name]}; nor can it be simulated, because {why}" for name, why in reasons.items()}
     for name, x in [(name, model.free[name]) for name in left]:

@@ -1,10 +1,11 @@
 """Simulate the information about a scale, in any model that PyMC can draw from and evaluate.
 
 `structure` finds each scale's effects, `null_fit` fits the model without them, and `information` draws.
+`variances` measures the same draws on the scale of each predictor.
 """
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytensor
 from predcp._backend.graphs import INTERPRETED
 from predcp._backend.ops import Refusal
 from predcp._backend.progress import track
-from predcp._description import SimulatedInformation
+from predcp._description import Likelihood, SimulatedInformation
 from predcp._pymc.read.frozen import FrozenModel
 from predcp._pymc.read.simulated import structure
 from predcp._pymc.read.simulated.conditionals import Conditionals, Point
@@ -22,12 +23,13 @@ from predcp._pymc.read.simulated.hierarchy import Hierarchy
 from predcp._pymc.read.simulated.information import Experiment
 from predcp._pymc.read.simulated.null_fit import fitted
 from predcp._pymc.read.simulated.start import jittered, start
+from predcp._pymc.read.simulated.variances import variances
 
 _MOST_ELEMENTS, _MOST_GAIN = 100, 5.0
 
 
 def simulate(
-    model: FrozenModel, names: Iterable[str], *, seed: int = 0
+    model: FrozenModel, names: Iterable[str], likelihoods: Collection[Likelihood] = (), *, seed: int = 0
 ) -> tuple[dict[str, SimulatedInformation], dict[str, str]]:
     """Return what was found, and for each other name a reason that continues "…, because".
 
@@ -37,7 +39,7 @@ def simulate(
     names, found, refused = list(names), dict[str, SimulatedInformation](), dict[str, str]()
     if names:
         with _quietly(), _refusing(names, refused):
-            _simulate(Conditionals(model), names, [seed], found, refused)
+            _simulate(Conditionals(model), names, likelihoods, [seed], found, refused)
     return found, {name: refused[name] for name in names if name not in found}
 
 
@@ -64,6 +66,7 @@ def _scales(
 def _simulate(
     model: Conditionals,
     names: list[str],
+    likelihoods: Collection[Likelihood],
     seed: list[int],
     found: dict[str, SimulatedInformation],
     refused: dict[str, str],
@@ -77,24 +80,26 @@ def _simulate(
         wholes = [Experiment(x, point, np.ones(point[x.name].shape), (*seed, 0)) for x in scales]
         for whole in (x for x in wholes if x.scale in wanted):
             with _refusing([name := whole.scale.name], refused):
-                result = _measure(whole)
+                result = _measure(whole, likelihoods)
                 _check_it_acts_alone(whole, [x for x in wholes if x is not whole])
                 found[name] = result
 
 
-def _measure(whole: Experiment) -> SimulatedInformation:
+def _measure(whole: Experiment, likelihoods: Collection[Likelihood]) -> SimulatedInformation:
     scale, shape, size = whole.scale, whole.sds.shape, whole.sds.size
     if size > _MOST_ELEMENTS:
         raise Refusal(f"it has {size} elements, and at most {_MOST_ELEMENTS} are simulated")
     each = track(np.eye(size).reshape(size, *shape), f"Simulating the effects of {scale.name!r}")
     parts = (whole if size == 1 else whole.with_sds(sds, i) for i, sds in enumerate(each))
-    totals, errors = np.transpose([x.estimate() for x in parts])
+    estimates = {x: x.estimate() for x in parts}
+    totals, errors = np.transpose([*estimates.values()])
     if size > 1:
         together, error = whole.with_sds(totals.reshape(shape) ** -0.5, size).estimate()
         if abs(together - size) > 0.1 * size + 4 * np.linalg.norm([error, *(errors / totals)]):
             raise Refusal("its elements scale the same effects, so their κ do not add up")
     observed = {y: scale.model.data[y].size for y in scale.observed}
-    return SimulatedInformation(scale.on, totals / _rows(whole), errors / _rows(whole), observed)
+    added = tuple(variances(whole, [*estimates], likelihoods))
+    return SimulatedInformation(scale.on, totals / _rows(whole), errors / _rows(whole), observed, added)
 
 
 def _check_it_acts_alone(whole: Experiment, others: list[Experiment]) -> None:

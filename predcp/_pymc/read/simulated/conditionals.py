@@ -20,6 +20,7 @@ from predcp._backend.graphs import is_random_variable, substitute
 from predcp._backend.interpreter import Program
 from predcp._backend.ops import Refusal, describe
 from predcp._pymc.read.frozen import FrozenModel
+from predcp._pymc.redrawn import rightly_drawn
 
 type Point = dict[str, np.ndarray]
 """A point holds a value for each variable, by name."""
@@ -99,8 +100,12 @@ class Conditionals:
     def draw(self, name: str, point: Point, seed: Sequence[int]) -> np.ndarray:
         """The same seed gives the same random numbers, whatever the point."""
         own_seed = *seed, list(self.parents).index(name)
+
+        def build() -> list[TensorVariable]:
+            return [rightly_drawn(self._cut[name])]
+
         try:
-            return np.asarray(self.run(("draw", name), lambda: [self._cut[name]], point, own_seed)[0])
+            return np.asarray(self.run(("draw", name), build, point, own_seed)[0])
         except NotImplementedError as error:
             is_custom = isinstance(self._cut[name].owner.op, CustomDistRV)
             raise Refusal(

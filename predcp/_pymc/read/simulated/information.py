@@ -4,7 +4,7 @@ With d± the change in a row's log density under effects ±ε·u, the odd part (
 So κ is half the mean of its square, and also minus the mean of the even part, (d₊ + d₋)/2.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -50,34 +50,53 @@ class Experiment:
         self._parts: dict[tuple[int, float], Changes] = {}
         self._effects = lru_cache(2 * _CHECKS)(self._draw_effects)
         values = sum(scale.model.data[y].size for y in scale.observed)
-        self._outcomes = lru_cache(max(_MOST_VALUES // values, _CHECKS))(self._draw_outcomes)
+        self.outcomes = lru_cache(max(_MOST_VALUES // values, _CHECKS))(self._draw_outcomes)
         self._most = min(_MOST_VALUES // values // sds.size, _MOST_DRAWS)
 
     def with_sds(self, sds: np.ndarray, number: int) -> "Experiment":
         """Return an experiment with other effects, on the same draws of y."""
         other = Experiment(self.scale, self.point, sds, (*self.seed, number))
-        other._outcomes = self._outcomes
+        other.outcomes = self.outcomes
         return other
 
     def estimate(self) -> tuple[float, float]:
         """Return the sum of κ over the rows for these sds, as if it stayed linear, and its standard error."""
-        norms, size = self._norms, self.size
+        size = self.size
         self._check_support(size)
-        parts: list[Changes] = []
-        while len(parts) < max(self._most, batch := self._draws(_FEWEST)):
-            parts += [self.parts(i, size) for i in range(len(parts), len(parts) + batch)]
-            kappas = np.array([x.odd_squared for x in parts]) / (2 * size**2)
-            if not _relative_error(kappas) > _AIM:
-                break
+        kappas = self._settled(lambda i: self.parts(i, size).odd_squared / (2 * size**2))
         if not np.isfinite(kappas).all():
             raise Refusal(self._why_undefined())
-        self._check_identity(parts)
-        # The blocks that were chosen from are a sample too.
-        picked = norms[self._picks[: len(kappas)]] / norms.mean()
-        between = max(np.mean(kappas**2 * picked) / kappas.mean() ** 2 - 1, norms.var() / norms.mean() ** 2)
-        if not (error := np.sqrt(_relative_error(kappas) ** 2 + between / len(norms))) < _WORST:
+        self._check_identity([self.parts(i, size) for i in range(len(kappas))])
+        if not (error := self._error(kappas)) < _WORST:
             raise Refusal(f"its simulated information does not settle: the standard error is {error:.0%}")
         return kappas.mean(), error * kappas.mean()
+
+    def mean_of(self, measure: Callable[[Point, Point, int], float]) -> tuple[float, float]:
+        """Return the mean of a squared move for these sds, as if it stayed linear, and its standard error."""
+        values = self._settled(lambda i: measure(*self.pair(i, self.size), i) / self.size**2)
+        return values.mean(), values.mean() and self._error(values) * values.mean()
+
+    def pair(self, i: int, size: float) -> tuple[Point, Point]:
+        """Return the reference with one draw of the effects added, and with it taken away."""
+        effects, size = self._block(i, size)
+        up, down = (self.scale.moved(self.point, self.sds, effects, x) for x in (size, -size))
+        return up, down
+
+    def _settled(self, draw: Callable[[int], float]) -> np.ndarray:
+        """Take draws until their mean is precise enough."""
+        values: list[float] = []
+        while len(values) < max(self._most, batch := self._draws(_FEWEST)):
+            values += map(draw, range(len(values), len(values) + batch))
+            if not _relative_error(np.array(values)) > _AIM:
+                break
+        return np.array(values)
+
+    def _error(self, values: np.ndarray) -> float:
+        """Return the relative error of their mean. The blocks that were chosen from are a sample too."""
+        norms = self._norms
+        picked = norms[self._picks[: len(values)]] / norms.mean()
+        between = max(np.mean(values**2 * picked) / values.mean() ** 2 - 1, norms.var() / norms.mean() ** 2)
+        return np.sqrt(_relative_error(values) ** 2 + between / len(norms))
 
     def parts(self, i: int, size: float) -> Changes:
         """Measure one draw. Its random numbers are the same at any size."""
@@ -86,8 +105,8 @@ class Experiment:
         return self._parts[i, size]
 
     def _measure(self, i: int, size: float) -> Changes:
-        (effects, size), (ys, base) = self._block(i, size), self._outcomes(i)
-        up, down = (self._logp(self.scale.moved(self.point, self.sds, effects, x), ys) for x in (size, -size))
+        ys, base = self.outcomes(i)
+        up, down = (self._logp(x, ys) for x in self.pair(i, size))
         if (lost := ~np.isfinite(base)).mean() > 0.01:
             raise Refusal(f"the draws of {quoted(ys)} have no finite density under the fitted model")
         up, down = (up - base)[~lost], (down - base)[~lost]  # A draw may underflow, as a gamma's does.
@@ -129,7 +148,7 @@ class Experiment:
         """Return the information at another point, over that at this one."""
         other = copy(self)
         other.point, other._parts = point, {}
-        other._outcomes = other._draw_outcomes  # type: ignore[assignment]
+        other.outcomes = other._draw_outcomes  # type: ignore[assignment]
         return (
             other.mean_parts(_CHECKS, self.size).odd_squared / self.mean_parts(_CHECKS, self.size).odd_squared
         )

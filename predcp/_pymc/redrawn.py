@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cache, lru_cache
+from typing import cast
 
 import numpy as np
 import pymc as pm
@@ -37,6 +38,14 @@ def drawable(graph: TensorVariable, kept: Collection[TensorVariable]) -> TensorV
     return redone(graph)
 
 
+def rightly_drawn(x: TensorVariable) -> TensorVariable:
+    """Return x, or another way to draw it. PyMC 6.5 draws a `CAR` with the square of its covariance."""
+    if not isinstance(x.owner.op, pm.CAR) or (effects := effects_of(x.owner.op, x)) is None:
+        return x
+    block = cast(ConditionalAutoregression, effects.block)
+    return (effects.mean + effects.sd * _on_map(block.W, block.alpha, block.shape)).astype(x.dtype)
+
+
 def _stand_in(x: TensorVariable) -> TensorVariable | None:
     with suppress(Refusal):
         if (effects := effects_of(x.owner.op, x)) is None:
@@ -46,10 +55,8 @@ def _stand_in(x: TensorVariable) -> TensorVariable | None:
             return sd * (
                 _on_map(block.neighbours, 1.0, block.shape, block.islands) + block.level * _normal(())
             )
-        if isinstance(
-            block, ConditionalAutoregression
-        ):  # PyMC 6.5 draws it with the square of its covariance.
-            return mean + sd * _on_map(block.W, block.alpha, block.shape)
+        if isinstance(block, ConditionalAutoregression):
+            return rightly_drawn(x)
         if isinstance(block, HeavyTailed) and block.remark:
             return mean + sd * _normal(block.shape)
         if isinstance(block, Dense) and block.remark:
