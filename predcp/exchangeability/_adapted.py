@@ -1,7 +1,7 @@
 """Define what our own rules can do beyond one prediction at a time. A user's function needs none of it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from predcp.exchangeability._arguments import Data
@@ -39,6 +39,16 @@ class Adapted:
     ) -> Iterable[Any]:
         """Return, for each sequence, the scores of its rows from `first` on."""
         raise NotImplementedError
+
+
+class default_key:
+    """This is a property that gives way to a `cache_key` that the user sets."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute = compute
+
+    def __get__(self, rule: Any, owner: type | None = None) -> Any:
+        return self if rule is None else self._compute(rule)
 
 
 def abilities(rule: Any) -> Adapted:

@@ -1,6 +1,7 @@
 """Rules from scikit-learn and from other rules."""
 
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -13,7 +14,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, StratifiedKFold
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -106,6 +108,9 @@ RANDOM_ESTIMATORS = {
     "candidate": GridSearchCV(calibrated(2), {"cv": [Halves()]}, cv=Halves()),
     "numpy": with_noise(lambda: np.random.random()),  # noqa: NPY002
     "python": with_noise(lambda: random.random()),
+    "new generator": with_noise(lambda: np.random.default_rng().random()),
+    "new legacy generator": with_noise(lambda: np.random.RandomState().rand()),
+    "new python generator": with_noise(lambda: random.Random().random()),
     "jobs": CalibratedClassifierCV(with_noise(lambda: np.random.random()), cv=2, n_jobs=2),  # noqa: NPY002
     "liblinear": CalibratedClassifierCV(LinearSVC(dual=True, C=0.1), cv=2),
 }
@@ -133,6 +138,31 @@ def test_generators_and_frozen_estimators_stay_as_the_user_set_them():
         rule = from_sklearn(estimator, classes=[0, 1])
         assert joint_score(rule, 1) == joint_score(rule, 1) == joint_score(rule, 2)
     assert fitted.random_state is None
+
+
+def test_a_frozen_estimator_gives_its_own_probabilities_whichever_classes_the_past_has():
+    fitted = LogisticRegression().fit(X, LABELS)
+    found = from_sklearn(FrozenEstimator(fitted), classes=LABELS)(X[:3], LABELS[:3], X[6:], 0)
+    np.testing.assert_allclose(np.exp(found.logpmf([5, 7, 9])), fitted.predict_proba(X[6:])[0])
+
+
+def test_a_binary_estimator_is_refused_more_classes_and_takes_them_when_wrapped():
+    binary = make_pipeline(StandardScaler(), FixedThresholdClassifier(LogisticRegression()))
+    with pytest.raises(ValueError, match=r"only two classes.*OneVsRestClassifier"):
+        from_sklearn(binary, classes=LABELS)
+    found = from_sklearn(OneVsRestClassifier(binary), classes=LABELS)(X, LABELS, X[:1], 0)
+    assert np.exp(found.logpmf([5, 7, 9])).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("wrap", [lambda rule: rule, lambda rule: ensemble([rule])])
+def test_a_rule_that_cannot_be_read_takes_a_cache_key(wrap, tmp_path):
+    lock = threading.Lock()
+    rule = wrap(from_sklearn(with_noise(lambda: float(lock.locked())), classes=LABELS))
+    run = partial(check, rule, LABELS[:3], X[:3], permutations=2, replicates=1, seed=0)
+    with pytest.raises(TypeError, match=r"Set rule\.cache_key"):
+        run(cache=tmp_path)
+    rule.cache_key = "first"
+    assert run(cache=tmp_path).log_joint_mean == run().log_joint_mean
 
 
 @pytest.mark.parametrize(

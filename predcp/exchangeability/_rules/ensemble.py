@@ -29,7 +29,7 @@ def ensemble(rules: Iterable[Rule]) -> Rule:
     return _Ensemble(members)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Ensemble(Adapted):
     members: tuple[Rule, ...]
 

@@ -1,6 +1,8 @@
 """Teach, and ask, the online learners of scikit-learn and of River in one way."""
 
 import inspect
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,12 @@ from predcp.exchangeability._caller import UnusableAnswer
 from predcp.exchangeability._rules.classes import by_succession
 
 _TOTAL_ERROR = 1e-4
+_LESSONS = 20
+"""A learner that resamples its rows may skip some, but not so many."""
+
+
+class _NotFitted(AttributeError):
+    """It is of the same kind as scikit-learn's error."""
 
 
 @dataclass(eq=False)
@@ -19,8 +27,21 @@ class SklearnLearner:
     classes: np.ndarray | None
     sd: float | None
 
+    @property
+    def predictor(self) -> Any:
+        return self.model
+
     def is_classifier(self) -> bool:
         return hasattr(self.model, "predict_proba")
+
+    def try_out(self) -> None:
+        """Refuse a learner that no arguments of `from_online` would make into a rule."""
+        if self.is_classifier():
+            return
+        if "classes" in inspect.signature(self.model.partial_fit).parameters:
+            raise _no_probabilities(self.model, 'such as SGDClassifier(loss="log_loss")')
+        if hasattr(self.model, "fit_predict") or not hasattr(self.model, "predict"):
+            raise _unsupervised(self.model)
 
     def has_spread(self) -> bool:
         return (
@@ -52,34 +73,105 @@ class RiverLearner:
     sd: float | None
     columns: tuple[str, ...] | None
 
+    @property
+    def predictor(self) -> Any:
+        return self._nesting()[-1]
+
     def is_classifier(self) -> bool:
-        return hasattr(self._last(), "predict_proba_one")
+        return hasattr(self.predictor, "predict_proba_one")
 
     def has_spread(self) -> bool:
-        return hasattr(self._last(), "predict_dist_one")
+        return hasattr(self.predictor, "predict_dist_one")
+
+    def try_out(self) -> None:
+        """Refuse a learner that cannot predict y, or these classes. This spoils the copy.
+
+        Every River classifier has `predict_proba_one`, and not all say truly whether they are binary. So the
+        last step is shown a made-up row, of a class that it has not yet named.
+        """
+        last = self.predictor
+        predicts = self.is_classifier() or self.has_spread() or hasattr(last, "predict_one")
+        if not (predicts and getattr(last, "_supervised", True)):
+            raise _unsupervised(last)
+        if not self.is_classifier():
+            return
+        alone = RiverLearner(last, self.classes, None, None)
+        x = defaultdict(lambda: 1.0, dict.fromkeys(self.columns or ["x0"], 1.0))
+        known: set[Any] = set()
+        try:
+            answer = alone._answer(x)
+            lacking = [y for y in ([] if self.classes is None else self.classes.tolist()) if y not in answer]
+            for y in list(answer)[:1]:
+                last.learn_one(x, y)
+            known = set(answer)  # It takes this row, so from here a failure is due to the class.
+            for y in lacking[:1] * _LESSONS:
+                last.learn_one(x, y)
+                if y in alone._answer(x):
+                    return
+        except UnusableAnswer:
+            raise
+        except Exception:
+            pass  # If it needs real rows, `_answer` will judge it on those.
+        if known and lacking:
+            raise self._too_few_classes(known)
 
     def learn(self, X: np.ndarray | None, y: np.ndarray) -> None:
         self.model.learn_one(self._rows(X)[0], y.item())
 
     def mass(self, X: np.ndarray | None, counts: np.ndarray) -> np.ndarray:
-        return np.array([self._completed(self.model.predict_proba_one(x), counts) for x in self._rows(X)])
+        return np.array([self._completed(self._answer(x), counts) for x in self._rows(X)])
 
     def distribution(self, X: np.ndarray | None) -> Any:
         if self.sd is not None:
-            return stats.norm([self.model.predict_one(x) for x in self._rows(X)], self.sd)
+            if None in (means := [self.model.predict_one(x) for x in self._rows(X)]):
+                raise _NotFitted("the learner predicts None")
+            return stats.norm(means, self.sd)
         # A pipeline's own transform ends before a last step that is not a transformer.
-        last = self._last()
-        rows = self._rows(X) if last is self.model else map(self.model.transform_one, self._rows(X))
+        (*pipelines, last), rows = self._nesting(), self._rows(X)
+        for pipeline in pipelines:
+            rows = [pipeline.transform_one(x) for x in rows]
         normals = [last.predict_dist_one(x) for x in rows]
         return stats.norm([normal.mu for normal in normals], [normal.sigma for normal in normals])
 
-    def _completed(self, answer: dict[Any, float], counts: np.ndarray) -> np.ndarray:
+    def _answer(self, x: dict[str, float]) -> Mapping[Any, float]:
+        try:
+            answer = self.model.predict_proba_one(x)
+        except NotImplementedError:
+            raise _no_probabilities(
+                self.predictor,
+                "such as OneVsRestClassifier for many classes, or in place of a vote, "
+                "ensemble([from_online(member, classes=classes) for member in members])",
+            ) from None
+        if not isinstance(answer, Mapping):
+            raise UnusableAnswer(
+                f"gave a {type(answer).__name__} from predict_proba_one, and not a dict from each class to "
+                "its probability. If it wraps a classifier, pass that"
+            )
+        # Labels are taught as numbers, so only a binary learner answers with True and False.
+        binary = any(isinstance(label, bool) for label in answer)
+        if binary and self.classes is not None and not np.isin(self.classes, (0, 1)).all():
+            raise self._too_few_classes({0, 1})
+        return answer
+
+    def _too_few_classes(self, known: set[Any]) -> UnusableAnswer:
+        classes = np.asarray(self.classes).tolist()
+        remedy = (
+            "For a binary classifier, code y as 0 and 1"
+            if len(classes) <= 2
+            else "Use one for many classes, or wrap a binary one in river.multiclass.OneVsRestClassifier"
+        )
+        return UnusableAnswer(
+            f"is a {type(self.predictor).__name__} that predicts only the classes {sorted(known, key=str)}, "
+            f"but classes is {classes}. {remedy}"
+        )
+
+    def _completed(self, answer: Mapping[Any, float], counts: np.ndarray) -> np.ndarray:
         """River knows only the classes that it has seen."""
         classes, mass = np.asarray(self.classes).tolist(), by_succession(counts)
         if strangers := answer.keys() - set(classes):
             raise UnusableAnswer(
                 f"predicted {min(strangers, key=str)!r}, which is not in classes. "
-                "For a binary classifier, code y as 0 and 1"
+                "List there every class that the learner knows"
             )
         if any(answer.values()):
             known = np.array([value in answer for value in classes]) | (counts > 0)
@@ -87,11 +179,12 @@ class RiverLearner:
             mass[known] = _checked(given, len(classes))[0, known] * (1 - mass[~known].sum())
         return mass
 
-    def _last(self) -> Any:
-        model = self.model
-        while isinstance(getattr(model, "steps", None), dict):
-            *_, model = model.steps.values()
-        return model
+    def _nesting(self) -> list[Any]:
+        """Return the model, its last step if it is a pipeline, the last step of that, and so on."""
+        models = [self.model]
+        while isinstance(getattr(models[-1], "steps", None), dict):
+            models.append([*models[-1].steps.values()][-1])
+        return models
 
     def _rows(self, X: np.ndarray | None) -> list[dict[str, float]]:
         return [{}] if X is None else [named(row, self.columns) for row in X.tolist()]
@@ -102,6 +195,19 @@ def named(row: list[Any], columns: tuple[str, ...] | None) -> dict[str, Any]:
     if len(names) != len(row):
         raise UnusableAnswer(f"has {len(names)} names in columns, but X has {len(row)}. Pass list(X.columns)")
     return dict(zip(names, row, strict=True))
+
+
+def _no_probabilities(model: Any, example: str) -> UnusableAnswer:
+    return UnusableAnswer(
+        f"is a {type(model).__name__} that gives a class but no probabilities. Use one that does, {example}"
+    )
+
+
+def _unsupervised(model: Any) -> UnusableAnswer:
+    return UnusableAnswer(
+        f"ends in a {type(model).__name__}, which does not learn to predict y from a row. "
+        "Use a classifier or a regressor"
+    )
 
 
 def _checked(mass: np.ndarray, classes: int) -> np.ndarray:

@@ -1,9 +1,6 @@
 """Define a rule from a learner that takes one row at a time."""
 
-import copy
 import inspect
-import itertools
-import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +13,7 @@ from predcp.exchangeability._adapted import Adapted, Tally
 from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._caller import Rule, UnusableAnswer, log_scores
 from predcp.exchangeability._rules.classes import ClassProbabilities, by_succession, labels_of
+from predcp.exchangeability._rules.copies import seeded_copy
 from predcp.exchangeability._rules.learners import RiverLearner, SklearnLearner
 from predcp.exchangeability._rules.process_state import global_seed
 
@@ -39,7 +37,7 @@ def from_online(
     ----------
     factory : callable, or a learner
         `factory()` or `factory(seed)` returns a learner, of which only copies are taught. The rule's seed
-        sets the global generators, and those of any part of a River model whose `seed` is None.
+        sets the global generators, and every generator of Python's or NumPy's that has no seed of its own.
     classes : vector
         For a classifier, every value that y can take.
     sd : float
@@ -73,7 +71,12 @@ def from_online(
         _arguments.columns(columns),
     )
     learner = rule.fresh(0)
-    name = type(learner.model).__name__
+    name = type(learner.predictor).__name__
+    try:
+        with global_seed(0):
+            learner.try_out()
+    except UnusableAnswer as error:
+        raise ValueError(f"factory: the learner {error}.") from None
     if learner.is_classifier():
         if classes is None:
             raise ValueError("classes is needed, since a prefix may lack some. Pass classes=np.unique(y).")
@@ -81,8 +84,7 @@ def from_online(
             raise ValueError(f"sd was given, but {name} is a classifier. Leave it out.")
     elif classes is not None:
         raise ValueError(
-            f"classes was given, but this {name} gives no probabilities. For a regressor leave classes out; "
-            'for scikit-learn\'s SGDClassifier, set loss="log_loss".'
+            f"classes was given, but {name} gives no probabilities. For a regressor, leave it out."
         )
     elif sd is None and not learner.has_spread():
         raise ValueError(f"sd is needed, since {name} predicts only a mean. Pass the sd of the noise.")
@@ -117,15 +119,9 @@ class _Online(Adapted):
 
     def fresh(self, seed: int) -> SklearnLearner | RiverLearner:
         """A factory may hand out one object, or one optimiser, every time. So what it returns is copied."""
-        parts: dict[int, Any] = {}
         with global_seed(seed):
-            model = copy.deepcopy(_made(self.factory, seed), parts)
-        seeds = itertools.count(seed)
-        for part in parts.values():
-            if getattr(part, "__dict__", {}).get("seed", 0) is None:
-                for held in vars(part).values():
-                    if isinstance(held, random.Random | np.random.RandomState):
-                        held.seed(next(seeds))
+            model = _made(self.factory, seed)
+        model = seeded_copy(model, seed)
         if hasattr(model, "learn_one"):
             return RiverLearner(model, self.classes, self.sd, self.columns)
         if hasattr(model, "partial_fit"):
@@ -169,21 +165,22 @@ class _Training:
         self._taught = len(past)
 
     def predict(self, X_next: np.ndarray | None) -> Any:
-        rule = self._rule
+        rule, why = self._rule, ""
         if self._taught >= rule.min_rows:
             try:
                 with global_seed((self._seed + 2 * self._taught + 1) % 2**32):
                     if rule.classes is None:
                         return self._learner.distribution(X_next)
                     return ClassProbabilities(rule.classes, self._learner.mass(X_next, self._counts))
-            except AttributeError:  # scikit-learn's NotFittedError is one.
+            except AttributeError as error:  # scikit-learn's NotFittedError is one.
                 if self._taught:
                     raise
+                why = f" ({type(error).__name__}: {error})"
         if rule.fallback is not None:
             return rule.fallback
         if rule.classes is None:
             raise UnusableAnswer(
-                f"cannot predict from {self._taught} rows. "
+                f"cannot predict from {self._taught} rows{why}. "
                 "Give from_online a fallback, such as fallback=scipy.stats.norm(0, 10)"
             )
         rows = 1 if X_next is None else len(X_next)

@@ -1,10 +1,12 @@
 """Let threads use libraries that change state of the whole process, and leave that state as it was."""
 
 import random
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -43,13 +45,39 @@ def one_thread_at_a_time() -> Iterator[None]:
 
 @contextmanager
 def global_seed(seed: int) -> Iterator[None]:
-    """Some randomness has no setting, and libsvm and liblinear each have one generator for all threads."""
-    with one_thread_at_a_time():
-        of_numpy, of_python = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
-        try:
-            np.random.seed(seed)  # noqa: NPY002
-            random.seed(int(seed))
-            yield
-        finally:
-            np.random.set_state(of_numpy)  # noqa: NPY002
-            random.setstate(of_python)
+    """Seed the global generators of Python, NumPy and PyTorch, and any that is made here without a seed.
+
+    Some randomness has no setting, and libsvm and liblinear each have one generator for all threads.
+    """
+    with one_thread_at_a_time(), _seeded_entropy(seed), ExitStack() as afterwards:
+        afterwards.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
+        afterwards.callback(random.setstate, random.getstate())
+        np.random.seed(seed)  # noqa: NPY002
+        random.seed(int(seed))
+        if of_torch := getattr(sys.modules.get("torch"), "default_generator", None):
+            afterwards.callback(of_torch.set_state, of_torch.get_state())
+            of_torch.manual_seed(int(seed))
+        yield
+
+
+@contextmanager
+def _seeded_entropy(seed: int) -> Iterator[None]:
+    """Stand in for the operating system, in this thread, where a new generator asks it for a seed.
+
+    Setting each part's own `seed` would change the model: an ensemble's clones of it would all be alike.
+    """
+    source, thread = random.Random(f"entropy {seed}"), threading.get_ident()
+    homes: Any = random.Random, np.random.bit_generator
+    of_python, of_numpy = homes[0].seed, homes[1].randbits
+
+    def randbits(bits: int) -> int:
+        return source.getrandbits(bits) if threading.get_ident() == thread else of_numpy(bits)
+
+    def reseed(self: random.Random, a: Any = None, version: int = 2) -> None:
+        of_python(self, randbits(128) if a is None else a, version)
+
+    try:
+        homes[0].seed, homes[1].randbits = reseed, randbits
+        yield
+    finally:
+        homes[0].seed, homes[1].randbits = of_python, of_numpy

@@ -14,6 +14,7 @@ from predcp._backend import inputs
 from predcp._backend.row_mask import row_mask
 from predcp._pymc.reparameterized import plain
 from predcp.exchangeability import _arguments
+from predcp.exchangeability._adapted import default_key
 from predcp.exchangeability._caller import Rule
 from predcp.exchangeability._rules import inference
 from predcp.exchangeability._rules.mixture import Mixture
@@ -110,7 +111,7 @@ class _PyMCRule:
     def __reduce__(self) -> Any:
         return type(self), (self._pickled, self.matcher, self._method, self._chain)
 
-    @property
+    @default_key
     def cache_key(self) -> Any:
         return self.graphs.structure(), self.matcher, self._method, self._chain
 

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,8 +30,9 @@ def from_sklearn(estimator: Any, *, classes: Any = None, min_rows: int = 1, fall
     Parameters
     ----------
     estimator : estimator or pipeline
-        The rule's seed sets any `random_state` of None in it, and the global generators. As those belong to
-        the process, threads take turns and `n_jobs` is ignored. To fit in parallel, use processes.
+        The rule's seed sets any `random_state` of None in it, any generator that it makes without a seed,
+        and the global ones. As those belong to the process, threads take turns and `n_jobs` is ignored. To
+        fit in parallel, use processes.
     classes : vector
         For a classifier, every value that y can take.
     min_rows : int
@@ -52,9 +54,13 @@ def from_sklearn(estimator: Any, *, classes: Any = None, min_rows: int = 1, fall
     if hasattr(estimator, "predict_proba"):
         if classes is None:
             raise ValueError("classes is needed, since a prefix may lack some. Pass classes=np.unique(y).")
-        return _Classifier(
-            estimator, min_rows, fallback, np.unique(_arguments.observations(classes, "classes"))
-        )
+        classes = np.unique(_arguments.observations(classes, "classes"))
+        if len(classes) > 2 and _is_binary(estimator):
+            raise ValueError(
+                f"estimator: this {type(estimator).__name__} takes only two classes, but classes has "
+                f"{len(classes)}. Wrap it in sklearn.multiclass.OneVsRestClassifier."
+            )
+        return _Classifier(estimator, min_rows, fallback, classes)
     last = estimator
     while hasattr(last, "steps"):
         last = last.steps[-1][1]
@@ -69,7 +75,13 @@ def from_sklearn(estimator: Any, *, classes: Any = None, min_rows: int = 1, fall
     return _Regressor(estimator, min_rows, fallback)
 
 
-@dataclass(frozen=True, eq=False)
+def _is_binary(estimator: Any) -> bool:
+    with suppress(AttributeError):  # It has no tags.
+        return not estimator.__sklearn_tags__().classifier_tags.multi_class
+    return False
+
+
+@dataclass(eq=False)
 class _Refitted:
     estimator: Any
     min_rows: int
@@ -133,7 +145,7 @@ class _Regressor(_Refitted):
             ) from error
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Classifier(_Refitted):
     classes: np.ndarray
 
@@ -143,7 +155,9 @@ class _Classifier(_Refitted):
         mass = np.tile(by_succession(counts), (len(X_next), 1))
         if (seen := counts > 0).sum() > 1 and len(y_past) >= self.min_rows:
             # Settings such as class_weight name the classes, but fractions are not accepted as classes.
-            targets = y_past if (self.classes % 1 == 0).all() else labels
-            fitted = self._fresh(seed).fit(X_past, targets)
-            mass[:, seen] = fitted.predict_proba(X_next) * (1 - mass[0, ~seen].sum())
+            names = self.classes if (self.classes % 1 == 0).all() else np.arange(len(self.classes))
+            fitted = self._fresh(seed).fit(X_past, y_past if names is self.classes else labels)
+            # A frozen estimator knows the classes of its own data, whichever the past has.
+            known = labels_of(names, getattr(fitted, "classes_", names[seen]))
+            mass[:, known] = fitted.predict_proba(X_next) * (1 - np.delete(mass[0], known).sum())
         return ClassProbabilities(self.classes, mass)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from predcp.exchangeability import _arguments, _caller
+from predcp.exchangeability._adapted import default_key
 from predcp.exchangeability._caller import Rule, UnusableAnswer
 from predcp.exchangeability._rules.mixture import Mixture
 from predcp.exchangeability._rules.process_state import KEEP_WARNING_FILTERS, Overlapping
@@ -66,14 +67,14 @@ def _quietly() -> Iterator[None]:
 _QUIETLY = Overlapping(_quietly)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _StanRule:
     model: Any
     data: Callable[..., Mapping[str, Any]]
     likelihood: Callable[..., Any]
     chain: _arguments.Chain
 
-    @property
+    @default_key
     def cache_key(self) -> Any:
         """The executable stands for the program, with all that it includes."""
         program = hashlib.sha256(Path(self.model.exe_file).read_bytes()).digest()
