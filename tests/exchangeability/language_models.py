@@ -25,14 +25,16 @@ KINDS = {
 
 
 @cache
-def tokenizer(bos=False):
+def tokenizer(bos=False, template=None):
+    """`template` says what it adds to a text, from the marks <s>, ^ and ~."""
     pairs = [tuple(merge.split()) for merge in MERGES]
     words = ["<s>", *sorted(pre_tokenizers.ByteLevel.alphabet()), *map("".join, pairs)]
     made = Tokenizer(models.BPE({word: index for index, word in enumerate(words)}, pairs))
     made.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     made.decoder = decoders.ByteLevel()
-    if bos:
-        made.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    if bos or template:
+        marks = [(mark, words.index(mark)) for mark in ("<s>", "^", "~")]
+        made.post_processor = processors.TemplateProcessing(template or "<s> $A", special_tokens=marks)
     return transformers.PreTrainedTokenizerFast(tokenizer_object=made, bos_token="<s>")
 
 
@@ -45,15 +47,19 @@ def model(kind="gpt2", seed=0, context=256, **settings):
 
 
 def log_masses(model, tokenizer, context, endings, start=()):
-    """Each continuation has a forward pass of its own, and counts from where any differs from the context."""
+    """Each token has a forward pass of its own. They count from where any text differs from the context."""
     given, *wholes = ([*start, *tokenizer(context + ending)["input_ids"]] for ending in ["", *endings])
     while any(whole[: len(given)] != given for whole in wholes):
         given.pop()
+
+    @cache
+    def after(tokens):
+        with torch.no_grad():
+            return model(torch.tensor([tokens])).logits[0, -1].double().log_softmax(dim=-1)
+
     masses = []
     for whole in wholes:
-        with torch.no_grad():
-            logs = model(torch.tensor([whole])).logits[0].double().log_softmax(dim=-1)
-        masses.append(sum(logs[place - 1, whole[place]].item() for place in range(len(given), len(whole))))
+        masses.append(sum(after(tuple(whole[:i]))[whole[i]].item() for i in range(len(given), len(whole))))
     return np.array(masses)
 
 

@@ -1,4 +1,5 @@
 import copy
+import hashlib
 import multiprocessing
 import pickle
 from collections import Counter
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from case_studies.language_models.tasks import TASKS
 from predcp import exchangeability as ex
 from predcp.exchangeability._adapted import remembering
+from predcp.exchangeability._fingerprint import fingerprint
 from tests.exchangeability import rules
 from tests.helpers import python_blocks
 
@@ -22,6 +24,7 @@ import transformers  # noqa: E402
 
 from case_studies.language_models import __main__ as study  # noqa: E402
 from case_studies.language_models import rules as study_rules  # noqa: E402
+from predcp.exchangeability._rules.language.transformer import CachingReader  # noqa: E402
 from tests.exchangeability import language_models as tiny  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:On average .* outside the outcomes")
@@ -102,7 +105,9 @@ def test_orderings_are_batched_and_each_is_read_once():
     rule = pair(model, batch_size=4)[0]
     shapes.clear()
     result = ex.check(rule, Y, permutations=10, seed=0)
-    assert [shape[0] for shape in shapes] == [4, 4, 2]
+    *trials, first, second, third = shapes
+    assert [shape[0] for shape in (first, second, third)] == [4, 4, 2]
+    assert sum(shape.numel() for shape in trials) <= 2.5 * first[1]
     assert (result.noise_floor, result.verdict) == (0, "not exchangeable")
     assert f"{100 * result.outside_mass:.3g}% of the model's probability fell outside" in repr(result)
     assert not result.diagnostics
@@ -111,6 +116,7 @@ def test_orderings_are_batched_and_each_is_read_once():
 def test_outcomes_of_several_tokens_take_one_pass_too():
     shapes = passes(model := tiny.model("llama"))
     rule = pair(model, *PROMPTS["several tokens"])[0]
+    assert rule.network.reads_at_once([1] * 100)
     shapes.clear()
     ex.check(rule, np.arange(12) % 3, permutations=16, seed=0)
     assert [shape[0] for shape in shapes if shape[0] > 1] == [8, 8]
@@ -160,6 +166,86 @@ def test_the_text_starts_as_the_tokenizer_would_start_it(bos, prefix, start):
         )
 
 
+@pytest.mark.parametrize("prefix", ["", "Flips:"])
+@pytest.mark.parametrize(
+    ("template", "marks"),
+    [("^ $A", "^"), ("^ ~ $A", "^~"), ("~ <s> $A ~", "~<s>"), ("<s> <s> $A ^", "<s><s>"), ("$A ~ <s>", "")],
+)
+def test_what_the_tokenizer_puts_before_a_text_is_kept_and_what_it_puts_after_is_not(template, marks, prefix):
+    model, plain = tiny.model("llama").eval(), tiny.tokenizer()
+    start = plain(marks)["input_ids"] or [0] * (not prefix)
+    theirs = tiny.PrefixByPrefix(model, plain, prefix, lambda x: (" ", ";"), "TH", start=start)
+    expected = rules.step_scores(theirs, Y, None, range(3))
+    for written in ["", marks]:
+        tokenizer = tiny.tokenizer(template=template)
+        ours = ex.from_transformers(model, tokenizer, " {y};", ["T", "H"], prefix=written + prefix)
+        np.testing.assert_allclose(rules.step_scores(ours, Y, None, range(3)), expected, atol=1e-5)
+
+
+def long_rope(after):
+    factors = {"short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "factor": 8.0}
+    rope = {"rope_type": "longrope", "original_max_position_embeddings": after} | factors
+    return tiny.model("llama", rope_parameters=rope)
+
+
+def rescaled(after, by):
+    """Nothing in its settings tells that its positions depend on `by(position_ids)`."""
+
+    def halve(_, arguments, options):
+        x, positions = *arguments, *options.values()
+        return (x, positions // 2 if by(positions) > after else positions), {}
+
+    model = tiny.model("llama")
+    model.model.rotary_emb.register_forward_pre_hook(halve, with_kwargs=True)
+    return model
+
+
+BY_LENGTH = {
+    "LongRoPE": long_rope,
+    "last position": partial(rescaled, by=torch.max),
+    "tokens read": partial(rescaled, by=lambda positions: positions.shape[-1]),
+}
+
+
+@pytest.mark.parametrize("kind", BY_LENGTH)
+@pytest.mark.parametrize(("prompt", "after"), [("one token", 9), ("one token", 13), ("several tokens", 15)])
+def test_a_model_that_depends_on_the_length_gives_what_a_call_for_each_prefix_does(kind, prompt, after):
+    ours, theirs = pair(BY_LENGTH[kind](after), *PROMPTS[prompt])
+    y = np.arange(5) % len(theirs.words)
+    assert_same(ours, theirs, y)
+    reader = CachingReader(ours.network)
+    for cue in ours.prompt.cues(ex._arguments.Data(y, None)):
+        expected = tiny.log_masses(theirs.model, theirs.tokenizer, cue.text, theirs.words)
+        np.testing.assert_allclose(reader.log_masses(ours.prompt.question(cue, [])), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("kind", BY_LENGTH)
+def test_such_a_model_takes_one_pass_up_to_that_length(kind):
+    rule = pair(BY_LENGTH[kind](20))[0]
+    assert [rule.network.reads_at_once([*range(n)]) for n in (40, 20, 22, 3)] == [False, True, False, True]
+
+
+def test_half_precision_does_not_hide_a_rescaling():
+    model = long_rope(9)
+    model.model.rotary_emb.long_inv_freq = 1.001 * model.model.rotary_emb.inv_freq
+    assert not pair(model.to(torch.bfloat16))[0].network.reads_at_once([*range(10)])
+
+
+def test_the_cache_has_one_key_for_a_model_whatever_it_last_read_and_not_the_released_one():
+    rule = pair(long_rope(9))[0]
+    before = rule.cache_key
+    check(rule, Y)
+    rule.network.logits([range(20)], np.array([0]))
+    assert fingerprint(rule.cache_key) == fingerprint(before)
+
+    released = hashlib.sha256()
+    for name, values in [*(model := tiny.model()).named_parameters(), *model.named_buffers()]:
+        released.update(f"{name} {values.dtype} {values.shape}".encode() + values.detach().numpy().tobytes())
+    assert pair(model)[0].network.key()[0] != released.hexdigest()
+    rule.cache_key = "mine"
+    assert rule.cache_key == "mine"
+
+
 def simulated(rule, horizon):
     rule, rng, y = remembering(rule, Counter()), np.random.default_rng(0), []
     for step in [*range(horizon), *range(horizon)]:
@@ -169,8 +255,6 @@ def simulated(rule, horizon):
 
 @pytest.mark.parametrize("prompt", ["one token", "several tokens", "merges with other outcomes"])
 def test_a_draw_from_the_kept_keys_has_the_probabilities_of_the_whole_prompt(prompt):
-    from predcp.exchangeability._rules.language.transformer import CachingReader
-
     ours, theirs = pair(tiny.model("llama"), *PROMPTS[prompt])
     reader, rng = CachingReader(ours.network), np.random.default_rng(0)
     for _ in range(3):
@@ -200,6 +284,8 @@ def test_the_checks_that_need_more_agree_with_the_definition(monkeypatch):
 def test_a_simulated_path_reads_each_token_once():
     shapes = passes(model := tiny.model())
     rule = pair(model)[0]
+    simulated(rule, 40)
+    assert sum(shape[1] for shape in shapes) < 15 * (6 + 2 * 40)  # With the trials of each new length.
     shapes.clear()
     simulated(rule, 40)
     assert sum(shape[1] for shape in shapes) < 2 * (6 + 2 * 40)
@@ -242,10 +328,12 @@ def test_the_cache_knows_the_weights(tmp_path, recwarn):
     shapes = passes(model := tiny.model("llama"))
     rule, run = pair(model)[0], partial(ex.check, y=Y, permutations=20, seed=0, cache=tmp_path)
     first = run(rule)
+    other = pair(model)[0]
+    assert other.network.reads_at_once([1] * 30)
     shapes.clear()
-    again = run(pair(model)[0])
+    again = run(other)
     assert (rules.figures(again), again.outside_mass) == (rules.figures(first), first.outside_mass)
-    assert sum(shape[0] for shape in shapes[1:]) == 2  # The audit.
+    assert sum(shape[0] for shape in shapes) == 2  # The audit.
     model.lm_head.weight.data[tiny.tokenizer()(" H")["input_ids"], 0] += 1e-4  # Too little for the audit.
     assert run(rule).log_joint_mean == run(rule, cache=None).log_joint_mean != first.log_joint_mean
     assert run(pair(model, "Coins:")[0]).log_joint_mean != first.log_joint_mean

@@ -45,8 +45,9 @@ class Prompt:
         self._tokenizer, self._template, self._prefix, self._context = tokenizer, template, prefix, context
         self._columns = _arguments.columns(columns)
         self._nested = any(a.startswith(b) for a, b in itertools.permutations(self._words, 2))
-        usual, bos = tokenizer("a")["input_ids"], tokenizer.bos_token_id
-        self._start = [bos] if usual[:1] == [bos] else []
+        # What it puts before a text is kept. What it puts after would end a text that is to go on.
+        empty, usual = (tokenizer(text, verbose=False)["input_ids"] for text in ("", " ".join(self._words)))
+        self._start = empty[: common_length(empty, usual)]
 
     def key(self) -> Any:
         backend = getattr(self._tokenizer, "backend_tokenizer", None)
@@ -74,11 +75,11 @@ class Prompt:
         return tuple(self._cue(text + before, after) for before, after in halves)
 
     def opening(self, X: np.ndarray | None) -> list[int]:
-        """Return the tokenizer's first token, if it always has one or the first outcome needs one."""
+        """Return what the tokenizer starts a text with, or else a mark if the first outcome needs one."""
         first = self.cues_after(Data(self.values[:0], None), None if X is None else X[:1])[0]
         shared = self._split(first).shared
         if self._start:
-            return [] if shared[:1] == self._start else self._start
+            return [] if shared[: len(self._start)] == self._start else self._start  # A chat writes its own.
         marks = [x for x in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id) if x is not None]
         if not (shared or marks):
             raise UnusableAnswer("has no token to predict its first outcome from. Give it a prefix")

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from predcp._backend import inputs
-from predcp.exchangeability._adapted import Adapted, Tally, count_outside
+from predcp.exchangeability._adapted import Adapted, Tally, count_outside, default_key
 from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._caller import Rule, UnusableAnswer
 from predcp.exchangeability._rules.classes import ClassProbabilities
@@ -37,8 +37,8 @@ def from_transformers(
     """Return the rule that writes the past as a prompt, and reads the next outcome from a language model.
 
     The outcomes' probabilities are renormalised, and a result's `outside_mass` says how much fell elsewhere.
-    An ordering takes one pass through the model. A prompt that is longer than the context is refused.
-    This needs the extra `predcp[transformers]`.
+    An ordering takes one pass through the model, if that gives what a call for each prefix would. A prompt
+    that is longer than the context is refused. This needs the extra `predcp[transformers]`.
 
     Parameters
     ----------
@@ -102,7 +102,7 @@ class _LanguageModel(Adapted):
     def __reduce__(self) -> Any:
         return type(self), self._arguments
 
-    @property
+    @default_key
     def cache_key(self) -> Any:
         return self.network.key(), self.prompt.key()
 

@@ -43,6 +43,10 @@ class TokenTree:
             nodes.append(self.parents[nodes[-1]])
         return nodes[::-1]
 
+    def longest(self) -> list[int]:
+        """Return the tokens of the longest prompt."""
+        return [self.tokens[node] for node in self.path(int(np.argmax(self.depths)))]
+
     def leaves(self) -> list[int]:
         return sorted(set(range(len(self))) - set(self.parents))
 

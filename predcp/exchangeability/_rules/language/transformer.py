@@ -15,12 +15,18 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 from predcp.exchangeability._rules.language.prompt import Question, common_length
 from predcp.exchangeability._rules.language.token_tree import TokenTree
 
+_METHOD = b"one pass where it equals a call for each prefix"
+"""This is in the cache's key, so that scores from passes that were never compared are not used."""
+
 
 class Transformer:
     """A branching tree takes one pass, with a mask and positions that hide each branch from the rest.
 
     That is right only for plain attention that honours both. Any other model reads each branch as a prompt
     of its own, and so does one whose answer differs when the two ways are compared.
+
+    Even a chain needs a model whose answer at a token does not depend on how many follow. At lengths where
+    it does, as under LongRoPE, each token is predicted by a call on just those before it.
     """
 
     def __init__(self, model: Any, batch: int) -> None:
@@ -42,6 +48,8 @@ class Transformer:
         self.plain = type(cache) is DynamicCache and {type(x) for x in cache.layers} == {DynamicLayer}
         self._branches = self.plain and "position_ids" in self._accepted
         self._verified = np.zeros(2)
+        # One pass is known to be right up to the first length, and is not used from the second on.
+        self._sound, self._unsound = 1, min([self.context, *_rescaled_after(config)]) + 1
 
     @property
     def rounding(self) -> float:
@@ -49,20 +57,36 @@ class Transformer:
         return max(torch.finfo(self._model.dtype).eps, torch.finfo(torch.float32).eps)
 
     def key(self) -> tuple[str, str]:
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(_METHOD)
         for name, values in [*self._model.named_parameters(), *self._model.named_buffers()]:
-            digest.update(f"{name} {values.dtype} {values.shape}".encode())
-            digest.update(values.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+            if not name.endswith("inv_freq"):  # These follow from the settings, and the last prompt.
+                digest.update(f"{name} {values.dtype} {values.shape}".encode())
+                digest.update(values.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
         return digest.hexdigest(), self._model.config.to_json_string()
 
     def log_masses(self, trees: Sequence[TokenTree]) -> list[np.ndarray]:
         """Return, for each tree, the log probabilities of questions by outcomes."""
         with self.evaluating():
-            if all(tree.is_chain() or self._can_branch(tree) for tree in trees):
+            if not self.reads_at_once(max((tree.longest() for tree in trees), key=len)):
+                answers = [self._prefix_by_prefix(tree) for tree in trees]
+            elif all(tree.is_chain() or self._can_branch(tree) for tree in trees):
                 answers = self._together(trees)
             else:
                 answers = [self._branch_by_branch(tree) for tree in trees]
         return [tree.totals(found) for tree, found in zip(trees, answers, strict=True)]
+
+    def reads_at_once(self, tokens: list[int]) -> bool:
+        """Return whether a pass of this length gives, at each token, what a call that ended there would.
+
+        A somewhat longer pass is compared with a few of its prefixes, so a growing prompt is seldom tried.
+        """
+        while self._sound < len(tokens) < self._unsound:
+            length = int(min(1.25 * len(tokens), (len(tokens) + self._unsound) / 2))
+            if self._agrees_with_prefixes(np.resize(tokens, length)):
+                self._sound = length
+            else:
+                self._unsound = length
+        return len(tokens) <= self._sound
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -120,12 +144,31 @@ class Transformer:
                 answers[share] = _picked(own, np.searchsorted(places, depths[share]), tokens[share])
         return answers
 
+    def _prefix_by_prefix(self, tree: TokenTree) -> np.ndarray:
+        (nodes, tokens), answers = tree.asked.T, np.empty(len(tree.asked))
+        for node in np.unique(nodes):
+            asked, logits = nodes == node, self._after(np.take(tree.tokens, tree.path(node)))
+            answers[asked] = _picked(logits, np.zeros(asked.sum(), int), tokens[asked])
+        return answers
+
+    def _after(self, tokens: np.ndarray) -> torch.Tensor:
+        """Return one row of logits, for the token after these."""
+        return self.logits([tokens], np.array([len(tokens) - 1]))[0]
+
+    def _agrees_with_prefixes(self, tokens: np.ndarray) -> bool:
+        ends = np.unique(len(tokens) >> np.arange(1, len(tokens).bit_length()))
+        try:
+            whole = self.logits([tokens], ends - 1)[0]
+        except (IndexError, RuntimeError):  # It cannot read so many.
+            return False
+        return self._close(torch.cat([self._after(tokens[:end]) for end in ends]), whole)
+
     def _can_branch(self, tree: TokenTree) -> bool:
         """Compare the two ways at the last node, whenever a tree is larger or deeper than any before it."""
         extent = np.array([len(tree), max(tree.depths)])
         if self._branches and (extent > self._verified).any():
             last = len(tree) - 1
-            alone = self.logits([np.take(tree.tokens, tree.path(last))], np.array([tree.depths[last]]))
+            alone = self._after(np.take(tree.tokens, tree.path(last)))
             try:
                 masked = self.logits([tree.tokens], np.array([last]), **self._masks([tree]))
                 self._branches = self._close(alone, masked)
@@ -156,11 +199,11 @@ class CachingReader:
         self._read: list[int] = []
 
     def log_masses(self, question: Question) -> np.ndarray:
-        if not self._network.plain:
-            return self._network.log_masses([TokenTree([question])])[0][0]
         logits: dict[tuple[int, ...], torch.Tensor] = {}
-        totals = []
+        totals, longest = [], question.shared + max(question.branches, key=len)[:-1]
         with self._network.evaluating():
+            if not (self._network.plain and self._network.reads_at_once(longest)):
+                return self._network.log_masses([TokenTree([question])])[0][0]
             for branch in question.branches:
                 if (stem := tuple(branch[:-1])) not in logits:
                     logits[stem] = self._last(question.shared + branch[:-1], len(branch))
@@ -175,6 +218,13 @@ class CachingReader:
             self._cache.crop(kept - len(self._read))
         self._read, places = tokens, np.arange(-count, 0) + len(tokens) - kept
         return self._network.logits([tokens[kept:]], places, self._cache)[0]
+
+
+def _rescaled_after(config: Any) -> list[int]:
+    """Return the lengths past which LongRoPE changes every position. Half precision could hide that."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    kinds = (x for x in (rope, *rope.values()) if isinstance(x, dict) and x.get("rope_type") == "longrope")
+    return [x[name] for x in kinds if (name := "original_max_position_embeddings") in x]
 
 
 def _picked(logits: torch.Tensor, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
