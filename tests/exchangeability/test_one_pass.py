@@ -96,12 +96,13 @@ def test_a_sequence_gives_the_figures_of_its_steps(rule, features, skip_first):
 
 
 def test_a_sequence_is_called_once_for_each_run_and_resumes(tmp_path):
-    counted = rules.Counted(urn_scores, stop_at=7)
+    counted = rules.Counted(urn_scores, stop_at=11)
     with pytest.raises(KeyboardInterrupt):
         check(ex.from_sequence(counted), THREE, cache=tmp_path)
     counted.stop_at = None
     found = check(ex.from_sequence(counted), THREE, cache=tmp_path)
-    assert counted.calls == 4 * 3 + 1  # One is made again, to check the cache.
+    # One is made again, to check the cache, and each check first makes four to test for looking ahead.
+    assert counted.calls == 4 * 3 + 1 + 2 * 4
     with ThreadPoolExecutor(2) as executor:
         assert rules.figures(found) == rules.figures(check(URNS[0], THREE, executor=executor))
 
@@ -135,6 +136,36 @@ def test_the_checks_that_simulate_refuse_a_sequence_at_once(run, wrap):
 def test_a_bad_sequence_is_named_with_its_place(f, message):
     with pytest.raises(ex.RuleError, match=message):
         check(ex.from_sequence(f), THREE)
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+@pytest.mark.parametrize(
+    "mean",
+    [
+        lambda X, y: y.mean(),
+        lambda X, y: np.append(y[1:], 0),
+        lambda X, y: y.cumsum() / y.std() / 9,
+        lambda X, y: X[::-1, 0],
+    ],
+)
+@pytest.mark.parametrize("y", [REAL, np.array([1, 0, 0, 1, 1, 1, 1, 1, 0])])
+def test_a_sequence_that_reads_later_rows_is_refused(y, mean, noise):
+    def f(X, y, seed):
+        return stats.norm.logpdf(y, mean(X, y)) + np.random.default_rng(seed).normal(0, noise, len(y))
+
+    with pytest.raises(ValueError, match=r"score of row \d changed when only later rows did"):
+        check(ex.from_sequence(f), y, X)
+
+
+@given(st.lists(st.integers(0, 1), min_size=2, max_size=12), st.integers(1, 30))
+def test_a_sequence_is_not_refused_for_its_noise_or_for_scaling_all_of_x(y, draws):
+    def f(X, y, seed):  # How many random numbers a draw takes depends on the counts.
+        heads, past = y.cumsum() - y, np.arange(len(y))
+        p = np.random.default_rng(seed).beta(1 + heads, 1 + past - heads, (draws, len(y))).mean(axis=0)
+        p = special.expit(special.logit(p) + X[:, 0] / X.std())
+        return np.log(np.where(y, p, 1 - p))
+
+    assert np.isfinite(check(ex.from_sequence(f), y, np.arange(len(y))).log_joint_mean)
 
 
 def test_a_sequence_may_give_zero_probability_and_skip_a_first_score():

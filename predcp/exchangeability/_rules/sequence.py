@@ -1,10 +1,12 @@
 """Define a rule from a function that scores every row of a sequence in one call."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from predcp.exchangeability import _arguments
 from predcp.exchangeability._adapted import Adapted, Tally
@@ -12,6 +14,10 @@ from predcp.exchangeability._arguments import Data
 from predcp.exchangeability._caller import Rule, UnusableAnswer
 from predcp.exchangeability._rules.mixture import Mixture
 
+_LEAK = 1e-3
+"""A change in a score that is below this, in nats, may be rounding."""
+_SEEDS, _SURE = 16, 10
+"""Over so many seeds, a mean change of so many standard errors is not noise."""
 _NO_DRAWS = (
     "comes from from_sequence, so it scores data but cannot draw any, as this check needs. Use check or "
     "dutch_book, or write it as rule(X_past, y_past, X_next, seed), returning a distribution with rvs"
@@ -24,7 +30,8 @@ def from_sequence(f: Callable[[np.ndarray | None, np.ndarray, int], Any]) -> Rul
     `check` calls it once for each run of an ordering. `dutch_book`, `exact=True` and the wrappers ask for
     single predictions, each of which takes a call of its own. The checks that simulate refuse it.
 
-    `f` gets read-only NumPy arrays, and X is None without features. Its ith score must not read a later row.
+    `f` gets read-only NumPy arrays, and X is None without features. Its ith score must not read a later row,
+    which a check first tests by changing the later half of the data.
 
     Examples
     --------
@@ -50,6 +57,11 @@ class _Sequence(Adapted):
     def admit(self, rows: Data | None, draws: bool) -> None:
         if draws:
             raise TypeError(f"rule {_NO_DRAWS}.")
+        if rows is not None and (row := self._looks_ahead(rows)) is not None:
+            raise ValueError(
+                f"f's score of row {row} changed when only later rows did. Each score must be "
+                "log s(y_i | rows before i): check f's masks, and anything that it computes from all of y."
+            )
 
     def along(self, sequences: Sequence[Data], seeds: Sequence[int], first: int, tally: Tally) -> list[Any]:
         return [self.scores(rows, seed)[first:] for rows, seed in zip(sequences, seeds, strict=True)]
@@ -62,6 +74,28 @@ class _Sequence(Adapted):
                 "f must return one log density for each row, the first included"
             )
         return scores
+
+    def _looks_ahead(self, rows: Data) -> int | None:
+        """Return an early row whose score follows the order of the later half, or its values of y."""
+        half, steps = len(rows) // 2, np.arange(len(rows))
+        changes = [rows[np.r_[steps[:half], steps[half:][::-1]]]]
+        changes += [Data(np.where(steps < half, rows.y, y), rows.X) for y in (rows.y.min(), rows.y.max())]
+
+        def early(rows: Data, seeds: int) -> np.ndarray:
+            return np.array([self.scores(rows[:], 1 + seed)[:half].copy() for seed in range(seeds)])
+
+        # A failure on the data will be reported with its place, and one on made-up data is no fault.
+        with suppress(Exception), np.errstate(all="ignore"):
+            usual = early(rows, 1)
+            least = _LEAK * np.maximum(1, np.abs(usual[0]))
+            for changed in changes:
+                if (np.abs(early(changed, 1) - usual) > least).any():
+                    # Later rows may only have changed which random numbers an early one gets.
+                    a, b = early(rows, _SEEDS), early(changed, _SEEDS)
+                    moved = np.abs((a - b).mean(axis=0)) > least + _SURE * stats.sem(a - b)
+                    if moved.any():
+                        return int(moved.argmax())
+        return None
 
 
 @dataclass(eq=False, repr=False)
