@@ -12,13 +12,16 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from predcp._backend import xp
+from predcp._backend import inputs, xp
 from predcp._families import named
 from predcp._families.categorical import Categorical
 from predcp._priors.layerwise.network import Network
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.names import check_free, register
 from predcp._reference.design import matrix
+
+_SIZES = 0.01, 10
+"""A column is far from standard if no value reaches the first, or its root mean square passes the second."""
 
 
 def resnet(
@@ -70,6 +73,7 @@ def resnet(
     network = Network.of(fixed, likelihood, width, depth, residual, kappa_prior, "sd")
     # Every check comes before the first variable, so that a refused call leaves the model as it was.
     check_free(model, name, ("", "_X", "_sd", "_kappa", "_z_in", "_z", "_z_out"))
+    _warn_of_units(fixed, getattr(X, "columns", None))
 
     model.add_coord(layers := f"{model.name_for(name)}_layer", np.arange(1, depth + 1))
     sd = PredCPRV.rv_op(network, size=(network.depth,))
@@ -96,6 +100,23 @@ def resnet(
     in_batches = any(x.owner and isinstance(x.owner.op, MinibatchOp) for x in ancestors([rows]))
     # PyMC would reuse stored values when predicting from a second model, which sparse rows need.
     return eta if in_batches or sparse.issparse(fixed) else pm.Deterministic(name, eta)
+
+
+def _warn_of_units(X: Any, names: Any) -> None:
+    """X is not standardised here, because a model that is built again on new rows would do so differently."""
+    if xp.is_symbolic(X):
+        return
+    if sparse.issparse(X):  # A rare column is small with reason.
+        far = np.ravel(X.multiply(X).mean(axis=0)) > _SIZES[1] ** 2
+    else:
+        far = ((X**2).mean(axis=0) > _SIZES[1] ** 2) | (X.any(axis=0) & (abs(X) < _SIZES[0]).all(axis=0))
+    if far.any():
+        listed = [f"'{column if names is None else names[column]}'" for column in np.flatnonzero(far)]
+        inputs.warn(
+            f"X has {len(listed)} column(s) far from a size of 1, such as {', '.join(listed[:3])}, and the "
+            "first layer's weights have a prior that suits that size. Subtract each column's mean and divide "
+            "by its sd, and use the same two numbers for new rows."
+        )
 
 
 def _first_layer(name: str, rows: Variable, columns: Any, width: int) -> TensorVariable:

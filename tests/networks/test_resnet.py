@@ -154,3 +154,24 @@ def test_the_depth_report(residual, tmp_path):
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "<h2>Layers</h2>" in page
     assert name not in page
+
+
+@pytest.mark.parametrize(
+    ("held", "named"),
+    [
+        (lambda X: pd.DataFrame(X + np.array([0, 2010]), columns=["dose", "year"]), "'year'"),
+        (lambda X: X * [1e-4, 1], "'0'"),
+        (lambda X: sparse.csr_matrix(1000 * X), "'0', '1'"),
+        (lambda X: pm.Data("x", 1000 * X[:, 0]), "'0'"),
+    ],
+)
+def test_columns_far_from_standard_are_named(held, named):
+    with pm.Model(), pytest.warns(UserWarning, match=f"such as {named}, and"):
+        predcp.resnet("net", held(X), "bernoulli", **SIZE)
+
+
+@pytest.mark.filterwarnings("error")
+def test_standard_columns_rare_dummies_and_empty_ones_are_not_named():
+    with pm.Model() as model:
+        predcp.resnet("net", np.c_[stats.zscore(X), np.eye(12)[0], np.zeros(12)], "bernoulli", **SIZE)
+    assert model["net_z_in"].type.shape == (5, 4)
