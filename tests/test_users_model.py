@@ -9,6 +9,7 @@ import pickle
 import warnings
 import weakref
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import arviz as az
@@ -20,6 +21,7 @@ import pytest
 from pymc.backends.arviz import coords_and_dims_for_inferencedata
 from pymc.initial_point import make_initial_point_fn
 from pymc.model.transform.conditioning import remove_value_transforms
+from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph.traversal import ancestors
 
 import predcp
@@ -267,6 +269,56 @@ def test_every_kind_of_handle_means_the_new_models_own(call):
     expected = {k: -(z**2) / 2 - np.log(5 * np.sqrt(2 * np.pi)) for k, z in normal.items()}
     expected |= {"penalty": -2500, "bare": G}
     assert_same({k: found[k] for k in expected}, expected)
+
+
+COPIES = {
+    "do": lambda model: pm.do(model, {"later": 2 * X}),
+    "pruned": lambda model: pm.do(model, {"g": G[::-1].astype("int32")}, prune_vars=True),
+    "observe": lambda model: pm.observe(model, {"sd": 5.0}),
+    "copies": lambda model: deepcopy(model.copy()),
+    "frozen": freeze_dims_and_data,
+}
+
+
+@pytest.mark.parametrize("edit", COPIES)
+def test_handles_outlast_pymcs_own_copies(edit):
+    new = predcp.auto_prior(old := multilevel())
+    with COPIES[edit](new) as edited:
+        pm.Normal("new group", old["mu"] + new["a"][1], old["sd"])
+    assert set(parents(edited["new group"].owner.inputs)) == {edited[name] for name in ("mu", "a", "sd")}
+    with old.copy() as unrelated:
+        pm.Normal("new group", old["mu"])
+    assert parents(unrelated["new group"].owner.inputs) == [old["mu"]]
+
+
+@pytest.mark.parametrize(("target", "source"), ["bc", "cb"])
+def test_an_intervention_may_read_a_handle(target, source):
+    with pm.Model() as old:
+        eta = pm.Normal("b") * X + pm.Normal("c") + pm.Normal("a", 0, pm.HalfNormal("sd"), shape=6)[G]
+        pm.Normal("y", eta, observed=X)
+    values = {source: 0.3, "a": np.arange(6.0), "sd": 1.0}
+    found, expected = (pm.do(x, {target: 2 * old[source]}) for x in (predcp.auto_prior(old), old))
+    np.testing.assert_allclose(log_densities(found, values)["y"], log_densities(expected, values)["y"])
+    assert np.isfinite(list(found.point_logps().values())).all()
+
+
+@pytest.mark.parametrize("method", [pm.ADVI, pm.FullRankADVI])
+def test_a_variational_fit_gives_the_sds_of_the_effects(method):
+    approximation = method(model=predcp.reparameterize(multilevel()), random_seed=0).approx
+    for x in approximation.params[1:] if method is pm.ADVI else ():
+        x.set_value(x.get_value() - 3)
+    draws = approximation.sample(1000, random_seed=0).posterior
+    for name in "mu", "a":
+        np.testing.assert_allclose(
+            approximation.state.std[name], draws[name].std(("chain", "draw")), rtol=0.2
+        )
+
+
+def test_prediction_needs_no_draws_of_the_sds_of_named_coefficients():
+    with pm.Model() as old:
+        pm.Normal("y", pm.Normal("b") * X + pm.Normal("a", 0, pm.HalfNormal("sd"), shape=6)[G], observed=X)
+    user = User.of(old, ("sd",))
+    assert_same(prediction(predcp.auto_prior(old, ["b", "sd"]), user), prediction(old, user))
 
 
 def test_a_gaussian_process_predicts_from_the_posterior():
