@@ -148,7 +148,9 @@ def test_another_model_is_refused(changes, options, message):
 def test_a_slight_mismatch_and_a_stale_log_likelihood_are_warned_of():
     idata = fit({"lp": LP})
     idata["log_likelihood"] = az.from_dict({"log_likelihood": {"y": POINTWISE - 1}})["log_likelihood"]
-    said = " ".join(predcp.report(idata, build(b_sd=1.01)).warnings)
+    report, without = (predcp.report(x, build(b_sd=1.01)) for x in (idata, fit({"lp": LP})))
+    assert report.summary["elpd_loo"].item() == pytest.approx(without.summary["elpd_loo"].item())
+    said = " ".join(report.warnings)
     assert "may not be the model that was fitted" in said
     assert "the model gives another for 'y'" in said
 

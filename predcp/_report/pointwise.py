@@ -32,19 +32,27 @@ def log_likelihood(
     if model is None or not observed:
         if not stored:
             raise ValueError("there is no log-likelihood. In Stan, generate it as log_lik")
-    elif not stored:
+    elif not stored or (not in_batches and _is_stale(stored, posterior, model, warnings)):
         rows = sum(math.prod(shape_of(model.rvs_to_values[y])) for y in observed if not in_batches)
         if in_batches or math.prod(shape) * rows > _MOST_VALUES:
             raise ValueError("the data are in minibatches or too many. Add a log_likelihood group to idata")
         joined = (np.concatenate([*map(np.ravel, terms)]) for terms in _computed(model, posterior))
         first = next(joined)
         return np.fromiter(chain([first], joined), (float, first.shape), math.prod(shape)).reshape(*shape, -1)
-    elif not in_batches:
-        with blank_on_failure("LOO uses the log_likelihood in idata, which may be wrong", warnings):
-            for y, values in zip(observed, next(_computed(model, posterior, mode=INTERPRETED)), strict=True):
-                if y.name in stored and not np.isclose(flat(stored, y.name)[0].sum(), values.sum(), 1e-4):
-                    raise ValueError(f"the model gives another for {y.name!r}. Delete it to use the model's")
     return np.concatenate([flat(stored, str(name)).reshape(*shape, -1) for name in stored], axis=-1)
+
+
+def _is_stale(stored: xr.Dataset, posterior: xr.Dataset, model: pm.Model, warnings: list[str]) -> bool:
+    with blank_on_failure("The log_likelihood in idata could not be checked", warnings):
+        computed = next(_computed(model, posterior, mode=INTERPRETED))
+        for y, values in zip(model.observed_RVs, computed, strict=True):
+            if y.name in stored and not np.isclose(flat(stored, y.name)[0].sum(), values.sum(), 1e-4):
+                warnings.append(
+                    f"LOO does not use the log_likelihood in idata, because the model gives another for "
+                    f"{y.name!r}. To use one of your own, store it under another name."
+                )
+                return True
+    return False
 
 
 def _computed(model: pm.Model, posterior: xr.Dataset, **options: Any) -> Iterator[list[np.ndarray]]:

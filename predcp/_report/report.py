@@ -21,6 +21,7 @@ from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.read import read
 from predcp._pymc.reparameterized import readable
 from predcp._report import depth, matching, shares
+from predcp._report.advice import Advice
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import Scale, conditional_density, element_name, group, scales_of
 from predcp._report.pointwise import log_likelihood
@@ -128,10 +129,11 @@ def report(
     with np.errstate(all="ignore"):
         if priors is None:
             model, posterior = _as_fitted(idata, model, said)
+            advice = Advice(model)
             model = readable(model)  # Only the sampler's log density depends on its coordinates.
             scales, ratios = _from_model(*shares.as_vectors(model, posterior), rng, warnings)
         else:
-            scales, ratios = _from_priors(priors, posterior, rng, warnings), {}
+            scales, ratios, advice = _from_priors(priors, posterior, rng, warnings), {}, Advice(None)
         total, loo = None, _NO_LOO
         with blank_on_failure("There is no LOO, and no sensitivity to the likelihood", warnings):
             pointwise = log_likelihood(stored, posterior, model, warnings)
@@ -154,13 +156,13 @@ def report(
         as_r2 = [summary.as_r2(scale) for scale in scales]
 
     table = pd.DataFrame(rows, index=pd.Index([scale.name for scale in scales], name="variable"))
-    divergences = summary.divergences(group(idata, "sample_stats", posterior))
+    divergences = summary.divergences(stats := group(idata, "sample_stats", posterior))
     table = table.assign(divergences=divergences, **loo).join(pd.DataFrame(as_r2, table.index))
-    said += [text for scale in scales for text in summary.scale_warnings(scale, table.loc[scale.name])]
+    said += [
+        text for scale in scales for text in summary.scale_warnings(scale, table.loc[scale.name], advice)
+    ]
     if divergences > 0:
-        said.append(
-            f"The sampler diverged {divergences} time(s). Raise target_accept, or non-centre the effects."
-        )
+        said.append(f"The sampler diverged {divergences} time(s). {advice.on_divergences(stats)}")
     return Report(table, said + warnings, scales, by_share)
 
 
@@ -192,9 +194,8 @@ def _from_model(
                 "the model without its effects. predcp_summary has its standard error."
             )
             continue
-        with blank_on_failure(
-            f"The κ of {name} could not be simulated", warnings, "Check its reference by hand."
-        ):
+        advice = "If you wrote its reference, check that against the model."
+        with blank_on_failure(f"The κ of {name} could not be simulated", warnings, advice):
             ratios |= kappa_ratios(model, describe(), variable, posterior, density, rng)
     return scales, ratios
 

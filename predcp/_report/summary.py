@@ -12,6 +12,7 @@ from scipy import special
 
 from predcp._priors.kappa.r2 import r2_form
 from predcp._report import shares
+from predcp._report.advice import Advice
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import Scale, quantiles
 from predcp._report.shares import BudgetScale
@@ -103,7 +104,7 @@ def _prior_shift(scale: Scale) -> tuple[float, float]:
     return special.ndtri(np.mean(scale.log_kappa > log_kappa)), value
 
 
-def scale_warnings(scale: Scale, row: pd.Series) -> Iterator[str]:
+def scale_warnings(scale: Scale, row: pd.Series, advice: Advice) -> Iterator[str]:
     name, sensitive = scale.subject, row["prior_sensitivity"] > _SENSITIVE
     if _is_mismatch(row) and not isinstance(scale, BudgetScale):
         yield _mismatch(name, row, f"its {row['on']}")
@@ -130,7 +131,7 @@ def scale_warnings(scale: Scale, row: pd.Series) -> Iterator[str]:
     if row["near_ceiling"] > 0.5:
         yield (
             f"The posterior of {name} presses against the ceiling on κ, so the classes may be separable and "
-            "the data put no upper bound on the scale. Use a slab, or a kappa_prior with a lighter tail."
+            f"the data put no upper bound on the scale. {advice.on_ceiling(scale.name)}"
         )
     yield from _sampler_warnings(name, row, len(scale.value))
 
@@ -151,10 +152,12 @@ def share_warnings(budget: BudgetScale, rows: pd.DataFrame) -> Iterator[str]:
     if len(found := rows[(rows["prior_sensitivity"] > _SENSITIVE) & (extreme >= 0.5 - _TAIL / len(rows))]):
         name, row = named(found, extreme)
         direction = "larger" if row["prior_below"] > 0.5 else "smaller"
+        # The elements of a vector have one concentration between them.
+        own = f"a {direction} concentration for it in shares, or with " * ("[" not in str(row.name))
         yield (
             f"The prior on the shares conflicts with the data, which want a {direction} share for {name}: "
-            f"{row['share_median']:.2g}, where it expects {row['prior_share_median']:.2g}. Refit with a "
-            f"{direction} concentration for it in shares, or with smaller ones for all."
+            f"{row['share_median']:.2g}, where it expects {row['prior_share_median']:.2g}. Refit with "
+            f"{own}a smaller number as shares, which lets all the components differ more."
         )
     ess = rows[["ess_bulk", "ess_tail"]].min(axis=1, skipna=False)
     for worst in dict.fromkeys([rows["r_hat"].fillna(0).idxmax(), ess.fillna(0).idxmin()]):
@@ -169,8 +172,9 @@ def _is_mismatch(rows: Any) -> Any:
 def _mismatch(name: str, row: pd.Series, role: str) -> str:
     return (
         f"The model's κ for {name} is {row['kappa_ratio']:.3g} times the κ that its prior assumes. "
-        f"Check that the model uses it as {role} (is a square root missing?), and that the "
-        "reference has the model's design, family and offset."
+        f"If you wrote its reference, check that the model uses it as {role} (is a square root missing?), "
+        "and that the reference has the model's design, family and offset. If predcp read it from the model, "
+        "check any offset that you gave, and repeat that call if the data have changed since."
     )
 
 
