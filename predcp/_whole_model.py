@@ -8,7 +8,8 @@ import pymc as pm
 from predcp._bambi import rebuilt
 from predcp._bambi.fit import is_model
 from predcp._priors.kappa import as_kappa_prior
-from predcp._pymc.auto import Choices, check_choices, with_budgets
+from predcp._pymc import variational  # noqa: F401  It hooks itself into PyMC.
+from predcp._pymc.auto import Choices, check_choices, earlier_choices, with_budgets
 from predcp._pymc.budget_table import say
 from predcp._pymc.reparameterized import readable, reparameterized, set_coordinates
 from predcp._reference.component import refuse_joint
@@ -29,8 +30,9 @@ def auto_prior(
     The scales stay free variables, with their names and dims. The trace gains `budget_kappa`, `budget_r2`,
     `budget_shares` and `budget`, the vector of their sds. A table of what changed is shown, and kept as the
     new model's `predcp_summary`. Where the graph cannot be read, κ is simulated at a fit to the data. A scale
-    that can be neither read nor simulated keeps its prior, with a warning. A second call renews the budgets
-    of the first, for the present data and with its own arguments.
+    that can be neither read nor simulated keeps its prior, with a warning. So does a coefficient or a slope
+    whose column has no variance, and a Bambi term whose prior you set, unless you name it. A second call
+    renews the budgets of the first for the present data, with the first's arguments where it gives none.
 
     Parameters
     ----------
@@ -39,7 +41,8 @@ def auto_prior(
         Exactly these go in the budget, or the call is refused. Coefficients with a fixed normal prior may be
         named too, and get one share each. For Bambi, the names of terms serve as well.
     kappa_prior, divergence
-        As for `PredCP`, but not `"joint"`, and κ is per trial. The defaults depend on the family.
+        As for `PredCP`, but not `"joint"`, and κ is per trial. With neither, and no offset, the total sd has
+        a half-t prior whose scale is the spread of y, so the default reads y.
     shares : a number, or a dict of numbers by name
         The concentrations of the Dirichlet prior on the shares, 0.35 by default.
     offset : a number, one per row, or a dict of those by predictor, such as "y" or "y_sigma"
@@ -66,7 +69,9 @@ def auto_prior(
         return rebuilt.with_budget(model, var_names, choices, reparameterize)
     check_choices(model, choices)
     copy = readable(model)
-    outcome = with_budgets(copy, var_names, choices.moved(copy), terms=reparameterize)
+    outcome = with_budgets(
+        copy, var_names, choices.over(earlier_choices(model)).moved(copy), terms=reparameterize
+    )
     outcome.model.predcp_summary = say(outcome)
     if reparameterize:
         set_coordinates(outcome.model, outcome.description)

@@ -324,7 +324,8 @@ def test_no_scale_and_no_model(tmp_path):
     assert "no hierarchical scale" in repr(result)
     result.to_html(tmp_path / "page.html")
     plt.close(result.plot())
-    assert len(audit(predcp.auto_prior(model_of(count=0), "a")).summary) == 2
+    slope = model_of(count=0, intercept=lambda name: pm.Normal(name) * (G - G.mean()))
+    assert len(audit(predcp.auto_prior(slope, "a")).summary) == 2
     assert "no observed variable" in audit(pm.Model()).warnings[0]
     with pytest.raises(TypeError, match="model must be a PyMC or a Bambi model, not a dict"):
         predcp.audit({})
@@ -367,3 +368,18 @@ def test_names_stay_text(tmp_path):
     figure = result.plot()
     assert figure.axes[0].get_yticklabels()[0].get_text() == name
     plt.close(figure)
+
+
+def test_a_prior_that_a_potential_changes_is_not_drawn_as_if_it_did_not():
+    y = np.random.default_rng(0).normal(size=24)
+    with pm.Model() as model:
+        sigma, rate = pm.HalfNormal("sigma", 0.001), pm.Exponential("rate", 1)
+        pm.Potential("penalty", 1e8 * pm.math.log(sigma) - rate)
+        a, b = (
+            pm.Normal("a", 0, pm.HalfNormal("s"), shape=6),
+            pm.Normal("b", 0, pm.Exponential("t", rate), shape=4),
+        )
+        pm.Normal("y", a[np.arange(24) % 6] + b[np.arange(24) // 6], sigma, observed=y)
+    table = predcp.audit(model, seed=0).summary
+    assert table.loc["s", "kappa_median"] == pytest.approx(0.6745**2 / 2 / y.var(), rel=0.15)
+    assert "the Potential 'penalty' changes the prior of 'rate'" in table.loc["t", "note"]

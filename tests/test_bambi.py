@@ -158,7 +158,7 @@ WIDE = bmb.Prior("HalfNormal", sigma=9)
 )
 def test_only_the_prior_of_the_sd_changes(name, arguments, v):
     old, new = (with_prior("y ~ 0 + (1|g)", name, **arguments) for _ in range(2))
-    predcp.set_bambi_priors(new)
+    predcp.set_bambi_priors(new, "1|g")
     old.build(), new.build()
     values = {"1|g": np.linspace(-1, 1, 10), "1|g_sigma": 0.5, "1|g_tau": 4.0, "1|g_mu": 0.7, "sigma": 1.3}
     assert logp(new.backend.model, "1|g_sigma", **values) == logpdf(v, "normal", sigma=1.3)
@@ -177,7 +177,7 @@ def test_effects_that_cannot_be_read_are_refused_and_stay(name, arguments, reaso
     model = with_prior("y ~ (x|g)", name, **arguments)
     before = str(model)
     with pytest.raises(ValueError, match=f"{re.escape(reason)}.* Leave it out of terms"):
-        predcp.set_bambi_priors(model)
+        predcp.set_bambi_priors(model, ["1|g", "x|g"])
     assert str(model) == before
     predcp.set_bambi_priors(model, "x|g")
     assert f"1|g ~ {name}" in str(model)
@@ -185,7 +185,7 @@ def test_effects_that_cannot_be_read_are_refused_and_stay(name, arguments, reaso
 
 def test_an_unused_level_is_named_and_the_advice_works():
     data = DATA.assign(f=pd.Categorical(DATA.f, categories=list("uvwz"), ordered=True))
-    with pytest.raises(ValueError, match=r"Column 'f\[z\]' of 'f\|g' is zero .*remove_unused_categories"):
+    with pytest.warns(UserWarning, match=r"'f\|g_sigma' keeps .* level 'f\[z\]' .*remove_unused_categories"):
         predcp.set_bambi_priors(bmb.Model("y ~ (0 + f|g)", data, auto_scale=False))
     model = bmb.Model("y ~ (0 + f|g)", data.assign(f=data.f.cat.remove_unused_categories()))
     predcp.set_bambi_priors(model)

@@ -192,7 +192,7 @@ def smooth(term):
 
 
 def test_hsgp_is_conditional_on_its_length_scale(buildable_hsgp):
-    predcp.set_bambi_priors(new := smooth("hsgp(x, m=5, c=1.5)"), divergence="fisher")
+    predcp.set_bambi_priors(new := smooth("hsgp(x, m=5, c=1.5)"), ["s", "1|g"], divergence="fisher")
     new.build()
     term = new.parameters["mu"].hsgp_terms["hsgp(x, m=5, c=1.5)"]
     x = X - (X.max() + X.min()) / 2
@@ -225,8 +225,10 @@ def test_hsgp_with_a_scale_for_each_level(buildable_hsgp):
 def test_heavy_tailed_effects(name, arguments, scale, v):
     prior = bmb.Prior(name, mu=0, noncentered=False, **arguments, **{scale: bmb.Prior("HalfNormal")})
     values = {f"1|g_{scale}": 0.5, "1|g_nu": 5.0, "sigma": 1.0}
-    assert logp(built("y ~ (1|g)", priors={"1|g": prior}), f"1|g_{scale}", **values) == half_cauchy(0.5, v)
-    new = predcp.auto_prior(model("y ~ (1|g)", priors={"1|g": prior}), reparameterize=False)
+    predcp.set_bambi_priors(own := model("y ~ (1|g)", priors={"1|g": prior}), "1|g", divergence="fisher")
+    own.build()
+    assert logp(own.backend.model, f"1|g_{scale}", **values) == half_cauchy(0.5, v)
+    new = predcp.auto_prior(model("y ~ (1|g)", priors={"1|g": prior}), "1|g", reparameterize=False)
     assert list(new.predcp_summary.index) == [f"1|g_{scale}"]
 
 

@@ -104,11 +104,11 @@ def test_one_prior_given_to_all_terms_is_replaced_only_where_asked():
 def test_what_cannot_be_read_keeps_its_prior():
     skewed = bmb.Prior("SkewNormal", alpha=4, mu=0, sigma=bmb.Prior("HalfNormal", sigma=1))
     old = model("y ~ (1|g) + (1|h)", priors={"1|h": skewed}, noncentered=False)
-    with pytest.warns(UserWarning, match=r"'1\|h_sigma' keeps its prior, because .*SkewNormal"):
+    with pytest.warns(UserWarning, match=r"'1\|h_sigma' keeps its prior"):
         new = predcp.auto_prior(old)
     assert labels(new) == ["1|g_sigma"]
     assert "SkewNormal(alpha: 4.0, mu: 0.0, sigma: HalfNormal(sigma: 1.0))" in str(new)
-    with pytest.raises(ValueError, match="Leave it out of var_names"):
+    with pytest.raises(ValueError, match=r"SkewNormal.*Leave it out of var_names"):
         predcp.auto_prior(old, "1|h")
 
 

@@ -11,7 +11,9 @@ import pandas as pd
 import pymc as pm
 
 from predcp._audit.findings import COLUMNS, FIGURES, Findings
+from predcp._bambi.defaults import is_users
 from predcp._bambi.fit import is_model
+from predcp._bambi.scales import scaled_terms
 from predcp._storage import Stored
 
 if TYPE_CHECKING:
@@ -69,7 +71,10 @@ def audit(model: Any, *, seed: Any = None) -> Audit:
     >>> audit(model, seed=0).summary.loc["sd", "verdict"]
     'too large'
     """
+    call = usual = "predcp.auto_prior(model)"
     if is_model(model):
+        if any(is_users(model, x) for x in scaled_terms(model)):  # Those are replaced only if they are named.
+            call = f"predcp.auto_prior(model, {[x.name for x in scaled_terms(model) if x.scales]})"
         if not model.built:
             (model := copy.copy(model)).build()
         model = model.backend.model
@@ -81,4 +86,4 @@ def audit(model: Any, *, seed: Any = None) -> Audit:
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="scale"), COLUMNS)
     texts = {name: "" for name in COLUMNS if name not in FIGURES}
     table = table.astype(dict.fromkeys(texts, object) | dict.fromkeys(FIGURES, float)).fillna(texts)
-    return Audit(table, found.warnings)
+    return Audit(table, [text.replace(usual, call) for text in found.warnings])

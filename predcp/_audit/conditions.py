@@ -77,7 +77,7 @@ def _quantiles(
     graph: TensorVariable, in_logs: bool, scales: AuditedModel, rng: np.random.Generator
 ) -> np.ndarray | None:
     with suppress(Exception):  # Each distribution that has no draws says so in its own way.
-        refuse_if_not_drawn_as_fitted([graph], {}, scales.model)
+        refuse_if_not_drawn_as_fitted([graph], {}, scales.model, scales.description)
         summaries = [graph.min(), graph.max(), pt.log(graph).mean()]
         least, most, logs = np.transpose([values for _, values in blocks([], summaries, {}, rng)])
         draws = logs if in_logs and not (least < 0).any() else most

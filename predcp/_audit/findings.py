@@ -96,7 +96,7 @@ class Findings:
 
         reaches = self.scales.outcomes([x.variable.name for x in members])
         notes += [
-            f"With a vague, improper or ordered prior, {x.names} had to be held at {x.at_data[1]}."
+            f"With a vague, improper, ordered or penalised prior, {x.names} had to be held at {x.at_data[1]}."
             for x in vague
         ]
         notes = [rows[-1]["note"], *notes, *self._coverage(group, members, reaches)]
@@ -147,7 +147,10 @@ class Findings:
         def refusal(group: list[AuditedScale]) -> str:
             try:
                 refuse_if_not_drawn_as_fitted(
-                    [y for x in group for y in (x.variable, x.size)], held, self.scales.model
+                    [y for x in group for y in (x.variable, x.size)],
+                    held,
+                    self.scales.model,
+                    self.scales.description,
                 )
                 next(blocks([x.variable for x in group], [x.size for x in group], held, self.rng))
             except Refusal as reason:

@@ -1,7 +1,7 @@
 """Sort a model's scales into the groups to which `auto_prior` would give one budget each."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from predcp._audit.observed import Observed
 from predcp._backend.ops import Refusal
 from predcp._description import Description
 from predcp._pymc.budget import BudgetRV, with_budgets_joined
+from predcp._pymc.columns import ZERO, flat_columns, why_flat
 from predcp._pymc.covariances import with_sds_apart
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import moved
@@ -63,9 +64,12 @@ class AuditedModel:
         ours = [x.name for x in model.free_RVs if isinstance(x.owner.op, BudgetRV | PredCPRV)]
         stated = [x for x in ours if isinstance(model[x].owner.op, PredCPRV)]  # These know their own κ.
         description = read(model, ours, search=True, unsimulated=stated, seed=seed)
-        labels = _labels(model, [*description.scales, *(unread := description.reasons("scale"))])
+        unread, flat = description.reasons("scale"), flat_columns(model, description)
+        unread |= {x: why_flat(model, x, flaws) for x, flaws in flat.items() if ZERO in flaws.values()}
+        labels = _labels(model, list(dict.fromkeys([*description.scales, *unread])))
         self = cls(model, description, seed, labels, {*renamed.values()}, sigmas, [], unread)
-        for group in scale_groups(description):
+        sized = {name: x for name, x in description.scales.items() if name not in unread}
+        for group in scale_groups(replace(description, scales=sized)):
             try:
                 self.groups.append(self._audited(group))
             except (Refusal, ValueError) as error:

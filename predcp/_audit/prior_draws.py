@@ -11,9 +11,10 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import private_api
-from predcp._backend.graphs import interpreted, is_random_variable, known_shape
+from predcp._backend.graphs import interpreted, is_random_variable, known_shape, parents
 from predcp._backend.ops import Refusal
 from predcp._backend.progress import track
+from predcp._description import Description
 
 type Held = Mapping[TensorVariable, np.ndarray]
 """These variables are not drawn, but have these values."""
@@ -56,8 +57,14 @@ def variables(graphs: Sequence[Any], held: Held) -> list[TensorVariable]:
     return [x for x in ancestors(graphs, list(held)) if is_random_variable(x) and x.name and x not in held]
 
 
-def refuse_if_not_drawn_as_fitted(graphs: Sequence[Any], held: Held, model: pm.Model) -> None:
+def refuse_if_not_drawn_as_fitted(
+    graphs: Sequence[Any], held: Held, model: pm.Model, description: Description
+) -> None:
+    as_data = {x.name for x in description.likelihoods.values()}
+    penalties = {x: y.name for y in model.potentials if y.name not in as_data for x in parents([y])}
     for x in variables(graphs, held):
+        if x in penalties:
+            raise Refusal(f"the Potential {penalties[x]!r} changes the prior of {x.name!r}")
         if isinstance(x.owner.op, pm.Flat | pm.HalfFlat):
             raise Refusal(f"the prior of {x.name!r} is improper, so it has no median")
         transform, usual = model.rvs_to_transforms.get(x), private_api.transform_of(x.owner.op, x)

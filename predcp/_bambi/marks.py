@@ -45,11 +45,13 @@ def _mark(name: str, mark: Any) -> None:
 class InBudget(Stored):
     concentration: Any
     coefficient: bool
+    sd: Any = 1.0
+    """A coefficient whose column has no variance keeps this sd."""
 
     def __call__(self, name: str, dims: Any = None, mu: Any = 0.0, **shown: Any) -> TensorVariable:
         _mark(name, self)
         if self.coefficient:
-            return pm.Normal(name, mu, dims=dims or None)
+            return pm.Normal(name, mu, self.sd, dims=dims or None)
         return pm.HalfNormal(name, dims=dims or None)
 
 

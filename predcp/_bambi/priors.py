@@ -13,6 +13,7 @@ from predcp._bambi import rebuilt
 from predcp._bambi.builder import SdBuilder
 from predcp._bambi.conditional import explained
 from predcp._bambi.fit import is_model
+from predcp._bambi.kept import slope_warnings, why_kept
 from predcp._bambi.marks import OwnPrior
 from predcp._bambi.scales import Scaled, scaled_terms
 from predcp._description import HierarchicalScale, Likelihood
@@ -40,7 +41,7 @@ def set_bambi_priors(
     Parameters
     ----------
     terms : one name or several, such as "1|county", or "sigma_1|county" in a formula for `sigma`
-        The default is every such term, in all the formulas.
+        The default is every such term, in all the formulas, but for those whose priors you have set.
     kappa_prior, divergence
         As for `PredCP`, but not `"joint"`.
     offset : a number or one per row; for a softmax, one per class or a table of rows by classes
@@ -55,20 +56,31 @@ def set_bambi_priors(
     refuse_joint(divergence, "set_bambi_priors")
     chosen, mark = _chosen(model, terms), OwnPrior(as_kappa_prior(kappa_prior), divergence)
     with_offset = [x for x in chosen if x.parameter.is_parent] or chosen
-    priors: dict[str, dict[str, Any]] = {}
-    made = []
-    for scaled, scale in zip(chosen, _read(model, chosen, mark), strict=True):
+    kept = {x: reason for x in chosen if (reason := why_kept(model, x, "terms" if terms is None else None))}
+    chosen, priors, made = [x for x in chosen if x not in kept], dict[Scaled, Any](), []
+    for scaled, scale in zip(chosen, _read(model, chosen, mark) if chosen else [], strict=True):
         with explained(scaled.term.name, "the sd of "):
             own = replace(mark, offset=offset) if scaled in with_offset else mark
             made.append(sd := _sd(model, scaled, scale, own))
-            priors.setdefault(scaled.parameter.name, {})[scaled.key] = scaled.with_scale(sd)
+            sd.auto_scale = terms is None  # If it was named, it is the user's own from now on.
+            priors[scaled] = scaled.with_scale(sd)
     if any(isinstance(sd.dist, OwnPrior) for sd in made):
-        (trial := rebuilt.copy_of(model)).set_priors(priors)
+        _set(trial := rebuilt.copy_of(model), priors)
         trial.build()  # A refusal must leave the model as it was.
         rebuilt.adopt(model)
-    model.set_priors(priors)
+    _set(model, priors)
+    for scaled, reason in kept.items():
+        inputs.warn(f"{scaled.name!r} keeps its prior, because {reason}.")
+    for message in slope_warnings(chosen):
+        inputs.warn(message)
     if terms is None:
         _warn_of_horseshoes(model)
+
+
+def _set(model: Any, priors: dict[Scaled, Any]) -> None:
+    """Do as `set_priors` does, but leave Bambi's record of which priors the user set."""
+    for scaled, prior in priors.items():
+        model.parameters[scaled.parameter.name].terms[scaled.key].prior, model.built = prior, False
 
 
 def _chosen(model: Any, terms: str | Iterable[str] | None) -> list[Scaled]:
@@ -107,11 +119,9 @@ def _read(model: Any, chosen: list[Scaled], mark: OwnPrior) -> list[Hierarchical
 
     trial, stand_ins = rebuilt.copy_of(model), [replace(mark) for _ in chosen]
     for scaled, stand_in in zip(chosen, stand_ins, strict=True):
-        if not scaled.is_hsgp:
-            _check_columns(scaled.term)
         with explained(scaled.term.name, "the sd of "):
             prior = scaled.with_scale(bambi.Prior("StandIn", dist=stand_in))
-        trial.parameters[scaled.parameter.name].terms[scaled.key].prior = prior
+        _set(trial, {scaled: prior})
     trial.potentials = None
     with explained(chosen[0].term.name, "the sd of "):
         try:
@@ -124,14 +134,6 @@ def _read(model: Any, chosen: list[Scaled], mark: OwnPrior) -> list[Hierarchical
         with explained(scaled.term.name, "the sd of "):
             scales.append(description.scale(names[stand_in]))
     return scales
-
-
-def _check_columns(term: Any) -> None:
-    for i in np.flatnonzero(~np.reshape(term.predictor, (len(term.predictor), -1)).any(axis=0)):
-        raise ValueError(
-            f"Column {term.term.expr.labels[i]!r} of {term.name!r} is zero in every row, so its sd has "
-            "no effect. If it is a level that no row has, drop it with .cat.remove_unused_categories()."
-        )
 
 
 def _offset(likelihood: Likelihood, scaled: Scaled, given: Any) -> Any:

@@ -9,9 +9,12 @@ from typing import Any, SupportsIndex
 import numpy as np
 import pymc as pm
 
+from predcp._backend.graphs import evaluate
+from predcp._backend.ops import dist_params
 from predcp._bambi.builder import SdBuilder
 from predcp._bambi.conditional import with_own_priors
 from predcp._bambi.fit import as_sampled
+from predcp._bambi.kept import slope_warnings, why_kept
 from predcp._bambi.marks import InBudget, collecting, copied
 from predcp._bambi.scales import scaled_terms
 from predcp._priors.budget import concentrations
@@ -86,15 +89,23 @@ def with_budget(
     new = copy_of(model)
     (plain, marks), places = unedited(new), dict(_places_of_priors(new))
     check_choices(plain, choices)
+    if (earlier := new._edits.choices) and _in_budget(marks):
+        choices = choices.over(earlier).over(replace(earlier, shares=_in_budget(marks)))
     by_term = {key: name for name, (term, _, _) in places.items() for key in (term.name, term.alias) if key}
     names = [var_names] if isinstance(var_names, str) else var_names
     if names is not None:
         names = [by_term.get(x, x) if isinstance(x, str) else x for x in names]
     if isinstance(shares := choices.shares, Mapping):
         shares = {by_term.get(key, key): value for key, value in shares.items()}
-    outcome = with_budgets(
-        plain, names, choices := replace(choices, shares=shares), _in_budget(marks), coordinates
-    )
+    kept = {
+        name: reason
+        for scaled in scaled_terms(new)
+        if (reason := why_kept(new, scaled, "var_names" if names is None else None))
+        for name in map(scaled.variable, scaled.scales)
+        if names is None or name in names
+    }
+    choices = replace(choices, shares=shares)
+    outcome = with_budgets(plain, names, choices, _in_budget(marks), coordinates, kept)
     members = [member.name for group in outcome.budgets.values() for member in group]
     if others := [name for name in members if name not in places]:
         if names is not None:
@@ -102,11 +113,15 @@ def with_budget(
         left = outcome.unread | dict.fromkeys(others, "Bambi gives it no prior that could be replaced")
         names = [name for name in members if name in places]
         outcome = (
-            with_budgets(plain, names, choices, terms=coordinates) if names else Outcome(plain, plain, {}, {})
+            with_budgets(plain, names, choices, (), coordinates, left)
+            if names
+            else Outcome(plain, plain, {}, {})
         )
         outcome = outcome._replace(unread=left)
 
     in_budgets = [member.name for group in outcome.budgets.values() for member in group]
+    if isinstance(shares, Mapping):
+        shares = {key: x for key, x in shares.items() if key not in outcome.unread}
     old_priors, concentration = {}, concentrations(shares if in_budgets else None, in_budgets)
     for budget, group in outcome.budgets.items():
         prior = outcome.node(budget).op.template
@@ -115,14 +130,16 @@ def with_budget(
             marker = InBudget(concentration[member.name], coefficient=holder is None)
             if holder is None:
                 old_priors[member.name], mean = str(term.prior), term.prior.args.get("mu", 0.0)
+                marker = replace(marker, sd=evaluate(dist_params(plain[member.name])[1]))
                 # If the response has classes, Bambi asks each argument for its `ndim`. NumPy's text has one.
                 shown = np.str_(f"Budget({prior.total.prior})")
                 term.prior = bambi.Prior("Normal", False, marker, mu=mean, sigma=shown)
             else:
                 old_priors[member.name] = str(holder[key])
                 holder[key] = bambi.Prior("Budget", False, marker, total=str(prior.total.prior))
-    new.predcp_summary = say(outcome, old_priors)
-    new._edits = Edits(replace(choices, shares=None), coordinates)
+    on_slopes = slope_warnings(x for x in scaled_terms(new) if x.name in in_budgets)
+    new.predcp_summary = say(outcome, old_priors, on_slopes)
+    new._edits = Edits(replace(choices, shares=None if isinstance(shares, Mapping) else shares), coordinates)
     new._build(outcome)
     return new
 
@@ -155,15 +172,12 @@ def _in_budget(marks: dict[str, Any]) -> dict[str, float]:
 
 def _places_of_priors(model: Any) -> Iterator[tuple[str, tuple[Any, Any, Any]]]:
     """Yield each variable that can be in a budget: its name, its term, and its prior's dict and key."""
-    import bambi
-
     for parameter in model.conditional_parameters.values():
         for term in parameter.common_terms.values():
             yield term.alias or term.name, (term, None, None)
     for scaled in scaled_terms(model):
-        for key, prior in scaled.arguments.items():
-            if isinstance(prior, bambi.Prior) and key not in ("mu", "nu", "ell"):
-                yield scaled.variable(key), (scaled.term, scaled.arguments, key)
+        for key in scaled.scales:
+            yield scaled.variable(key), (scaled.term, scaled.arguments, key)
 
 
 @cache
@@ -193,7 +207,7 @@ def copy_of(model: Any) -> Any:
         return part
 
     new._components = {name: own(component) for name, component in model._components.items()}
-    new._response_component, new._added_priors = own(model._response_component), {}
+    new._response_component, new._added_priors = own(model._response_component), dict(model._added_priors)
     new._response_component.term = own(model.response_term)
     for scaled in scaled_terms(new):
         sd: Any = scaled.arguments.get("sigma")

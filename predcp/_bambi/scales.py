@@ -4,6 +4,8 @@ import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from predcp._backend.ops import Refusal
 
 
@@ -27,6 +29,29 @@ class Scaled(NamedTuple):
         """Return the arguments of the term's prior. To change them is to change the model."""
         return self.term.prior if self.is_hsgp else self.term.prior.args
 
+    @property
+    def scales(self) -> dict[str, Any]:
+        """Return the `bambi.Prior` of each argument that may be a scale."""
+        import bambi
+
+        arguments = self.arguments.items()
+        return {
+            key: x for key, x in arguments if isinstance(x, bambi.Prior) and key not in ("mu", "nu", "ell")
+        }
+
+    @property
+    def name(self) -> str:
+        """Return the name in PyMC of its scale, or its own name if the scale is a number."""
+        return next(map(self.variable, self.scales), self.term.alias or self.term.name)
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Return the columns that its slopes multiply, by name."""
+        if self.is_hsgp or self.term.kind == "intercept":
+            return {}
+        X, expression = np.asarray(self.term.predictor, float), self.term.term.expr
+        return dict(zip(expression.labels, X.reshape(len(X), -1).T, strict=True))
+
     def variable(self, argument: str) -> str:
         """Return the name in PyMC of an argument that has a prior."""
         aliases = {} if self.is_hsgp else self.term.hyperprior_alias
@@ -43,15 +68,10 @@ class Scaled(NamedTuple):
 
     def _scale(self) -> str:
         """Return the argument of the prior that should be its scale. The graph will show whether it is."""
-        import bambi
-
         prior = self.term.prior
         if prior.name == "Normal" or "sigma" in prior.args:
             return "sigma"
-        free = [
-            key for key, x in prior.args.items() if isinstance(x, bambi.Prior) and key not in ("mu", "nu")
-        ]
-        if len(free) != 1:
+        if len(free := list(self.scales)) != 1:
             raise Refusal(f"its {prior.name} prior has no sigma, nor one other scale with a prior")
         return free[0]
 

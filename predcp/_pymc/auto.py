@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
-from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,22 +14,22 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV
 
 from predcp._backend import xp
-from predcp._backend.graphs import is_fixed
+from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import Refusal, dist_params, shape_of, with_inputs
 from predcp._backend.row_mask import ROW_MASK
-from predcp._description import Description, HierarchicalScale
+from predcp._description import Description
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.kappa import KappaPrior
 from predcp._pymc.budget import SUFFIXES, add_summaries, budgets_in, remove_summaries
 from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
-from predcp._pymc.covariances import rejoin, with_sds_apart
+from predcp._pymc.columns import flat_columns, why_flat
+from predcp._pymc.covariances import prior_of, rejoin, with_sds_apart
 from predcp._pymc.editing import Free, copy_of, moved, placeholder, redefine, refuse_foreign, rewire
 from predcp._pymc.names import element_names, free_variables, listed, unused_name
 from predcp._pymc.normalising import icars, warn_of_normalised, with_icars_normalised
 from predcp._pymc.plans import Member, Plan, ScaleGroup, scale_groups
 from predcp._pymc.read import possible_scales, read
 from predcp._pymc.supports import is_positive
-from predcp._reference.design import off_centre
 from predcp._storage import Stored
 
 
@@ -44,12 +42,14 @@ class Choices(Stored):
     divergence: str | None
     offset: Any
 
+    def over(self, earlier: "Choices | None") -> "Choices":
+        """Return these choices, with those of an earlier call where none was made."""
+        return replace(earlier or self, **{key: x for key, x in vars(self).items() if x is not None})
+
     def moved(self, model: pm.Model) -> "Choices":
         """Return the same choices, with their graphs in the variables of a copy of the model."""
-        offset = self.offset
-        offset = (
-            {key: moved(x, model) for key, x in offset.items()} if isinstance(offset, Mapping) else offset
-        )
+        if isinstance(offset := self.offset, Mapping):
+            offset = {key: moved(x, model) for key, x in offset.items()}
         return replace(self, kappa_prior=moved(self.kappa_prior, model), offset=moved(offset, model))
 
 
@@ -62,8 +62,6 @@ class Outcome(NamedTuple):
     budgets: dict[str, list[Member]]
     unread: dict[str, str]
     """This says why each other scale keeps its prior."""
-    off_centre: tuple[str, ...] = ()
-    """These named coefficients have columns far from centred."""
     description: Description | None = None
     """It describes the new model too, since only the priors of its scales have changed."""
 
@@ -72,17 +70,28 @@ class Outcome(NamedTuple):
         return next(x for x in budgets_in(self.model) if x.op.layout.name == self.model.name_for(budget))
 
 
+@dataclass(frozen=True)
+class Kept:
+    """These keep their priors, even if they are named."""
+
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    """The keys are variables, or single coefficients by their labels."""
+    elements: Mapping[str, list[int]] = field(default_factory=dict)
+    """These are the positions of those coefficients, in variables whose others are in the budget."""
+
+
 def with_budgets(
     model: pm.Model,
     var_names: str | Iterable[str] | None,
     choices: Choices,
     also: Iterable[str] = (),
     terms: bool = False,
+    kept: Mapping[str, str] | None = None,
 ) -> Outcome:
     """Give the named variables, or all the scales, one budget for each linear predictor, in a copy.
 
     The variables in `also` join them, and so do those of an earlier call, whose budgets are renewed. With
-    `terms`, the description has all that new coordinates need.
+    `terms`, the description has all that new coordinates need. Those in `kept` stay out, for its reasons.
     """
     if ROW_MASK.get() is not None:
         raise ValueError('auto_prior reads all the rows, so it cannot be rebuilt on some. Use prior="once".')
@@ -94,36 +103,43 @@ def with_budgets(
         key: x for name, x in aliases.items() if name not in earlier for key in (name, model.name_of(name))
     }
     names = None if var_names is None else [aliases.get(x, x) for x in listed(var_names)]
-    to_part, kept = [*(names or possible_scales(model)), *earlier], dict[str, str]()
+    to_part, kept = [*(names or possible_scales(model)), *earlier], dict(kept or {})
     while True:  # A covariance or an ICAR whose sds cannot be read stays as it was written.
         parted, renamed = with_sds_apart(model, to_part)
         parted = with_icars_normalised(parted, to_part)
         if isinstance(shares := choices.shares, Mapping):
             shares = {(aliases | renamed).get(key, key): value for key, value in shares.items()}
         chosen, joining = names and [renamed.get(x, x) for x in names], [x for x in earlier if x in to_part]
-        outcome = _with_budgets(parted, chosen, [*also, *joining], replace(choices, shares=shares), terms)
+        chosen, wishes = (
+            chosen and [x for x in chosen if model.name_for(x) not in kept],
+            replace(choices, shares=shares),
+        )
+        outcome = _with_budgets(parted, chosen, [*also, *joining], wishes, terms, Kept(kept))
         left = {x: reason for x in to_part if (reason := outcome.unread.get(renamed.get(x, x)))}
         if not left.keys() & set(renamed).union(*icars(model).values()):
             rejoin(outcome.model, model, renamed)
             warn_of_normalised(model, outcome.model)
-            return outcome._replace(unread=outcome.unread | kept)
-        to_part, kept = [x for x in to_part if x not in left], kept | left
+            return outcome
+        to_part = [x for x in to_part if x not in left]
+        kept |= {model.name_for(x): reason for x, reason in left.items()}
 
 
 def _with_budgets(
-    before: pm.Model, var_names: list[str] | None, also: list[str], choices: Choices, terms: bool
+    before: pm.Model, var_names: list[str] | None, also: list[str], choices: Choices, terms: bool, kept: Kept
 ) -> Outcome:
     """Copy the model, read the copy, and write the budgets into it."""
     model, named = copy_of(before), [*(var_names or ()), *also]
-    chosen = free_variables(model, named) if named else []
+    chosen = [x for x in (free_variables(model, named) if named else []) if x.name not in kept.reasons]
     stated = {
         x.name: f"it is in the budget {x.owner.op.layout.name or x.name!r} already"
         for x in (model.free_RVs if var_names is None else chosen)
         if isinstance(x.owner.op, BudgetRV) and not x.owner.op.layout.automatic
     }
-    known_as = _add_sds(model, [x for x in chosen if _is_coefficient(x, model)])
+    known_as = _add_sds(model, [x for x in chosen if _is_coefficient(x, model)], kept.elements)
     names = {*known_as, *(x.name for x in chosen)} - {*known_as.values()}
-    description = read(model, names, search=var_names is None, ignored=stated, terms=terms)
+    description = read(model, names, search=var_names is None, ignored=stated | {**kept.reasons}, terms=terms)
+    if flat := flat_columns(model, description, known_as):
+        return _with_budgets(before, var_names, also, choices, terms, _keep(flat, kept, known_as, model))
     unread = stated | {known_as.get(x, x): reason for x, reason in description.reasons("scale").items()}
     if unread and var_names is not None:
         name, reason = next(iter(unread.items()))
@@ -132,6 +148,11 @@ def _with_budgets(
             "reference yourself with predcp.budget."
         )
 
+    if isinstance(shares := choices.shares, Mapping):
+        shares = {
+            known_as.get(key, key): x for key, x in shares.items() if model.name_for(key) not in kept.reasons
+        }
+        choices = replace(choices, shares=shares)
     groups, choices, plans = scale_groups(description), choices.moved(model), []
     offsets = _offsets(choices.offset, groups)
     for group in groups:
@@ -140,20 +161,36 @@ def _with_budgets(
             is_stated = choices.kappa_prior or choices.divergence or group.reads_offset(offsets)
             plans.append(plan if is_stated else group.with_spread(plan))
         _check_given([*map(offsets.get, group.predictors)], choices.kappa_prior, group)
-    uncentred = tuple(
-        label
-        for sd, name in known_as.items()
-        for label in _off_centre(description.scales.get(sd), element_names(model, name))
-    )
     renewed = [x.op.layout.name for x in budgets_in(model) if x.op.layout.automatic and plans]
     summaries = {name: x for budget in renewed for name, x in remove_summaries(model, budget).items()}
     budgets = _write(model, plans, choices)
+    for x in (x for group in budgets.values() for x in group):  # A later call reads these.
+        share = shares.get(x.name) if isinstance(shares, Mapping) else shares
+        own = {x.scale: share} if isinstance(shares, Mapping) and share is not None else share
+        model[x.scale].tag.choices = replace(choices, shares=own)
     # What the user computed from the old summaries follows the new ones.
     rewire(
         model,
         {x: model[name] for name, x in summaries.items() if name in model and x.type == model[name].type},
     )
-    return Outcome(model, before, budgets, unread, uncentred, description)
+    return Outcome(model, before, budgets, {**unread, **kept.reasons}, description)
+
+
+def _keep(flat: dict[str, dict[int, str]], kept: Kept, known_as: dict[str, str], model: pm.Model) -> Kept:
+    """Add the scales and the coefficients that have flat columns to what is kept."""
+    reasons, elements = dict(kept.reasons), dict(kept.elements)
+    for scale, flaws in flat.items():
+        if (name := known_as.get(scale)) is None:
+            reasons[scale] = why_flat(model, scale, flaws)
+            continue
+        labels = element_names(model, name)
+        left = np.setdiff1d(range(len(labels)), elements.get(name, []))
+        if len(flaws) == len(left):
+            reasons[name] = f"{'its column' if len(labels) == 1 else 'each of its columns'} {flaws[0]}"
+        else:
+            elements[name] = [*elements.get(name, []), *left[list(flaws)]]
+            reasons |= {labels[left[i]]: f"its column {flaw}" for i, flaw in flaws.items()}
+    return Kept(reasons, elements)
 
 
 def _write(model: pm.Model, plans: list[Plan], choices: Choices) -> dict[str, list[Member]]:
@@ -185,6 +222,15 @@ def _check_given(offsets: list[Any], kappa_prior: KappaPrior | None, group: Scal
         raise ValueError(
             "offset or kappa_prior depends on a component of the budget. Give one that does not."
         )
+
+
+def earlier_choices(model: pm.Model) -> Choices | None:
+    """Return the arguments of the call that made the model's budgets, for the scales that are still free."""
+    tags = [prior_of(x).tag for outputs in budgets_in(model).values() for x in outputs.values()]
+    if not (each := [tag.choices for tag in tags if hasattr(tag, "choices")]):
+        return None
+    shares = {name: a for x in each if isinstance(x.shares, Mapping) for name, a in x.shares.items()}
+    return replace(each[0], shares=shares or each[0].shares)
 
 
 def check_choices(model: pm.Model, choices: Choices) -> None:
@@ -224,18 +270,32 @@ def _is_coefficient(x: TensorVariable, model: pm.Model) -> bool:
     return is_normal and is_fixed(dist_params(x)[1])
 
 
-def _off_centre(scale: HierarchicalScale | None, labels: list[str]) -> list[str]:
-    designs = [x.on_block() for x in scale.effects[0].maps] if scale and scale.effects else []
-    return [labels[i] for i in off_centre(reduce(add, designs))] if designs else []
+def _add_sds(
+    model: pm.Model, coefficients: list[TensorVariable], kept: Mapping[str, list[int]]
+) -> dict[str, str]:
+    """Give each variable's elements sds in `{name}_sd`, in place, but for the positions that are kept.
 
-
-def _add_sds(model: pm.Model, coefficients: list[TensorVariable]) -> dict[str, str]:
-    """Give each coefficient an sd called `{name}_sd`, in place. Return its name by that of its sd."""
+    Return each variable's name by that of its sds.
+    """
     new = {}
     for x in coefficients:
         if f"{x.name}_sd" in model.named_vars:
             raise ValueError(f"The sds of {x.name!r} need the name {x.name + '_sd'!r}. Rename that variable.")
-        sd = model.register_rv(placeholder(x), f"{x.name}_sd", dims=model.named_vars_to_dims.get(x.name))
+        if x.name in kept:
+            labels, old = (
+                element_names(model, x.name),
+                np.broadcast_to(evaluate(dist_params(x)[1]), shape_of(x)),
+            )
+            at = np.setdiff1d(range(len(labels)), kept[x.name])
+            dim = unused_name(model, f"{x.name}_sd_dim".replace("::", "_"))
+            model.add_coord(dim, [labels[i][len(x.name) + 1 : -1] for i in at])
+            sd = model.register_rv(placeholder(x.ravel()[at]), f"{x.name}_sd", dims=(dim,))
+            joins = np.isin(range(len(labels)), at).reshape(old.shape)
+            sd = sd[joins.cumsum().reshape(old.shape) - 1] * joins.astype(x.dtype) + (old * ~joins).astype(
+                x.dtype
+            )
+        else:
+            sd = model.register_rv(placeholder(x), f"{x.name}_sd", dims=model.named_vars_to_dims.get(x.name))
         new[x] = Free(with_inputs(x, [*x.owner.inputs[:-1], sd]), model.rvs_to_transforms[x])
     redefine(model, new)
     return {f"{x.name}_sd": x.name for x in coefficients}

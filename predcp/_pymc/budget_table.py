@@ -1,7 +1,7 @@
 """Say what `auto_prior` did: each scale's old prior, and the size of its new one."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -22,15 +22,21 @@ from predcp._priors.budget import Budget
 from predcp._pymc.auto import Outcome
 from predcp._pymc.budget_marginals import marginal_quantiles
 from predcp._pymc.budget_rv import BudgetRV, from_sd
+from predcp._pymc.columns import uncentred_coefficients, uncentred_slopes
 from predcp._pymc.plans import Member
 from predcp._reference.component import log
 
 _COLUMNS = ["on", "old_prior", "median", "5%", "95%", "method", "error"]
 
 
-def say(outcome: Outcome, old_priors: dict[str, str] | None = None) -> pd.DataFrame:
-    """Warn of what was left, show the table unless PyMC's log is silenced, and return it."""
-    for message in _warnings(outcome):
+def say(
+    outcome: Outcome, old_priors: dict[str, str] | None = None, on_slopes: Iterable[str] | None = None
+) -> pd.DataFrame:
+    """Warn of what was left, show the table unless PyMC's log is silenced, and return it.
+
+    Bambi has its own words for the old priors, and its own warnings `on_slopes`, which name their columns.
+    """
+    for message in _warnings(outcome, on_slopes):
         inputs.warn(message)
     rows, captions = {}, []
     for name, group in outcome.budgets.items():
@@ -93,7 +99,7 @@ def _show(table: pd.DataFrame, captions: list[str]) -> None:
         log.info("%s", table.to_string(float_format=rounded, max_rows=40))
 
 
-def _warnings(outcome: Outcome) -> Iterator[str]:
+def _warnings(outcome: Outcome, on_slopes: Iterable[str] | None) -> Iterator[str]:
     for name, reason in outcome.unread.items():
         yield f"{name!r} keeps its prior, because {reason}."
     if not outcome.budgets and not outcome.unread:
@@ -104,11 +110,19 @@ def _warnings(outcome: Outcome) -> Iterator[str]:
     still = _informed(outcome.model) | {x.name for x in outcome.model.deterministics}
     for name in sorted(_informed(outcome.before) & outcome.model.named_vars.keys() - still):
         yield f"{name!r} only shaped priors that were replaced, so the data no longer inform it."
-    if off := outcome.off_centre:
+    members = {x.scale: x.name for group in outcome.budgets.values() for x in group}
+    scales, off = outcome.description.scales if outcome.description else {}, list[str]()
+    for scale, name in members.items():
+        if name != scale:
+            off += map(repr, uncentred_coefficients(outcome.model, scales[scale], name))
+        elif on_slopes is None:
+            yield from uncentred_slopes(outcome.before, scales[scale])
+    yield from on_slopes or ()
+    if off:
         yield (
             f"{len(off)} named coefficient(s) have columns far from centred ({', '.join(off[:5])}"
             f"{', …' if len(off) > 5 else ''}). A column's mean counts towards κ, so its coefficient is "
-            "shrunk harder. Centre them, and leave the intercept out of var_names."
+            "shrunk harder. Centre them."
         )
 
 

@@ -56,7 +56,7 @@ def redefine(model: pm.Model, new: Definitions) -> None:
         variable, start = swaps[old], model.rvs_to_initial_values.get(old)
         _forget(model, old)
         variable.name = old.name
-        dict.__setitem__(model.named_vars, old.name, variable)  # It needs no search for handles.
+        dict.__setitem__(model.named_vars, old.name, variable)
         vars(model).setdefault(old.name, variable)
         if isinstance(definition, Free):
             options = {"default_transform": definition.transform, "transform": pm.util.UNSET}
@@ -87,9 +87,9 @@ def moved(x: Any, model: pm.Model) -> Any:
     """Return a value, a graph or a tree of graphs, with this model's variables for their namesakes."""
 
     def namesake(y: Variable) -> Variable | None:
-        own = model.named_vars.get(y.name) if y.owner else None
+        own = model.named_vars.get(y.name) if y.owner or isinstance(y, SharedVariable) else None
         is_free = own is not None and (own in model.rvs_to_initial_values or hasattr(own.tag, "parted"))
-        if own is None or not (is_free or is_random_variable(y)):
+        if own is None or not (is_free or is_random_variable(y) or not (y.owner or own.owner)):
             return None
         return (
             own

@@ -12,16 +12,17 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from predcp._backend import xp
+from predcp._backend import inputs, xp
 from predcp._backend.graphs import parents
 from predcp._backend.ops import Refusal
 from predcp._description import HierarchicalScale, Likelihood
 from predcp._priors.density import Density
 from predcp._priors.elementwise import MOST_ELEMENTS, Elementwise
 from predcp._priors.kappa import KappaPrior, as_kappa_prior
+from predcp._pymc.columns import flat_columns, uncentred_slopes, why_flat
 from predcp._pymc.covariances import rejoin, with_sds_apart
 from predcp._pymc.distribution import PredCPRV
-from predcp._pymc.editing import Free, moved, redefined, refuse_foreign
+from predcp._pymc.editing import Free, copy_of, moved, redefined, refuse_foreign
 from predcp._pymc.implied import implied_sd
 from predcp._pymc.names import free_variables, listed
 from predcp._pymc.normalising import warn_of_normalised, with_icars_normalised
@@ -43,7 +44,8 @@ def replace_prior(
 
     The family, its parameters, v, the offset, and whether each variable is an sd, a variance or a precision
     are read from the graph, and logged with the sd that the prior implies. A variable that cannot be proved
-    to scale zero-mean effects that enter the predictor linearly is refused with a `ValueError`.
+    to scale zero-mean effects that enter the predictor linearly is refused with a `ValueError`. One whose
+    effects multiply a column with no variance keeps its prior, with a warning.
 
     Parameters
     ----------
@@ -67,7 +69,7 @@ def replace_prior(
         raise TypeError(
             f"model must be a PyMC model, not a {type(model).__name__}. For Bambi, use set_bambi_priors."
         )
-    kappa_prior, original = as_kappa_prior(kappa_prior), model
+    kappa_prior, original, prior, given = as_kappa_prior(kappa_prior), model, kappa_prior, offset
     refuse_joint(divergence, "replace_prior")
     refuse_foreign(
         [*(offset.values() if isinstance(offset, Mapping) else [offset]), *kappa_prior._symbols()], model
@@ -79,6 +81,14 @@ def replace_prior(
         offset = {renamed.get(name, name): value for name, value in offset.items()}
     offsets, kappa_prior = _offsets(offset, variables, model), moved(kappa_prior, model)
     description = read(model, [x.name for x in variables], jointly=False, terms=is_reparameterized(original))
+    if flat := flat_columns(model, description):
+        for name, flaws in flat.items():
+            inputs.warn(f"{name!r} keeps its prior, because {why_flat(model, name, flaws)}.")
+        names = [x for x in names if model[renamed.get(x, x)].name not in flat]
+        if isinstance(given, Mapping):
+            given = {key: x for key, x in given.items() if model[renamed.get(key, key)].name not in flat}
+        options = {"kappa_prior": prior, "divergence": divergence, "offset": given}
+        return replace_prior(original, names, **options) if names else copy_of(original)
     scales, priors = [], {}
     for x in variables:
         with _explained(x.name):
@@ -91,6 +101,8 @@ def replace_prior(
     result = redefined(model, priors)
     rejoin(result, plain, renamed)
     warn_of_normalised(original, result)
+    for message in (text for x in scales for text in uncentred_slopes(model, x)):
+        inputs.warn(message)
     if is_reparameterized(original):
         set_coordinates(result, description)
     return result

@@ -14,6 +14,8 @@ from predcp._reference.one_pass import Squares
 
 _OFF_CENTRE = 1.5
 """A column whose mean is this many sds from zero has its share of v more than tripled."""
+ROUNDING = 1e-13
+"""A column this small cannot be told from the rounding errors of ordinary numbers."""
 
 
 def matrix(X: Any) -> Array:
@@ -37,6 +39,26 @@ def off_centre(X: Array) -> np.ndarray:
     mean = np.ravel(X.mean(axis=0))
     mean_square = np.ravel((X.multiply(X) if sparse.issparse(X) else X**2).mean(axis=0))
     return np.flatnonzero(mean**2 > _OFF_CENTRE**2 * (mean_square - mean**2))
+
+
+def is_constant(X: np.ndarray) -> bool:
+    """Say whether every row is the same, to rounding."""
+    return not X.size or bool(np.ptp(X, axis=0).max() <= 100 * ROUNDING * abs(X).max())
+
+
+def is_zero(x: np.ndarray) -> bool:
+    """Say whether a column holds nothing but rounding errors, and not measurements in small units.
+
+    Errors above `ROUNDING` are known by their digits. A difference of larger numbers is a multiple of 2⁻⁵²,
+    and so is a sine or a cosine at its zero, less a multiple of the error in π/2. Measurements are neither.
+    """
+    size = np.sqrt(np.mean(np.square(x, dtype=float))) if x.size else 0
+    if not ROUNDING <= size < 1000 * ROUNDING:
+        return bool(size < ROUNDING)
+    steps = np.diff(np.unique(x)) * 2.0**52
+    errors = np.arange(2**17) * (np.cos(np.pi / 2) * 2.0**52)
+    found, possible = (np.round(abs(y - np.round(y)), 8) for y in (steps, errors))
+    return len(steps) > 1 and bool(np.isin(found, possible).mean() > 0.5)
 
 
 @dataclass(frozen=True, eq=False)

@@ -392,7 +392,7 @@ def named_coefficients_with_means():
 
 @case(
     {"b_sd": np.mean((X + np.array([0, 9, 0])) ** 2, axis=0), "c_sd": X2},
-    {"1 named": r"far from centred \(b\[1\]\)"},
+    {"1 named": r"far from centred \('b\[1\]'\)"},
     var_names=["b", "c"],
 )
 def named_coefficients_off_centre():

@@ -177,8 +177,9 @@ def test_do_sets_a_scale_and_the_summaries_follow():
 @pytest.mark.parametrize("edit", [pm.do, pm.observe])
 def test_the_vector_of_sds_cannot_be_set(edit):
     for model in build(), pm.do(build(), {"a": 0.0}), pickle.loads(cloudpickle.dumps(build())):
-        with pytest.raises(ValueError, match="the scales themselves"):
-            edit(model, {"budget": [2.0, 3.0]})
+        for value in [2.0, 3.0], pm.math.constant(np.ones(2)), np.ones(2) * pm.math.exp(model["b"]):
+            with pytest.raises(ValueError, match="the scales themselves"):
+                edit(model, {"budget": value})
 
 
 @interpreted
@@ -241,6 +242,39 @@ def test_initial_values():
     np.testing.assert_allclose(start(build()), usual)
     np.testing.assert_allclose(start(build(initval=3)), [3, usual[1]])
     np.testing.assert_allclose(start(build(), t=77), [usual[0], 77])
+    np.testing.assert_allclose(start(build(initval=3), budget=[5, 6]), [5, 6])
+    np.testing.assert_allclose(start(pm.do(build(), {"a": 0.0}), t=77, budget=[5, 6]), [5, 77])
+    with pytest.raises(ValueError, match=r"initvals\['budget'\] must have an sd for each of \['s', 't'\]"):
+        start(build(), budget=[1.0])
+
+
+@interpreted
+def test_the_vector_of_sds_starts_a_precision_and_a_covariance():
+    with pm.Model() as model:
+        chol, _, _ = pm.LKJCholeskyCov("chol", eta=2, n=2, sd_dist=pm.HalfNormal.dist())
+        w = chol @ pm.Normal("z", shape=(2, 6))
+        pm.Normal(
+            "y", w[0, G] + w[1, G] * x + pm.Normal("u", tau=pm.Gamma("tau", 1, 1), shape=6)[H], observed=Y
+        )
+    new = predcp.auto_prior(model, **OPTIONS)
+    sds = [{"chol_stds[0]": 2, "chol_stds[1]": 3, "tau": 0.5}[x] for x in new.predcp_summary.index]
+    options = {"overrides": {"budget": sds}, "return_transformed": False}
+    point = pm.initial_point.make_initial_point_fn(model=new, **options)(0)
+    np.testing.assert_allclose([point["tau"], *point["chol"]], [4, 2, 0, 3], atol=1e-12)
+
+
+@interpreted
+def test_a_second_call_has_the_arguments_of_the_first():
+    old = original("poisson")
+    options = OPTIONS | {"shares": {"b": 3, "t": 2}, "offset": old["a"] + 0.001 * abs(old["x"])}
+    first = pickle.loads(cloudpickle.dumps(predcp.auto_prior(old, ["s", "t", "b"], **options)))
+    for model in old, first:
+        pm.set_data({"x": 1000 * x}, model=model)
+    point = {"a": 0.3, "b": 0.0, "s": 0.5, "t": 1e-3, "b_sd": 2e-3}
+    for given in {}, {"shares": 4}:
+        pair = predcp.auto_prior(first, **given), predcp.auto_prior(old, ["s", "t", "b"], **options | given)
+        found, expected = (sum(tools.log_densities(y, point, ["s", "t", "b_sd"]).values()) for y in pair)
+        assert found == pytest.approx(expected)
 
 
 @interpreted

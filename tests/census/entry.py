@@ -40,13 +40,15 @@ class Entry:
     """These are the hierarchical scales that a statistician would replace, as variables of the PyMC graph."""
     expected: dict[str, Expected]
     """Each call must do this. It follows from the model and the manual, and is never copied from a run."""
+    named: tuple[list[str], ...]
+    """These are further arguments of a call. Bambi's terms must be named if the user set their priors."""
 
     def build(self):
         """Return a fresh PyMC or Bambi model, on the same data every time."""
         return self.write(np.random.default_rng(crc32(self.write.__name__.encode())))
 
 
-def entry(group, about, *scales, **exceptions):
+def entry(group, about, *scales, named=None, **exceptions):
     """Enter a model in the census.
 
     Every call must take it in full, as befits effects that add to the linear predictor of a known family.
@@ -56,7 +58,9 @@ def entry(group, about, *scales, **exceptions):
 
     def enter(write):
         assert write.__doc__ or not exceptions, f"Say why {write.__name__} is an exception."
-        return Entry(write, group, about, scales, dict.fromkeys(CALLS, YES) | exceptions)
+        return Entry(
+            write, group, about, scales, dict.fromkeys(CALLS, YES) | exceptions, (named,) if named else ()
+        )
 
     return enter
 

@@ -47,7 +47,7 @@ def bambi_nested(rng):
     return bmb.Model(formula, data, family="negativebinomial", noncentered=False)
 
 
-@entry(GROUP, "Student-t, with the user's priors", "1|site_sigma")
+@entry(GROUP, "Student-t, with the user's priors", "1|site_sigma", named=["1|site"])
 def bambi_t(rng):
     data, eta = frame(rng)
     priors = {
@@ -118,7 +118,7 @@ def bambi_weibull(rng):
     return bmb.Model("censored(time, status) ~ arm + (1 | site)", data, family="weibull", link="log")
 
 
-@entry(GROUP, "truncated normal", "1|site_sigma")
+@entry(GROUP, "truncated normal", "1|site_sigma", named=["1|site"])
 def bambi_truncated(rng):
     data, eta = frame(rng)
     data["y"] = rng.normal(1 + eta)
@@ -166,6 +166,7 @@ def bambi_distributional(rng):
     "`hsgp()`, beside varying intercepts",
     "smooth_sigma",
     "1|site_sigma",
+    named=["smooth", "1|site"],
     reparameterize=no("smooth_weights_raw", "1|site_offset"),
 )
 def bambi_hsgp(rng):

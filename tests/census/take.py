@@ -72,7 +72,7 @@ def attempt(judge):
 def auto_prior(entry):
     model, old = entry.build(), graph(entry.build())
     with listening() as said:
-        new = predcp.auto_prior(model)
+        new = predcp.auto_prior(model, *entry.named)
     if shortfall := judge_priors(entry, old, new, said):
         return shortfall
     others = {x.name for x in old.free_RVs} - set(entry.scales)
@@ -110,7 +110,7 @@ def replace_prior(entry):
                     return falling_short(left, entry.scales, [str(error)])
                 raise
         else:
-            predcp.set_bambi_priors(model)
+            predcp.set_bambi_priors(model, *entry.named)
     return judge_priors(entry, graph(entry.build()), model, said) or Outcome("yes")
 
 
@@ -136,7 +136,7 @@ def reparameterize(entry):
 @attempt
 def report(entry):
     """On the model that `auto_prior` returns. The reason names what the report leaves out."""
-    return judge_report(predcp.auto_prior(entry.build()))
+    return judge_report(predcp.auto_prior(entry.build(), *entry.named))
 
 
 @attempt
@@ -144,7 +144,7 @@ def report_replaced(entry):
     """The same after `replace_prior` or `set_bambi_priors`."""
     if isinstance(model := entry.build(), pm.Model):
         return judge_report(predcp.replace_prior(model, entry.scales))
-    predcp.set_bambi_priors(model)
+    predcp.set_bambi_priors(model, *entry.named)
     return judge_report(model)
 
 

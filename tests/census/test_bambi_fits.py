@@ -28,7 +28,7 @@ def test_it_pickles_builds_again_fits_and_predicts(name, call, monkeypatch):
         original = bmb.Model
         patch.setattr(bmb, "Model", without_namespace)
         model = CENSUS[name].build()
-    model = getattr(predcp, call)(model) or model
+    model = getattr(predcp, call)(model, *CENSUS[name].named) or model
     if not model.built:
         model.build()
     again = cloudpickle.loads(cloudpickle.dumps(model))

@@ -116,7 +116,6 @@ def test_a_row_with_no_exposure_counts_as_one_that_does_not_move(family, interce
 @pytest.mark.parametrize(
     ("predictor", "reason"),
     [
-        (lambda e: e * np.zeros(N), "multiplied by zero in every row"),
         (lambda e: e * np.where(G, x, np.nan), "multiplied by missing or infinite"),
         (lambda e: e + np.where(G, x, np.nan), "the rest of the predictor is missing or infinite"),
     ],
