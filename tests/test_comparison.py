@@ -131,12 +131,22 @@ def test_weights_choose_draws():
 
 def test_the_screen_reweights_to_each_candidate():
     rng = np.random.default_rng(0)
-    variances, by_total = rng.uniform(size=(4, 3)), rng.normal(size=(4, len(budgets.KAPPA_PRIORS)))
-    shares = (variances / variances.sum(axis=1, keepdims=True)).T
-    for (a, b, c), weights in zip(budgets.CANDIDATES, budgets.weights(by_total, variances), strict=True):
+    variances, on_kappa = rng.uniform(size=(4, 3)), rng.uniform(size=4)
+    shares, total = (variances / variances.sum(axis=1, keepdims=True)).T, variances.sum(axis=1) ** 0.5
+    wanted = [(stats.t.pdf(total / (0.3 * width), nu), c) for nu, width, c in budgets.CANDIDATES]
+    found = budgets.weights(variances, 0.3, np.log(on_kappa))
+    for (of_total, c), weights in zip([*wanted, (on_kappa, 0.35)], found, strict=True):
         new, old = (stats.dirichlet.pdf(shares, [x] * 3) for x in (c, budgets.SCREEN_CONCENTRATION))
-        expected = new / old * np.exp(by_total[:, budgets.KAPPA_PRIORS.index((a, b))])
+        expected = new / old * of_total * (1 + total**2)
         assert weights == pytest.approx(expected / expected.sum())
+
+
+@pytest.mark.parametrize("family", LIKELIHOODS)
+def test_the_screen_has_the_spread_of_auto_prior(family):
+    _, data = small(family)
+    spread = budgets.spread(family, data.train.y, data.train.log_exposure)
+    prior = predcp.auto_prior(in_pymc(data), reparameterize=False)["sd0"].owner.op.template.total.prior
+    assert str(prior) == f"HalfStudentT(nu={budgets.DEFAULT.nu:g}, sigma={spread:.3g})"
 
 
 def test_the_rivals_follow_the_units_as_their_packages_do():
@@ -156,9 +166,10 @@ def test_the_rivals_follow_the_units_as_their_packages_do():
         assert after == pytest.approx(np.divide(widths, [1, 1000 if prior == "Bambi" else 1]))
 
 
-def test_the_rule_puts_safety_first():
-    table = pd.DataFrame({"bold": [90, -9], "safest": [0, -2], "chosen": [20, -6]}).T
-    assert screen.choose(table) == "chosen"
+def test_the_screen_gains_are_over_the_budget_on_kappa():
+    scores = np.append(np.arange(len(budgets.CANDIDATES)), 3) / 1000
+    fits = pd.DataFrame({"set": ["a", "a"], "scores": [scores, scores + 5]})
+    assert screen.gains(fits)["a"].tolist() == pytest.approx(np.arange(len(budgets.CANDIDATES)) - 3)
 
 
 def test_tables_pair_by_split():
@@ -199,26 +210,27 @@ def scale_prior(whole, data, prior, intercept, sds):
     point["extra"] = [] if data.family in ("binomial", "poisson", "ordinal") else [EXTRA]
     point["cutpoints"] = CUTPOINTS[: data.classes - 1]
     own, pc = (
-        fit.program().log_prob(
-            point, fit.stan_data(whole, data, x, budgets.default(data.family)), sig_figs=18
-        )
-        for x in (prior, "PC")
+        fit.program().log_prob(point, fit.stan_data(whole, data, x), sig_figs=18) for x in (prior, "PC")
     )
     return own.lp__[0] - pc.lp__[0] + stats.expon.logpdf(sds, scale=1 / np.log(100)).sum()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("family", LIKELIHOODS)
-def test_the_program_has_the_priors_of_auto_prior_and_of_the_rivals(family):
-    whole, data = small(family)
+def in_pymc(data):
     design = data.train.design.toarray()
     with pm.Model() as model:
         eta = data.train.log_exposure + design[:, :2] @ pm.Normal("beta", shape=2)
         for k in range(2):
             columns = design[:, 2:][:, data.component == k]
             eta += columns @ pm.Normal(f"u{k}", 0, pm.HalfNormal(f"sd{k}"), shape=columns.shape[1])
-        model.register_rv(IN_PYMC[family](eta), "y", observed=data.train.y)
-    new = predcp.auto_prior(model, reparameterize=False)
+        model.register_rv(IN_PYMC[data.family](eta), "y", observed=data.train.y)
+    return model
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", LIKELIHOODS)
+def test_the_program_has_the_priors_of_auto_prior_and_of_the_rivals(family):
+    whole, data = small(family)
+    new = predcp.auto_prior(in_pymc(data), divergence="kl", reparameterize=False)
 
     for intercept, sds in [(0.4, np.array([0.3, 0.6])), (-2, np.array([1.5, 0.1]))]:
         expected = {"auto_prior": budget_density(new, {"beta": [intercept, 0.1], "budget": sds})}

@@ -25,8 +25,7 @@ class Budget(NamedTuple):
     concentration: float
 
 
-DEFAULT, SCREEN = Budget(DEGREES, 1, CONCENTRATION), Budget(1, 1, 0.4)
-"""The screen's scale is 1, whatever the spread."""
+DEFAULT, SCREEN_CONCENTRATION = Budget(DEGREES, 1, CONCENTRATION), 0.4
 CONCENTRATIONS = (0.25, 0.35, 0.5, 0.7, 1, 2)
 WIDTHS = (0.35, 0.5, 0.7, 1, 1.4, 2, 3)
 CANDIDATES = [Budget(*x) for x in product((1, 2, 3, 4, 7, 30), WIDTHS, CONCENTRATIONS)]
@@ -52,4 +51,4 @@ def weights(parts: np.ndarray, spread: float, log_prior_on_kappa: np.ndarray) ->
     log_shares = np.log(parts / total[:, None] ** 2).sum(axis=1)
     wanted = [stats.t.logpdf(total, nu, scale=width * spread) + c * log_shares for nu, width, c in CANDIDATES]
     wanted.append(log_prior_on_kappa + CONCENTRATION * log_shares)
-    return special.softmax(wanted - stats.cauchy.logpdf(total) - SCREEN.concentration * log_shares, axis=1)
+    return special.softmax(wanted - stats.cauchy.logpdf(total) - SCREEN_CONCENTRATION * log_shares, axis=1)

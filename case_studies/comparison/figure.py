@@ -14,7 +14,6 @@ _LABELS = {
     "brms": "brms's default",
     "PC": "PC prior",
     "PredCP each": "a PredCP each",
-    "budget on κ": "a budget on κ",
 }
 
 

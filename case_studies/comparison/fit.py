@@ -42,7 +42,7 @@ def fit(job: Record) -> Record:
     data = split(whole, *divide(whole, job["full"], job["split"]))
     with tempfile.TemporaryDirectory() as folder:
         result = program().sample(
-            stan_data(whole, data, job["prior"], job.get("budget")),
+            stan_data(whole, data, job["prior"]),
             chains=1,
             iter_warmup=job["warmup"],
             iter_sampling=job["draws"],
@@ -70,15 +70,12 @@ def fit(job: Record) -> Record:
     return record
 
 
-def stan_data(whole: MultilevelSet, data: Split, prior: str, budget: budgets.Budget | None = None) -> Record:
+def stan_data(whole: MultilevelSet, data: Split, prior: str) -> Record:
     train, components = data.train, len(data.mean_v)
     width, on_kappa = np.ones(components), budgets.kappa_prior(data.family)
-    nu, scale, concentration = budgets.SCREEN if prior == protocol.SCREEN else budget or budgets.DEFAULT
-    if prior == protocol.OURS:
-        scale *= budgets.spread(data.family, train.y, train.log_exposure)
-    elif prior == "PredCP each":
+    if prior == "PredCP each":
         on_kappa = predcp.R2()
-    elif prior in ("Bambi", "brms", "PC"):
+    elif prior in protocol.RIVALS:
         with warnings.catch_warnings(action="ignore"):  # Bambi says that it drops an ordinal intercept.
             width = rivals.widths(prior, whole, data.fitted) / data.unit
     return {
@@ -97,11 +94,9 @@ def stan_data(whole: MultilevelSet, data: Split, prior: str, budget: budgets.Bud
         "starts": train.design.indptr + 1,
         "component": data.component + 1,
         "mean_v": data.mean_v,
-        "scale_prior": 1 + [*protocol.RIVALS, prior].index(prior),
+        "scale_prior": 1 + [*protocol.RIVALS, protocol.OURS, protocol.SCREEN].index(prior),
         "width": width,
-        "concentration": concentration,
+        "concentration": budgets.SCREEN_CONCENTRATION if prior == protocol.SCREEN else budgets.CONCENTRATION,
         "a": on_kappa.a,
         "b": on_kappa.b,
-        "nu": nu,
-        "spread": scale,
     }

@@ -39,14 +39,12 @@ data {
   array[J] int<lower=1, upper=K> component;
   vector[K] mean_v;
 
-  // Half-normal, half-t, exponential, a PredCP each, a budget on kappa, or a budget with a half-t total.
+  // Half-normal, half-t, exponential, a PredCP each, a budget on kappa, or a half-Cauchy total that is to be reweighted.
   int<lower=1, upper=6> scale_prior;
   vector[K] width;
   real concentration;
   real a;  // R2(a, b) is on kappa.
   real b;
-  real nu;  // The half-t on the total sd has these degrees of freedom and this scale.
-  real spread;
 }
 transformed data {
   array[N] int counts = to_int(to_array_1d(y + (family == 7)));
@@ -108,7 +106,7 @@ model {
   } else {
     real total = predcp_total_sd(sds, mean_v);
     target += predcp_shares_lpdf(sds | mean_v, rep_vector(concentration, K));
-    target += scale_prior == 6 ? student_t_lpdf(total | nu, 0, spread)
+    target += scale_prior == 6 ? cauchy_lpdf(total | 0, 1)
               : typical_lpdf(total | 1, family, beta[1] + shift, sum(extra), cutpoints, prior);
   }
 }

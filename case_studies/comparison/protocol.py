@@ -6,7 +6,6 @@ fitted once, afterwards. They were divided by family and number of components, b
 
 from itertools import product
 
-from case_studies.comparison import budgets
 from case_studies.multilevel_catalogue import ENTRIES
 from case_studies.store import Record
 
@@ -37,7 +36,8 @@ MANY = 5
 """A model with so many components or more is reported apart."""
 
 OURS = "auto_prior"
-RIVALS = ["Bambi", "brms", "PC", "PredCP each", "budget on κ"]
+"""This is the budget on κ that `divergence="kl"` gives. Only the screen has the default."""
+RIVALS = ["Bambi", "brms", "PC", "PredCP each"]
 SCREEN = "screen"
 """One fit under a wide budget, which is reweighted to every candidate."""
 
@@ -68,7 +68,6 @@ def jobs(part: str, quick: bool = False) -> list[Record]:
     return [
         {"set": name, "full": part == "full", "split": split, "prior": prior, "units": units}
         | {"warmup": warmup, "draws": 3 * draws if prior == SCREEN else draws}
-        | ({"budget": budgets.DEFAULT} if prior == OURS else {})
         for split, name in product(range(first, first + splits), sets)
         for prior in ([SCREEN] if part == "screen" else [*RIVALS, OURS])
         for units in ([1, UNITS] if part == "units" else [1])

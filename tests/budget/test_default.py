@@ -82,7 +82,9 @@ ON_LOG = {
 ON_LOGIT = {
     "bernoulli": lambda rng, p, n, eta, s: pm.Bernoulli("y", logit_p=eta, observed=rng.binomial(1, p)),
     "binomial": lambda rng, p, n, eta, s: pm.Binomial("y", n, logit_p=eta, observed=rng.binomial(n, p)),
-    "probit": lambda rng, p, n, eta, s: pm.Bernoulli("y", pm.math.invprobit(eta), observed=rng.binomial(1, p)),
+    "probit": lambda rng, p, n, eta, s: pm.Bernoulli(
+        "y", pm.math.invprobit(eta), observed=rng.binomial(1, p)
+    ),
     "cloglog": lambda rng, p, n, eta, s: pm.Binomial("y", n, cloglog(eta), observed=rng.binomial(n, p)),
     "beta": lambda rng, p, n, eta, s: pm.Beta(
         "y", mu=pt.sigmoid(eta), nu=positive(s), observed=rng.beta(1e5 * p, 1e5 * (1 - p))

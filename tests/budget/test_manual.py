@@ -16,9 +16,10 @@ pytestmark = pytest.mark.usefixtures("interpreted")
 
 def test_the_defaults_and_the_table_that_they_give(caplog):
     page = (ROOT / PAGE).read_text(encoding="utf-8")
-    for link, (divergence, prior) in DEFAULTS.items():
-        (row,) = (line.split("|") for line in page.splitlines() if line.startswith(f"| {link.name} |"))
-        assert [eval(cell.strip(" `"), vars(predcp)) for cell in row[3:5]] == [divergence, prior]
+    on_kappa = [x.split("|") for x in page.splitlines() if x.startswith("| ") and " | `R2(" in x]
+    for link, prior in DEFAULTS.items():
+        (row,) = (x for x in on_kappa if link.name in x[1].replace(",", " ").split())
+        assert eval(row[2].strip(" `"), vars(predcp)) == prior
     with caplog.at_level(logging.INFO, "pymc.predcp"):
         exec(python_blocks(PAGE)[0], {})
     caption, table, *_ = caplog.messages
