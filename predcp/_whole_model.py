@@ -8,7 +8,7 @@ import pymc as pm
 from predcp._bambi import rebuilt
 from predcp._bambi.fit import is_model
 from predcp._priors.kappa import as_kappa_prior
-from predcp._pymc import variational  # noqa: F401  It hooks itself into PyMC.
+from predcp._pymc import hooks  # noqa: F401  They install themselves.
 from predcp._pymc.auto import Choices, check_choices, earlier_choices, with_budgets
 from predcp._pymc.budget_table import say
 from predcp._pymc.reparameterized import readable, reparameterized, set_coordinates

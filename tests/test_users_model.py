@@ -297,9 +297,17 @@ def test_an_intervention_may_read_a_handle(target, source):
         eta = pm.Normal("b") * X + pm.Normal("c") + pm.Normal("a", 0, pm.HalfNormal("sd"), shape=6)[G]
         pm.Normal("y", eta, observed=X)
     values = {source: 0.3, "a": np.arange(6.0), "sd": 1.0}
-    found, expected = (pm.do(x, {target: 2 * old[source]}) for x in (predcp.auto_prior(old), old))
+    found, expected = (pm.do(x, {old[target]: 2 * old[source]}) for x in (predcp.auto_prior(old), old))
     np.testing.assert_allclose(log_densities(found, values)["y"], log_densities(expected, values)["y"])
     assert np.isfinite(list(found.point_logps().values())).all()
+
+
+def test_a_handle_may_be_a_key():
+    new = predcp.auto_prior(old := multilevel())
+    assert [x.name for x in pm.observe(new, {old["sd"]: 5.0}).observed_RVs].count("sd") == 1
+    new.set_initval(old["mu"], 3.0)
+    start = untransformed(new, make_initial_point_fn(model=new, overrides={old["sd"]: 77})(0))
+    assert (start["mu"], start["sd"]) == pytest.approx((3, 77))
 
 
 @pytest.mark.parametrize("method", [pm.ADVI, pm.FullRankADVI])

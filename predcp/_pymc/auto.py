@@ -116,6 +116,11 @@ def with_budgets(
         )
         outcome = _with_budgets(parted, chosen, [*also, *joining], wishes, terms, Kept(kept))
         left = {x: reason for x in to_part if (reason := outcome.unread.get(renamed.get(x, x)))}
+        for name in filter(left.__contains__, earlier):
+            raise ValueError(
+                f"Cannot renew the budget of {name!r}, because {left[name]}. It has no other prior to keep, "
+                "so make the same change to the original model, and call auto_prior on that."
+            )
         if not left.keys() & set(renamed).union(*icars(model).values()):
             rejoin(outcome.model, model, renamed)
             warn_of_normalised(model, outcome.model)
@@ -143,9 +148,14 @@ def _with_budgets(
     unread = stated | {known_as.get(x, x): reason for x, reason in description.reasons("scale").items()}
     if unread and var_names is not None:
         name, reason = next(iter(unread.items()))
+        is_coefficient = "can be negative" in reason
         raise ValueError(
-            f"Cannot put {name!r} in a budget, because {reason}. Leave it out of var_names, or state its "
-            "reference yourself with predcp.budget."
+            f"Cannot put {name!r} in a budget, because {reason}. Leave it out of var_names, or "
+            + (
+                "give it a normal prior with a fixed sd, if it is a coefficient."
+                if is_coefficient
+                else "state its reference yourself with predcp.budget."
+            )
         )
 
     if isinstance(shares := choices.shares, Mapping):

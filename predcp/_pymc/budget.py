@@ -19,10 +19,10 @@ from predcp._kernel import Formula
 from predcp._priors.budget import Budget, concentrations
 from predcp._priors.density import POWERS
 from predcp._pymc.budget_rv import BudgetLayout, BudgetOutput, BudgetRV
-from predcp._pymc.budget_vector import RefuseValues
 from predcp._pymc.covariances import prior_of, with_sds_apart
 from predcp._pymc.editing import Free, copy_of, redefine, remove
 from predcp._pymc.names import check_free, register
+from predcp._pymc.refusing import RefuseValues
 from predcp._reference.component import Component, refuse_joint
 from predcp._reference.glm import GLM
 from predcp._reference.spread import spread_of

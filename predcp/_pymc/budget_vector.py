@@ -1,68 +1,53 @@
 """Say what a value for a budget's vector of sds means. The vector is computed from the scales."""
 
-import copy
-import sys
-from collections.abc import Iterator
-from functools import wraps
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.basic import Variable
-from pytensor.tensor import TensorType
+from pymc.pytensorf import floatX
+from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor import TensorVariable
 
+from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import shape_of
-from predcp._pymc.budget_rv import BudgetRV
-from predcp._pymc.covariances import prior_of
-from predcp._storage import Stored
+from predcp._pymc.budget import budgets_in
+from predcp._pymc.budget_rv import BudgetOutput
 
 
-class RefuseValues(Stored):
-    """This makes `pm.do` and `pm.observe` refuse a budget's vector of sds, which would not set its scales.
-
-    Both pass the user's value to the `filter_variable` of the variable's type, so it stands in for that.
-    PyTensor calls the same method as it rewrites a graph, and only the caller tells the two apart.
-    """
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def on(self, plain: TensorType) -> TensorType:
-        """Return an equal type that refuses the user's values."""
-        self.plain, guarded = plain, copy.copy(plain)
-        guarded.filter_variable = self
-        return guarded
-
-    def __call__(self, value: Any, allow_convert: bool = True) -> Variable:
-        if sys._getframe(1).f_globals["__name__"] == pm.do.__module__:
-            raise ValueError(
-                f"{self.name!r} is computed from the budget's scales, so setting it would not set them. Give "
-                "pm.do or pm.observe the scales themselves, by their own names."
-            )
-        return self.plain.filter_variable(value, allow_convert)
+def with_vectors_split(model: pm.Model, values: dict[Any, Any]) -> dict[Any, Any]:
+    """Return the values for `pm.do` or `pm.observe`, with a budget's scales in place of its vector."""
+    for node, free in _budgets(model).items():
+        name, scales = node.op.layout.name, node.outputs[1:]
+        keys = [key for key in values if (model[key] if isinstance(key, str) else key) is model[name]]
+        if keys and set(free.values()) == set(scales):
+            split = dict(zip(scales, _split(node, values[keys[0]]), strict=True))
+            values = split | {key: x for key, x in values.items() if key is not keys[0]}
+    return values
 
 
-@wraps(_pymcs_own := pm.initial_point.convert_str_to_rv_dict)
-def _initial_values(model: pm.Model, start: Any) -> dict[Variable, Any]:
-    """Every sampler's `initvals` pass through here. A scale's own value comes before the vector's."""
-    given = _pymcs_own(model, start)
-    return dict(_starts_from_vectors(model, given)) | given
+def starts_from_vectors(model: pm.Model, given: Mapping[Variable, Any]) -> dict[Variable, Any]:
+    """Return a start for each variable of a budget whose vector has one. A covariance starts as diagonal."""
+    starts = dict[Variable, Any]()
+    for node, free in _budgets(model).items():
+        if isinstance(sds := given.get(model[node.op.layout.name]), str):  # Such as "prior".
+            starts |= dict.fromkeys(free.values(), sds)
+        elif sds is not None:
+            for output, value in zip(node.op.layout.outputs, _split(node, sds), strict=True):
+                if (x := free.get(output)) is not None:
+                    starts[x] = value if x.owner is node else pt.diag(value)[np.tril_indices(output.size)]
+    return starts
 
 
-pm.initial_point.convert_str_to_rv_dict = _initial_values
+def _budgets(model: pm.Model) -> dict[Apply, dict[BudgetOutput, TensorVariable]]:
+    """Return the budgets whose vectors are deterministics of the model."""
+    names = {x.name for x in model.deterministics}
+    return {node: free for node, free in budgets_in(model).items() if node.op.layout.name in names}
 
 
-def _starts_from_vectors(model: pm.Model, given: dict[Variable, Any]) -> Iterator[tuple[Variable, Any]]:
-    """Yield a start for each variable of a budget whose vector has one. A covariance starts as diagonal."""
-    for x in model.free_RVs if given else ():
-        if not isinstance(op := (scale := prior_of(x)).owner.op, BudgetRV) or op.layout.is_joined:
-            continue
-        if (sds := given.get(model.named_vars.get(op.layout.name))) is None:
-            continue
-        if not isinstance(sds, str):  # Text, such as "prior", says how to find a start.
-            if shape_of(sds) != (len(labels := op.template.labels),):
-                raise ValueError(f"initvals[{op.layout.name!r}] must have an sd for each of {list(labels)}.")
-            sds = op.layout.split(pt.as_tensor(sds))[scale.index - 1]
-            sds = sds if scale is x else pt.diag(sds)[np.tril_indices(shape_of(scale)[0])]
-        yield x, sds
+def _split(node: Apply, sds: Any) -> list[TensorVariable]:
+    layout, labels = node.op.layout, list(node.op.template.labels)
+    if shape_of(sds := floatX(pt.as_tensor(sds))) != (len(labels),):
+        raise ValueError(f"The value of {layout.name!r} must have an sd for each of {labels}.")
+    return [x.type.make_constant(evaluate(x)) if is_fixed(x) else x for x in layout.split(sds)]

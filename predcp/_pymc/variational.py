@@ -15,11 +15,11 @@ from predcp._backend.graphs import INTERPRETED
 from predcp._pymc.reparameterized.transform import has_map
 
 _DRAWS = 1000
-_pymcs_own = Group.state.fget
 
 
-def _state(group: Group) -> Any:
-    state, model = _pymcs_own(group), group.model
+def with_sds_of_effects(state: Any, group: Group) -> Any:
+    """Return the state that PyMC made of the group, with those sds mended in place."""
+    model = group.model
     names = [x.name for x in model.free_RVs if has_map(model, x) and model.rvs_to_transforms[x].own is None]
     if not names or state.std is None:
         return state
@@ -34,6 +34,3 @@ def _state(group: Group) -> Any:
     for name in filter(state.std.__contains__, names):
         state.std[name].values = found[name].std("draw").values
     return state
-
-
-Group.state = property(_state, doc=Group.state.__doc__)

@@ -175,11 +175,25 @@ def test_do_sets_a_scale_and_the_summaries_follow():
 
 @interpreted
 @pytest.mark.parametrize("edit", [pm.do, pm.observe])
-def test_the_vector_of_sds_cannot_be_set(edit):
-    for model in build(), pm.do(build(), {"a": 0.0}), pickle.loads(cloudpickle.dumps(build())):
-        for value in [2.0, 3.0], pm.math.constant(np.ones(2)), np.ones(2) * pm.math.exp(model["b"]):
+def test_the_vector_of_sds_sets_the_scales_or_is_refused(edit):
+    point = {"a": 0.3, "u": np.arange(6.0)}
+    for model in build(), pickle.loads(cloudpickle.dumps(build())):
+        for key, value in ("budget", [2, 3]), (model["budget"], pm.math.constant([2.0, 3.0])):
+            edited = edit(model, {key: value})
+            assert {x.name for x in edited.free_RVs} == {"a", "u", "z", "b"}
+            found = tools.log_densities(edited, point, "u")["u"]
+            assert found == pytest.approx(stats.norm.logpdf(point["u"], 0.3, 2).sum())
             with pytest.raises(ValueError, match="the scales themselves"):
-                edit(model, {"budget": value})
+                edit.__wrapped__(model, {key: value})
+        with pytest.raises(ValueError, match="the scales themselves"):
+            edit(pm.do(model, {"s": 1.0}), {"budget": [2.0, 3.0]})
+
+
+@interpreted
+def test_a_budget_that_cannot_be_renewed_says_so():
+    pm.set_data({"x": 0 * x}, model=(model := build()))
+    with pytest.raises(ValueError, match=r"Cannot renew the budget of 't', because the column .* is zero"):
+        predcp.auto_prior(model)
 
 
 @interpreted
@@ -244,7 +258,7 @@ def test_initial_values():
     np.testing.assert_allclose(start(build(), t=77), [usual[0], 77])
     np.testing.assert_allclose(start(build(initval=3), budget=[5, 6]), [5, 6])
     np.testing.assert_allclose(start(pm.do(build(), {"a": 0.0}), t=77, budget=[5, 6]), [5, 77])
-    with pytest.raises(ValueError, match=r"initvals\['budget'\] must have an sd for each of \['s', 't'\]"):
+    with pytest.raises(ValueError, match=r"'budget' must have an sd for each of \['s', 't'\]"):
         start(build(), budget=[1.0])
 
 
