@@ -64,6 +64,8 @@ def slopes(column, form="plain"):
         x = pm.Data("year", column)
         if form == "plain":
             u = [pm.Normal(name, 0, pm.HalfNormal(f"sd_{name}", 2), shape=6) for name in "ab"]
+        elif form == "shared":
+            u = pm.HalfNormal("sd_b", 2) * pm.Normal("z", shape=(2, 6))
         elif form == "vector":
             u = pm.HalfNormal("sd_b", 2, shape=(2, 1)) * pm.Normal("z", shape=(2, 6))
         else:
@@ -125,12 +127,34 @@ def test_the_audit_suggests_no_prior_for_rounding_errors():
 
 
 @pytest.mark.parametrize(
-    ("form", "call"), [("plain", "all"), ("vector", "replaced"), ("factor", "named"), ("centred", "all")]
+    ("form", "call"),
+    [("plain", "all"), ("vector", "replaced"), ("factor", "named"), ("centred", "all"), ("shared", "all")],
 )
 def test_a_slope_on_a_column_far_from_centred(form, call):
     _, said = heard(CALLS[call], slopes(YEAR, form))
     assert said.count("the column 'year', which is far from centred") == 1
     assert f"{np.sqrt(np.mean(YEAR**2) / YEAR.var()):.0f} times tighter" in said
+
+
+def test_a_slope_that_varies_over_time_on_a_column_in_other_units():
+    with pm.Model() as model:
+        walk = (pm.HalfNormal("sd") * pm.Normal("z", shape=N)).cumsum()
+        pm.Normal("y", -walk * pm.Data("year", YEAR.astype(int)) / 10, observed=Y)
+    assert "the column 'year', which is far from centred" in heard(CALLS["all"], model)[1]
+
+
+@pytest.mark.parametrize("call", ["all", "replaced"])
+def test_a_hyperprior_that_is_left_with_nothing_to_do(call):
+    def model(hyperprior):
+        with pm.Model() as model:
+            width = hyperprior("width")
+            b, h = (pm.Normal(name, 0, pm.HalfNormal(f"sd_{name}", width), shape=10) for name in "bh")
+            pm.Normal("y", b[G] + h[K // 6], observed=Y)
+        return model
+
+    assert "'width' only shaped priors that were replaced" in heard(CALLS[call], model(pm.HalfNormal))[1]
+    with pytest.raises(ValueError, match=r"'width' only shapes .* improper"):
+        CALLS[call](model(pm.HalfFlat))
 
 
 @pytest.mark.parametrize("column", [YEAR - YEAR.mean(), YEAR - YEAR.min(), 1.0 * (K > 2), 1e-12 * X])

@@ -10,7 +10,6 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.printing import str_for_dist
 from pytensor.graph.basic import Apply
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
 from rich import get_console
@@ -23,6 +22,7 @@ from predcp._pymc.auto import Outcome
 from predcp._pymc.budget_marginals import marginal_quantiles
 from predcp._pymc.budget_rv import BudgetRV, from_sd
 from predcp._pymc.columns import uncentred_coefficients, uncentred_slopes
+from predcp._pymc.orphans import orphan_warnings
 from predcp._pymc.plans import Member
 from predcp._reference.component import log
 
@@ -107,9 +107,8 @@ def _warnings(outcome: Outcome, on_slopes: Iterable[str] | None) -> Iterator[str
             "The model has no hierarchical scale, so its priors are unchanged. To give coefficients a "
             "budget, name them in var_names."
         )
-    still = _informed(outcome.model) | {x.name for x in outcome.model.deterministics}
-    for name in sorted(_informed(outcome.before) & outcome.model.named_vars.keys() - still):
-        yield f"{name!r} only shaped priors that were replaced, so the data no longer inform it."
+    if on_slopes is None:  # Bambi builds no hyperprior for a prior that was replaced.
+        yield from orphan_warnings(outcome.before, outcome.model)
     members = {x.scale: x.name for group in outcome.budgets.values() for x in group}
     scales, off = outcome.description.scales if outcome.description else {}, list[str]()
     for scale, name in members.items():
@@ -124,8 +123,3 @@ def _warnings(outcome: Outcome, on_slopes: Iterable[str] | None) -> Iterator[str
             f"{', …' if len(off) > 5 else ''}). A column's mean counts towards κ, so its coefficient is "
             "shrunk harder. Centre them."
         )
-
-
-def _informed(model: pm.Model) -> set[str]:
-    reached = set(ancestors([*model.observed_RVs, *model.potentials]))
-    return {x.name for x in model.free_RVs if x in reached}

@@ -35,9 +35,18 @@ class Column(NamedTuple):
 
     @property
     def is_grouped(self) -> bool:
-        """Say whether each row takes at most one of several effects, and some rows take the same."""
+        """Say whether each row takes at most one of several effects, which are shared or correlated."""
         is_one_each = len(self.rows) <= self.of.likelihood.rows and len(set(self.rows)) == len(self.rows)
-        return is_one_each and 1 < len(np.unique(self.effects)) < len(self.rows)
+        return is_one_each and 1 < len(np.unique(self.effects)) < len(self.rows) + (not self.is_plain)
+
+    @property
+    def is_plain(self) -> bool:
+        return all(type(x.block) is Independent for x in self.of.maps)
+
+    def without_intercepts(self) -> "Column":
+        """Leave out the effects that are only ever multiplied by 1, which may share the slopes' sd."""
+        kept = np.isin(self.effects, self.effects[self.values != 1])
+        return Column(self.rows[kept], self.effects[kept], self.values[kept], self.of)
 
     def by_observation(self) -> np.ndarray:
         """Return the column of one coefficient, or of one for each class."""
@@ -96,7 +105,7 @@ def uncentred_coefficients(model: pm.Model, scale: HierarchicalScale, name: str)
 def uncentred_slopes(model: pm.Model, scale: HierarchicalScale) -> Iterator[str]:
     """Yield a warning for each element of a scale that is the sd of slopes on such a column."""
     for label, each in zip(element_names(model, scale.name), _columns(scale), strict=False):
-        for x in each:
+        for x in (x.without_intercepts() for x in each if len(x.rows) <= 2 * x.of.likelihood.rows):
             if is_far_from_centred(x.values, x.of.likelihood.observations) and x.is_grouped:
                 yield slope_warning(label, _name_of(x.values, model), x.values)
                 break
@@ -151,8 +160,7 @@ def _is_ones(column: Column) -> bool:
 
 def _grouping(column: Column) -> tuple[str, bytes] | None:
     """Return what two sets of plain, independent effects have in common if they group the rows alike."""
-    plain = all(type(x.block) is Independent for x in column.of.maps)
-    if not plain or len(column.rows) != column.of.likelihood.rows or not column.is_grouped:
+    if not column.is_plain or len(column.rows) != column.of.likelihood.rows or not column.is_grouped:
         return None
     _, first, group = np.unique(column.effects[np.argsort(column.rows)], True, True)
     return column.of.likelihood.label, first[group].tobytes()
@@ -167,7 +175,8 @@ def _without_information(scale: HierarchicalScale, model: pm.Model) -> list[int]
 
 
 def _name_of(values: np.ndarray, model: pm.Model) -> str | None:
-    """Return the name of the data container, or of its column, that has these values."""
+    """Return the name of the data container, or of its column, that has these values in some units."""
+    relative = (sizes := np.unique(abs(values))) / sizes[-1]
     for x in model.data_vars:
         if x.ndim in (1, 2):
             data, dims = np.asarray(evaluate(x), float), model.named_vars_to_dims.get(x.name, [None])
@@ -178,6 +187,9 @@ def _name_of(values: np.ndarray, model: pm.Model) -> str | None:
                 else zip((f"{x.name}[{y}]" for y in labels), data.T, strict=True)
             )
             for name, column in named:
-                if np.isin(values, column).all():
+                own = np.unique(abs(column))
+                if np.isin(sizes, own).all() or (
+                    len(own) == len(sizes) and np.allclose(own, relative * own[-1], 1e-9, 0)
+                ):
                     return str(name)
     return None

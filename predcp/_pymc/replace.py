@@ -26,6 +26,7 @@ from predcp._pymc.editing import Free, copy_of, moved, redefined, refuse_foreign
 from predcp._pymc.implied import implied_sd
 from predcp._pymc.names import free_variables, listed
 from predcp._pymc.normalising import warn_of_normalised, with_icars_normalised
+from predcp._pymc.orphans import orphan_warnings
 from predcp._pymc.read import read
 from predcp._pymc.reparameterized import is_reparameterized, readable, set_coordinates
 from predcp._reference.component import Component, log, refuse_joint
@@ -101,7 +102,10 @@ def replace_prior(
     result = redefined(model, priors)
     rejoin(result, plain, renamed)
     warn_of_normalised(original, result)
-    for message in (text for x in scales for text in uncentred_slopes(model, x)):
+    for message in [
+        *orphan_warnings(plain, result),
+        *(y for x in scales for y in uncentred_slopes(model, x)),
+    ]:
         inputs.warn(message)
     if is_reparameterized(original):
         set_coordinates(result, description)
