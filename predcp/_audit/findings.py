@@ -20,8 +20,8 @@ from predcp._audit.prior_draws import Held, blocks, refuse_if_not_drawn_as_fitte
 from predcp._backend.graphs import has_named_axes
 from predcp._backend.ops import Refusal
 from predcp._curves import Curve
-from predcp._priors.density import POWERS
 from predcp._priors.kappa.r2 import r2_form
+from predcp._priors.scale_kinds import to_log_sd
 from predcp._pymc.budget import BudgetRV
 from predcp._pymc.budget_table import prior_text
 from predcp._pymc.distribution import PredCPRV
@@ -62,7 +62,7 @@ class Findings:
 
     def in_order(self) -> dict[str, Row]:
         """Sort the rows by their first observed variable. Each total follows its scales."""
-        observed = [y.name for y in self.scales.model.observed_RVs]
+        observed = self.scales.data
         return dict(sorted(self.rows.items(), key=lambda x: [*observed, ""].index([*x[1]["reaches"], ""][0])))
 
     def _add(self, group: AuditedGroup) -> None:
@@ -194,7 +194,7 @@ class Findings:
         improper = [x for x in given if isinstance(x.owner.op, pm.Flat | pm.HalfFlat)]
         held = {x: value for y in improper for x, value in starting_values(y).items()}
         drawn = [
-            (POWERS[template.on] / 2 * np.log(x), template._bind(values).log_kappa(x))
+            (to_log_sd(x, template.on), template._bind(values).log_kappa(x))
             for (x,), values in blocks([variable], params, held, self.rng)
         ]
         log_sd, log_kappa = np.concatenate(drawn, axis=1)
@@ -209,7 +209,7 @@ def _at_data(parts: list[Condition]) -> Held:
 
 
 def _why_there_is_nothing(scales: AuditedModel) -> str:
-    if not scales.model.observed_RVs:
+    if not scales.data:
         return "The model has no observed variable, so there is nothing to audit. Pass the data as observed."
     for name, reason in scales.description.reasons("likelihood").items():
         if has_named_axes([scales.model[name]]):

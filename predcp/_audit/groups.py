@@ -80,7 +80,15 @@ class AuditedModel:
         """Return the observed variables that some scales reach."""
         reached = {y for x in self.description.scales.values() if x.name in names for y in x.reaches}
         reached |= {y for x in self.description.unread if x.name in names for y in x.reaches}
-        return [y.name for y in self.model.observed_RVs if y.name in reached]
+        return [name for name in self.data if name in reached]
+
+    @cached_property
+    def data(self) -> list[str]:
+        """Return the names of the observed variables, and of the Potentials that are likelihoods."""
+        read = {x.name for x in self.description.likelihoods.values()} | {
+            *self.description.reasons("likelihood")
+        }
+        return [y.name for y in (*self.model.observed_RVs, *self.model.potentials) if y.name in read]
 
     @cached_property
     def fit(self) -> dict[str, np.ndarray]:

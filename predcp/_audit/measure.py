@@ -11,7 +11,7 @@ from scipy import special
 
 from predcp._audit.prior_draws import Held, blocks
 from predcp._curves import Curve, RowSum
-from predcp._priors.density import POWERS
+from predcp._priors.scale_kinds import to_log_sd
 from predcp._reference.component import Component
 
 _MOST_ROWS = 100
@@ -64,10 +64,9 @@ def curve_of(reference: Component, divergence: str, rng: np.random.Generator) ->
 
 
 def sample(members: Sequence[AuditedScale], curve: Curve, held: Held, rng: np.random.Generator) -> Sample:
-    powers = np.concatenate([np.full(len(x.labels), POWERS[x.on] / 2) for x in members])
     graphs, parts = [pt.concatenate([x.size for x in members]), *curve._symbols()], []
     for scales, (sizes, *values) in blocks([x.variable for x in members], graphs, held, rng):
-        log_sd = powers * np.log(np.hstack(scales))
+        log_sd = np.hstack([to_log_sd(draws, x.on) for draws, x in zip(scales, members, strict=True)])
         each = np.where(sizes == 0, -np.inf, 2 * log_sd + (log_size := np.log(sizes)))
         log_variance = np.column_stack([each, special.logsumexp(each, axis=1)])
         at = np.append(np.clip(log_variance, -_LOG_LIMIT, _LOG_LIMIT), 0.0)

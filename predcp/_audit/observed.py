@@ -76,6 +76,8 @@ class Observed:
     @cached_property
     def spread(self) -> float:
         """Return the most that there is to explain, on the predictor's scale, or NaN if y does not vary."""
+        if power := self.rows.family.link.power:  # This change in η moves the mean as 1 does its log.
+            return abs(power) * float(np.mean(self.rows.family.matching_offset(self.y, 0.0)))
         if self.residual is None:
             return 1.0
         offset, sigma = self.rows.offset, self._layers[-1].parameters[self.residual]
@@ -88,7 +90,7 @@ class Observed:
     @cached_property
     def unit(self) -> float:
         """Return the spread of y, or the sd of the link's noise over the logistic's, to judge effects by."""
-        if self.has_units:
+        if self.has_units or self.rows.family.link.power:
             return self.spread
         if self.rows.family.link is PROBIT:
             sigma = self._layers[-1].parameters.get("sigma", 1.0)

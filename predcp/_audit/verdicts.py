@@ -164,6 +164,9 @@ def _on_link(sd: float, observed: Observed) -> str:
     family = observed.rows.family
     if family.link is PROBIT:
         return "on the probit scale"
+    if family.link.power:
+        mean = _number(observed.unit / abs(family.link.power))
+        return f"in a predictor that must stay positive, and is near {mean} under the {family.link.name} link"
     what = (
         (family.predicts or "mean") if family.link is LOG else "hazard" if family.link is CLOGLOG else "odds"
     )

@@ -9,6 +9,7 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import DimShuffle
 
 from predcp._backend.graphs import evaluate, is_fixed
 
@@ -24,27 +25,42 @@ def matched_arguments(
     function: Callable[..., TensorVariable], ndims: Sequence[int], x: TensorVariable
 ) -> list[TensorVariable] | None:
     """Return the arguments, with these numbers of dimensions, from which the function builds x, if any."""
-    placeholders, found = (
-        [pt.tensor(shape=(None,) * ndim) for ndim in ndims],
-        dict[TensorVariable, TensorVariable](),
-    )
+    placeholders = [pt.tensor(shape=(None,) * ndim) for ndim in ndims]
+    return matched(function(*placeholders), placeholders, x)
+
+
+def matched(
+    whole: TensorVariable,
+    placeholders: Sequence[TensorVariable],
+    x: TensorVariable,
+    broadcasting: bool = False,
+) -> list[TensorVariable] | None:
+    """Return what the placeholders stand for, if x is this graph. `broadcasting` ignores padded axes."""
+    found = dict[TensorVariable, TensorVariable]()
+
+    def bare(y: TensorVariable) -> TensorVariable:
+        is_padded = y.owner and isinstance(y.owner.op, DimShuffle) and y.owner.op.is_left_expand_dims
+        return bare(unwrapped(y.owner.inputs[0])) if broadcasting and is_padded else y
 
     @cache
     def agree(pattern: TensorVariable, y: TensorVariable) -> bool:
-        if pattern in placeholders:
-            return pattern.ndim == y.ndim and _same(found.setdefault(pattern, y), y)
+        if (pattern := bare(unwrapped(pattern))) in placeholders:
+            y = bare(y)
+            return (broadcasting or pattern.ndim == y.ndim) and _same(found.setdefault(pattern, y), y)
         if is_fixed(pattern):
-            return _same(pattern, y)
-        ours, theirs = pattern.owner, unwrapped(y).owner
+            return _same(pattern, bare(y))
+        ours, theirs = pattern.owner, bare(unwrapped(y)).owner
         if theirs is None or theirs.op != ours.op or len(theirs.inputs) != len(ours.inputs):
             return False
         return all(map(agree, ours.inputs, theirs.inputs))
 
-    return [found[hole] for hole in placeholders] if agree(function(*placeholders), x) else None
+    return [found[hole] for hole in placeholders] if agree(whole, x) else None
 
 
 def _same(x: TensorVariable, y: TensorVariable) -> bool:
     """Return whether two graphs are equal, although one number may have become a float32 constant."""
+    if x is y:
+        return True
     if not (is_fixed(x) and is_fixed(y)):
         return equal_computations([x], [y])
     a, b = evaluate(x), evaluate(y)

@@ -61,8 +61,8 @@ class Likelihood:
     def other_link(self) -> str:
         """Say why a predictor is not linear, if what is left in it comes from undoing the family's link."""
         return (
-            f"the {self.family.name} family is read only under the {self.family.link.name} link, which the "
-            "model's own link does not undo"
+            f"the {self.family.name} family's {self.family.link.name} link does not undo the function "
+            f"through which it reaches {self.name!r}"
         )
 
     @cached_property

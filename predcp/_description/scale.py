@@ -113,7 +113,7 @@ class SimulatedInformation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class HierarchicalScale:
-    """A variable is the sd, the variance or the precision of zero-mean effects. `on` says which."""
+    """A variable is the sd, variance or precision of zero-mean effects, or a log of one. `on` says which."""
 
     name: str
     on: str

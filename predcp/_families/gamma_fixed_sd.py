@@ -2,12 +2,14 @@
 
 from typing import Any, Self
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
 from predcp._backend.graphs import parents
+from predcp._backend.ops import shape_of
 from predcp._families.gamma import Gamma
 from predcp._likelihood.condensing import Condensing
 from predcp._likelihood.family import parameter
@@ -32,6 +34,7 @@ class GammaFixedSd(Condensing, GammaShape):
     def read(cls, *params: Any) -> tuple[Array, Self] | None:
         shape, scale = params
         mean, log_sd = shape * scale, log_of(pt.sqrt(shape) * scale)
-        if (sources := under_exp(mean)) and sources.isdisjoint(parents([log_sd])):
+        by_row = parents([log_of(mean)]) if np.prod(shape_of(log_of(mean))) > 1 else []
+        if (sources := under_exp(mean) or set(by_row)) and sources.isdisjoint(parents([log_sd])):
             return log_of(mean), cls(xp.exp(log_sd))
         return None

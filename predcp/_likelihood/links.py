@@ -30,6 +30,8 @@ class Link(NamedTuple):
     """It takes y and η, and gives (y − μ) / (dμ/dη)."""
     sharpness: float = 1.0
     """Roughly how much faster a row's KL divergence can change with η than under the logit link."""
+    power: float = 0.0
+    """It is not 0 if η must be positive, and is μ to this power. Then d log μ = dη / (power·η)."""
 
 
 def _log_intercept(y: np.ndarray, offset: np.ndarray, trials: np.ndarray) -> float:
@@ -49,6 +51,22 @@ LOG = Link("log", _log_intercept, lambda y, eta: y * np.exp(-eta) - 1)
 LOGIT = Link("logit", partial(_cdf_intercept, LOGISTIC), LOGISTIC.residual)
 PROBIT = Link("probit", partial(_cdf_intercept, NORMAL), NORMAL.residual, 4.0)
 CLOGLOG = Link("cloglog", partial(_cdf_intercept, GUMBEL), GUMBEL.residual, 4.0)
+
+
+def _power_link(name: str, power: float) -> Link:
+    return Link(
+        name,
+        lambda y, offset, trials: (
+            (np.mean(y * trials) / np.mean(trials) or 0.5 / len(y)) ** power - np.mean(offset)
+        ),
+        lambda y, eta: power * eta * (y * abs(eta) ** (-1 / power) - 1),
+        power=power,
+    )
+
+
+POWER_LINKS: dict[float, Link] = {
+    x: _power_link(name, x) for x, name in [(-1, "inverse"), (-2, "inverse squared"), (1, "identity")]
+}
 
 
 def log_of(x: TensorVariable) -> TensorVariable:

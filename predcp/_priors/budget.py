@@ -98,17 +98,19 @@ class Budget(SymbolicTree):
         sds = self.sds(self.total.typical(np.zeros(1)), self.concentration / self.concentration.sum())
         return np.resize(sds, like.shape)
 
-    def logpdf(self, scales: Array, powers: np.ndarray | float = 2.0) -> Array:
+    def logpdf(self, scales: Array, powers: np.ndarray | float = 2.0, logs: Any = False) -> Array:
         """Return the joint log density of scales s_k with sd_k² = s_k^power_k. By default they are sds.
 
         It is log p(log S) + log Dirichlet(shares) + Σ log share_k, which is the log density of the log x_k,
-        plus Σ log |power_k / s_k|.
+        plus Σ log |power_k / s_k|. Where `logs` is true, the argument and its density are those of log s_k.
         """
-        inside, a = (scales > 0) & (scales < np.inf), self.concentration
-        log_scales = xp.log(xp.where(inside, scales, 1.0))
+        inside, a = (scales > np.where(logs, -np.inf, 0.0)) & (scales < np.inf), self.concentration
+        scales = xp.where(inside, scales, 1.0)
+        log_scales = log_jacobians = xp.log(xp.where(logs, 1.0, scales) if np.any(logs) else scales)
+        log_scales = xp.where(logs, scales, log_scales) if np.any(logs) else log_scales
         log_total, log_shares = self.log_total_and_shares(powers / 2 * log_scales)
         constant = special.gammaln(a.sum()) - np.sum(special.gammaln(a) - np.log(np.abs(powers)))
-        by_share = xp.total(xp.where(inside, a * log_shares - log_scales, -np.inf), axis=-1)
+        by_share = xp.total(xp.where(inside, a * log_shares - log_jacobians, -np.inf), axis=-1)
         return self.total.logpdf_of_log(log_total) + by_share + constant
 
     def marginal(self, kept: np.ndarray) -> "Budget":

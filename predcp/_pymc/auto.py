@@ -140,7 +140,10 @@ def _with_budgets(
         for x in (model.free_RVs if var_names is None else chosen)
         if isinstance(x.owner.op, BudgetRV) and not x.owner.op.layout.automatic
     }
-    known_as = _add_sds(model, [x for x in chosen if _is_coefficient(x, model)], kept.elements)
+    normal = [x for x in chosen if _is_coefficient(x, model)]
+    logs = {x.name for x in normal} & {*(possible_scales(model) if normal else ())}
+    logs = {*read(model, logs, terms=False).scales} if logs else logs  # A log sd is often normal too.
+    known_as = _add_sds(model, [x for x in normal if x.name not in logs], kept.elements)
     names = {*known_as, *(x.name for x in chosen)} - {*known_as.values()}
     description = read(model, names, search=var_names is None, ignored=stated | {**kept.reasons}, terms=terms)
     if flat := flat_columns(model, description, known_as):

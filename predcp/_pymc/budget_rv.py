@@ -30,9 +30,9 @@ from predcp._backend import private_api
 from predcp._backend.graphs import freeze, is_fixed
 from predcp._kernel import fused
 from predcp._priors.budget import Budget
-from predcp._priors.density import POWERS
 from predcp._priors.kappa.r2 import r2_form
-from predcp._pymc.distribution import INVALID_REFERENCE, core_signature
+from predcp._priors.scale_kinds import from_sd, is_log, power_of, to_sd
+from predcp._pymc.distribution import INVALID_REFERENCE, core_signature, representable
 from predcp._pymc.inverse import Inverse
 from predcp._pymc.lkj import log_density_given_sds, sds_of
 from predcp._storage import Stored
@@ -104,10 +104,14 @@ class BudgetRV(Stored, SymbolicRandomVariable):
         second, uniform = pt.random.uniform(rng=first, **options)
         third, shares = pt.random.dirichlet(inner.concentration, rng=second, **options)
         total = Inverse(inner.total._template(), "draws")(uniform, *inner.total._symbols())
+        drawn = layout.split(inner.sds(total, shares))
         cores = (",".join(f"k{length}" for length in x.shape) for x in layout.outputs)
         op = cls(
             inputs=[first, size, *inner._symbols()],
-            outputs=[third, *map(_representable, layout.split(inner.sds(total, shares)))],
+            outputs=[
+                third,
+                *(representable(x, y.on, y.dtype) for x, y in zip(drawn, layout.outputs, strict=True)),
+            ],
             extended_signature=f"[rng],[size]{core_signature(params)}->[rng],({'),('.join(cores)})",
         )
         op.template, op.layout = inner, layout
@@ -127,28 +131,19 @@ class BudgetRV(Stored, SymbolicRandomVariable):
         if len(values) < len(outputs):
             kept = np.repeat([i in values for i in range(len(outputs))], [x.size for x in outputs])
             outputs, prior = tuple(outputs[i] for i in values), prior.marginal(np.flatnonzero(kept))
+        kinds = [x.on for x in outputs for _ in range(x.size)]
+        powers, logs = np.array([power_of(x) for x in kinds], float), np.array([is_log(x) for x in kinds])
         with np.errstate(all="ignore"):
-            return prior.logpdf(_joined(outputs, list(values.values())), _powers(outputs))
+            return prior.logpdf(_joined(outputs, list(values.values())), powers, logs)
 
     def summaries(self, values: Sequence[TensorVariable], prior: Budget) -> list[TensorVariable]:
         """Return the vector of sds, the total κ, its R² form and the shares, given all the variables."""
         outputs = self.layout.outputs
-        sds = pt.specify_shape(_joined(outputs, values), len(self.template.labels))
-        if ((powers := _powers(outputs)) != POWERS["sd"]).any():
-            sds = sds ** (powers / 2)
+        each = [to_sd(x.astype("float64"), y.on) for x, y in zip(values, outputs, strict=True)]
+        sds = pt.specify_shape(_joined(outputs, each), len(self.template.labels))
         with np.errstate(all="ignore"):
             log_kappa, shares = prior.log_kappa_and_shares(sds)
         return [floatX(x) for x in (sds, pt.exp(log_kappa), r2_form(log_kappa), shares)]
-
-
-def from_sd(sd: Any, on: str) -> Any:
-    """Return the sd as an sd, a variance or a precision."""
-    return sd if on == "sd" else sd ** (2 // POWERS[on])
-
-
-def _representable(x: TensorVariable) -> TensorVariable:
-    """Return x with what has overflowed or underflowed at the limits of the positive numbers."""
-    return pt.clip(x, np.finfo(x.dtype).tiny, np.finfo(x.dtype).max)
 
 
 def _joined(outputs: Sequence[BudgetOutput], values: Sequence[TensorVariable]) -> TensorVariable:
@@ -156,11 +151,6 @@ def _joined(outputs: Sequence[BudgetOutput], values: Sequence[TensorVariable]) -
     if all(x.ndim == 0 for x in values):
         return pt.stack(values).astype("float64")
     return pt.concatenate([x.flat(value) for x, value in zip(outputs, values, strict=True)], axis=-1)
-
-
-def _powers(outputs: Sequence[BudgetOutput]) -> np.ndarray:
-    """Return, for each element, the power of it that is a variance."""
-    return np.repeat([float(POWERS[x.on]) for x in outputs], [x.size for x in outputs])
 
 
 class ValuedOutputs(MeasurableOp, Op):
@@ -242,8 +232,8 @@ def _terms(op: ValuedOutputs, values: Sequence[TensorVariable], *inputs: Any, **
 
 
 @private_api.transform_of.register(BudgetRV)
-def _transform(op: BudgetRV, rv: TensorVariable) -> transforms.Transform:
-    return transforms.log
+def _transform(op: BudgetRV, rv: TensorVariable) -> transforms.Transform | None:
+    return None if is_log(op.layout.outputs[rv.index - 1].on) else transforms.log
 
 
 @private_api.support_point_of.register(BudgetRV)
@@ -254,7 +244,7 @@ def _start(op: BudgetRV, rv: TensorVariable, rng: Any, size: Any, *params: Any) 
     like = np.zeros(len(op.template.labels))
     like = pt.broadcast_to(like, (*size, len(like))) if rv.ndim > len(output.shape) else like
     sds = Inverse(op.template, "typical")(like, *params)[..., start : start + output.size]
-    return _representable(output.from_sds(sds))
+    return representable(output.from_sds(sds), output.on, output.dtype)
 
 
 @private_api.resized.register(BudgetRV)

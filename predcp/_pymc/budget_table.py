@@ -18,9 +18,10 @@ from predcp._backend import inputs
 from predcp._backend.graphs import evaluate, is_fixed
 from predcp._backend.ops import is_elemwise
 from predcp._priors.budget import Budget
+from predcp._priors.scale_kinds import from_sd
 from predcp._pymc.auto import Outcome
 from predcp._pymc.budget_marginals import marginal_quantiles
-from predcp._pymc.budget_rv import BudgetRV, from_sd
+from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.columns import uncentred_coefficients, uncentred_slopes
 from predcp._pymc.orphans import orphan_warnings
 from predcp._pymc.plans import Member

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions import transforms
 from pymc.distributions.continuous import PositiveContinuous
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import SymbolicRandomVariable
@@ -16,6 +17,7 @@ from predcp._backend import private_api
 from predcp._priors.density import Density, Reference
 from predcp._priors.elementwise import Elementwise
 from predcp._priors.layerwise.network import Network
+from predcp._priors.scale_kinds import is_log, limits
 from predcp._pymc.inverse import Inverse
 from predcp._reference.component import Component
 from predcp._storage import Stored
@@ -42,7 +44,10 @@ class PredCPRV(Stored, SymbolicRandomVariable):
         next_rng, uniform = pt.random.uniform(size=size, rng=inner_rng, dtype="float64", return_next_rng=True)
         op = cls(
             inputs=[inner_rng, size, *inner_params],
-            outputs=[next_rng, positive_float(Inverse(template, "draws")(uniform, *inner_params))],
+            outputs=[
+                next_rng,
+                representable(Inverse(template, "draws")(uniform, *inner_params), template.on),
+            ],
             extended_signature=f"[rng],[size]{core_signature(params)}->[rng],()",
         )
         op.template = template
@@ -108,9 +113,10 @@ def core_signature(params: list[TensorVariable]) -> str:
     return "".join(f",({','.join(f'n{i}_{j}' for j in range(x.ndim))})" for i, x in enumerate(params))
 
 
-def positive_float(x: TensorVariable) -> TensorVariable:
-    limits = np.finfo(pytensor.config.floatX)
-    return pt.clip(x, limits.tiny, limits.max).astype(pytensor.config.floatX)
+def representable(x: TensorVariable, on: str, dtype: str | None = None) -> TensorVariable:
+    """Return a scale with what has overflowed or underflowed at the limits of floating point."""
+    dtype = dtype or pytensor.config.floatX
+    return pt.clip(x, *limits(on, dtype)).astype(dtype)
 
 
 def log_probability(op: Any, method: str, value: TensorVariable, inputs: Any) -> TensorVariable:
@@ -142,4 +148,10 @@ def _quantile(op: PredCPRV, value: TensorVariable, *inputs: Any, **kwargs: Any) 
 
 @private_api.support_point_of.register(PredCPRV)
 def _start(op: PredCPRV, rv: TensorVariable, rng: Any, size: Any, *params: TensorVariable) -> TensorVariable:
-    return positive_float(Inverse(op.template, "typical")(pt.zeros(size) if rv.ndim else 0.0, *params))
+    typical = Inverse(op.template, "typical")(pt.zeros(size) if rv.ndim else 0.0, *params)
+    return representable(typical, op.template.on)
+
+
+@private_api.transform_of.register(PredCPRV)
+def _transform(op: PredCPRV, rv: TensorVariable) -> transforms.Transform | None:
+    return None if is_log(op.template.on) else transforms.log

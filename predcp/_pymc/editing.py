@@ -21,7 +21,8 @@ class Free(NamedTuple):
     """This is a new distribution for a free variable, with the transform under which it is sampled."""
 
     variable: TensorVariable
-    transform: Any = pm.distributions.transforms.log
+    transform: Any = pm.util.UNSET
+    """By default it is the distribution's own."""
 
 
 type Definitions = Mapping[TensorVariable, Free | TensorVariable]

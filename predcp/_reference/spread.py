@@ -4,6 +4,8 @@ It is the spread of y under a model with only an intercept and the known offset,
 Counts, rare events and yes-or-no outcomes can show any spread at all, so each link without units has a limit.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytensor.tensor as pt
 from scipy import special, stats
@@ -13,6 +15,7 @@ from predcp._backend.graphs import evaluate
 from predcp._backend.ops import at_centre
 from predcp._families import Family
 from predcp._families.beta import Beta
+from predcp._families.power_link import PowerLink
 from predcp._likelihood.links import CLOGLOG, LOG, LOGIT, PROBIT, Link
 from predcp._likelihood.wrapper import Wrapper
 from predcp._likelihood.zeros import WithZeros
@@ -33,6 +36,11 @@ def spread_of(rows: Component, y: np.ndarray | None = None, known: Array = 0.0) 
 
     That is so where there is no y, or y does not vary, and the predictor has units.
     """
+    if isinstance(family := rows.family, PowerLink) and y is not None:
+        # It is the log link's spread, where η matches y. An effect as large as η leaves no distribution.
+        in_logs = spread_of(replace(rows, family=family.base), y)
+        eta = family.link.intercept(y, np.zeros(1), _at_start(rows.weights))
+        return min(abs(family.power) * in_logs, 1.0) * eta
     layers = [rows.family]
     while isinstance(base := layers[-1], Wrapper):
         layers.append(base.base)

@@ -12,8 +12,9 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend.graphs import interpreted, parents
 from predcp._backend.progress import track
-from predcp._priors.density import POWERS, Density
+from predcp._priors.density import Density
 from predcp._priors.elementwise import Elementwise
+from predcp._priors.scale_kinds import is_log, power_of, to_log, to_log_sd
 from predcp._report.blanks import blank_on_failure
 from predcp._storage import Stored
 
@@ -87,9 +88,9 @@ def scales_of(
 ) -> Iterator[Scale]:
     """Yield a `Scale` for each element of a variable."""
     values, shape = flat(posterior, name).astype(float), (posterior.sizes["chain"], posterior.sizes["draw"])
-    if not (values > 0).all():
-        raise ValueError(f"The draws of {name!r} are not all positive, so it is not a scale.")
     rows, first = values.reshape(len(values), -1), density(0)
+    if not is_log(first.on) and not (values > 0).all():
+        raise ValueError(f"The draws of {name!r} are not all positive, so it is not a scale.")
     if given:
         steps = track(range(len(rows)), f"Reading {name}")
         measures = np.stack([measure(density(i), rows[i]) for i in steps], axis=1)
@@ -132,8 +133,8 @@ def measure(density: Density | Elementwise, x: np.ndarray) -> np.ndarray:
         return np.concatenate([measure(part, x[..., i : i + 1]) for i, part in enumerate(each)], axis=-1)
     log_kappa, log_mass, log_ceiling = density.log_kappa(x), density.log_mass(), density.curve.log_ceiling()
     log_prior = density.prior._log_density(log_kappa) - log_mass
-    log_prior_of_sd, cdf = density.logpdf(x) + (1 - POWERS[density.on] / 2) * np.log(x), np.nan
+    log_prior_of_sd, cdf = density.logpdf_of_log(to_log(x, density.on)) - to_log_sd(x, density.on), np.nan
     with suppress(ValueError):
-        cdf = np.exp(density.logcdf(x) if POWERS[density.on] > 0 else density.logsf(x))
+        cdf = np.exp(density.logcdf(x) if power_of(density.on) > 0 else density.logsf(x))
     ceiling = np.inf if log_ceiling is None else log_ceiling
     return np.array(np.broadcast_arrays(log_kappa, ceiling, log_mass, log_prior, log_prior_of_sd, cdf))

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from predcp._priors.kappa.r2 import r2_form
 from predcp._priors.plot import log_x_axis
+from predcp._priors.scale_kinds import is_log, to_log_sd
 from predcp._report.depth import LayerScale, above_prior_median, networks, verdict
 from predcp._report.draws import Scale
 from predcp._report.shares import BudgetScale
@@ -60,7 +61,8 @@ def _short(label: str) -> str:
 
 def _draw_scale(scale: Scale, left: Axes, right: Axes) -> None:
     _draw_kappa(scale, left)
-    _compare(right, np.log(scale.prior_value), np.log(scale.value), scale.on)
+    on, label = (scale.on, "sd") if is_log(scale.on) else ("sd", scale.on)
+    _compare(right, to_log_sd(scale.prior_value, on), to_log_sd(scale.value, on), label)
 
 
 def _draw_total(budget: BudgetScale, left: Axes, right: Axes) -> None:

@@ -30,6 +30,8 @@ def log_likelihood(
         names = ", ".join(repr(x.name) for x in model.potentials)
         warnings.append(f"LOO and the sensitivity to the likelihood take no Potential ({names}) as data.")
     if model is None or not observed:
+        if not stored and model is not None:
+            raise ValueError("the model has no observed variable, and a Potential has no rows to leave out")
         if not stored:
             raise ValueError("there is no log-likelihood. In Stan, generate it as log_lik")
     elif not stored or (not in_batches and _is_stale(stored, posterior, model, warnings)):

@@ -12,7 +12,7 @@ from scipy import stats
 
 from predcp._backend.progress import track
 from predcp._priors.budget import Budget
-from predcp._priors.density import POWERS
+from predcp._priors.scale_kinds import to_sd
 from predcp._pymc.budget import budgets_in, with_budgets_joined
 from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.covariances import prior_of, vine_of, with_sds_apart
@@ -61,7 +61,7 @@ def as_vectors(model: pm.Model, posterior: xr.Dataset) -> tuple[pm.Model, xr.Dat
                 "another prior than that. Fix the scale in the original model, and then call auto_prior."
             )
         draws = {x: new[x.name] if x.name in new else flat(posterior, x.name) for x in layout.outputs}
-        new[layout.name] = np.hstack([y.reshape(-1, x.size) ** (POWERS[x.on] / 2) for x, y in draws.items()])
+        new[layout.name] = np.hstack([to_sd(y.reshape(-1, x.size), x.on) for x, y in draws.items()])
     shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
     by_draw = {name: (("chain", "draw", f"{name} elements"), x.reshape(shape)) for name, x in new.items()}
     return with_budgets_joined(parted), posterior.assign(by_draw)

@@ -27,8 +27,9 @@ from predcp._backend.progress import track
 from predcp._curves import Rescaled
 from predcp._description import Description, Likelihood, Term
 from predcp._priors.budget import Budget
-from predcp._priors.density import POWERS, Density
+from predcp._priors.density import Density
 from predcp._priors.elementwise import Elementwise
+from predcp._priors.scale_kinds import from_sd, to_sd
 from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.editing import moved
@@ -92,7 +93,7 @@ def kappa_ratios(
     parts, predictors = zip(*map(ObservedRows.of, likelihoods, families), strict=True)
     predictor, ends = pt.concatenate(predictors), np.cumsum([len(x.fixed) for x in parts])[:-1]
     held = {x: values for x, values in fitted.items() if set(off).isdisjoint(ancestors([x]))}
-    held |= {x: fitted[x] * np.power(_OFF, 1 / POWERS[_on(x.owner.op)]) for x in off}
+    held |= {x: from_sd(to_sd(fitted[x], _on(x.owner.op)) * np.sqrt(_OFF), _on(x.owner.op)) for x in off}
     at_mean = interpreted(list(held), [at_centre(predictor, held)])
 
     # The scale's effects are drawn afresh, and so is whatever only shapes them, unless the prior is given it.
@@ -131,9 +132,9 @@ def kappa_ratios(
             """Return the squared moves. With a factored covariance it is the variances that add."""
             return (moved - centre) ** 2 - (still - centre) ** 2 if factorised else (moved - still) ** 2
 
-        tiny, power = _value_at(density(draw), kappa, np.shape(point[scale])), POWERS[_on(scale.owner.op)]
-        used = np.full_like(tiny, _ABOVE_JITTER ** (1 / power)) if factorised else tiny
-        assumed = kappa * (used / tiny) ** power
+        tiny, on = _value_at(density(draw), kappa, np.shape(point[scale])), _on(scale.owner.op)
+        used = np.full_like(tiny, from_sd(_ABOVE_JITTER**0.5, on)) if factorised else tiny
+        assumed = kappa * (to_sd(used, on) / to_sd(tiny, on)) ** 2
         still = {seed: simulated(point[scale], seed) for seed in rng.integers(2**31, size=redraws)}
         for index in elements:
             moved = np.array(point[scale])

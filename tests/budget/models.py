@@ -89,11 +89,11 @@ def bugs_precisions():
     pm.Normal("y", u[G] + w[H], tau=pm.Gamma("noise", 1e-3, 1e-3), observed=Y)
 
 
-@case({"s": 1}, dict.fromkeys(["log_a", "log_b", "signed"], "can be negative"))
-def log_sds():
-    u = pm.Normal("u", 0, pt.exp(pm.Normal("log_a")), shape=4)
+@case({"s": 1}, dict.fromkeys(["soft", "root", "signed"], "can be negative"))
+def signed_sds():
+    u = pm.Normal("u", 0, pt.softplus(pm.Normal("soft")), shape=4)
     w = pm.Normal("w", 0, abs(pm.Cauchy("signed", 0, 1)), shape=3)
-    normal(u[G] + w[H] + 10 ** pm.Normal("log_b") * z(3, name="z2")[H] + half() * z(4)[G])
+    normal(u[G] + w[H] + pm.Normal("root") ** 2 * z(3, name="z2")[H] + half() * z(4)[G])
 
 
 @case({"s": 1, "t": 1}, {"hyper": "no longer inform"})
@@ -226,7 +226,7 @@ def r2d2_by_hand():
     normal(X @ (z(3) * pt.sqrt(phi * r2 / (1 - r2))))
 
 
-@case({"tau": lambda p: p["sigma"] ** 2})
+@case({"tau": lambda p: p["sigma"] ** 2}, {"sigma": "the likelihood's sigma depends on it"})
 def conjugate():
     sigma = half("sigma")
     normal(pm.Normal("u", 0, sigma * half("tau"), shape=4)[G] + X @ pm.Normal("b", 0, sigma, shape=3), sigma)

@@ -34,6 +34,19 @@ def lasso(rng):
     return model
 
 
+@entry(GROUP, "sds written as `exp(x)`, and a log variance", "log_sd_school", "log_var_rater")
+def log_sds(rng):
+    school, hours, eta = grouped(rng)
+    rater = rng.integers(5, size=80)
+    with pm.Model(coords={"school": labels("school", 8), "rater": labels("rater", 5)}) as model:
+        sd_school = pm.Deterministic("sd_school", pm.math.exp(pm.Normal("log_sd_school", 0, 1)))
+        a = pm.Normal("a", pm.Normal("a_bar", 0, 2), sd_school, dims="school")
+        r = pm.math.exp(pm.Uniform("log_var_rater", -8, 4) / 2) * pm.Normal("z", dims="rater")
+        mu = a[school] + r[rater] + pm.Normal("b", 0, 1) * hours
+        pm.Normal("score", mu, pm.math.exp(pm.Normal("log_sigma", 0, 1)), observed=rng.normal(eta))
+    return model
+
+
 @entry(GROUP, "effects on the mean and on log σ", "sd_mean", "sd_log_sigma")
 def location_scale(rng):
     person, stress, eta = grouped(rng, 8, 120)

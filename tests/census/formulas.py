@@ -110,6 +110,22 @@ def bambi_gamma(rng):
     return bmb.Model("cost ~ x + arm + (1 | site)", data, family="gamma", link="log")
 
 
+@entry(GROUP, "gamma, with its default inverse link", "1|site_sigma")
+def bambi_inverse(rng):
+    data, eta = frame(rng)
+    data["cost"] = rng.gamma(8, 1 / (8 * (10 + 1.5 * eta)))
+    priors = {"Intercept": bmb.Prior("Normal", mu=10, sigma=5)}  # Bambi's own starts where there is no mean.
+    return bmb.Model("cost ~ x + arm + (1 | site)", data, family="gamma", priors=priors)
+
+
+@entry(GROUP, "Wald, with its default inverse squared link", "1|site_sigma")
+def bambi_wald(rng):
+    data, eta = frame(rng)
+    data["time"] = rng.wald((10 + 1.5 * eta) ** -0.5, 5)
+    priors = {"Intercept": bmb.Prior("Normal", mu=10, sigma=5)}
+    return bmb.Model("time ~ x + (1 | site)", data, family="wald", priors=priors)
+
+
 @entry(GROUP, "censored Weibull", "1|site_sigma")
 def bambi_weibull(rng):
     data, eta = frame(rng)

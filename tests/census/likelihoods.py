@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import expit, ndtr, softmax
 
-from tests.census.entry import entry, grouped, labels, no
+from tests.census.entry import entry, grouped, labels
 
 GROUP = "Likelihoods"
 
@@ -240,18 +240,20 @@ def truncated(rng):
     return model
 
 
-@entry(
-    GROUP,
-    "survey weights, through a `Potential`",
-    "sd_state",
-    auto_prior=no("sd_state"),
-    audit=no("sd_state"),
-    replace_prior=no("sd_state"),
-    report=no(),
-    reparameterize=no("z"),
-)
+@entry(GROUP, "a gamma with the inverse link, by its rate", "sd_batch")
+def clotting(rng):
+    batch, dose, eta = grouped(rng)
+    time = rng.gamma(10, 1 / (10 * (6 + 0.8 * eta)))
+    with pm.Model(coords={"batch": labels("batch", 8)}) as model:
+        sd_batch = pm.HalfNormal("sd_batch", 1)
+        a = pm.Normal("a", pm.Normal("a_bar", 5, 3), sd_batch, dims="batch")
+        shape = pm.Gamma("shape", 2, 0.2)
+        pm.Gamma("time", shape, shape * (a[batch] + pm.Normal("b", 0, 1) * dose), observed=time)
+    return model
+
+
+@entry(GROUP, "survey weights, through a `Potential`", "sd_state")
 def weighted(rng):
-    """A `Potential` has no family to read and cannot be drawn from, so there is no budget to report on."""
     state, age, eta = grouped(rng, 10, 120)
     vote, weight = rng.binomial(1, expit(eta)), rng.gamma(5, 0.2, 120)
     with pm.Model(coords={"state": labels("state", 10)}) as model:

@@ -172,13 +172,11 @@ def test_a_latent_autoregression_keeps_its_coordinates_for_the_true_reason(caplo
 
 
 def test_a_link_that_is_not_read_is_named_as_the_reason(caplog):
-    model, link = (
-        bmb.Model("y ~ x + (1|g)", frame(y=np.exp(x)), family="wald"),
-        "wald family is read only under the log link",
-    )
-    with caplog.at_level(logging.INFO, "pymc.predcp"), pytest.warns(UserWarning, match=link) as warned:
-        predcp.auto_prior(model)
-    said = " ".join([caplog.text, *(str(y.message) for y in warned)])
+    with pm.Model() as model:
+        pm.Poisson("y", (pm.Normal("a", 1) + pm.HalfNormal("s") * z(4)[G]) ** 2, observed=Y)
+    link = "the poisson family's log link does not undo the function through which it reaches 'y'"
+    with pytest.raises(ValueError, match=link):
+        predcp.replace_prior(model, "s")
+    with caplog.at_level(logging.INFO, "pymc.predcp"):
+        predcp.reparameterize(model)
     assert link in caplog.text
-    assert "passes through" not in said
-    assert "parameter of another kind" not in said

@@ -379,7 +379,7 @@ for _name, (_reason, _build) in {
     ),
     "a Potential": ("Potential 'p'", lambda: (normal((x := s()) * z()[G]), pm.Potential("p", -x))),
     "a Potential on effects": ("Potential 'p'", lambda: (normal(s() * (u := z())[G]), pm.Potential("p", u))),
-    "a log sd": ("can be negative", lambda: normal(pt.exp(pm.Normal("s")) * z()[G])),
+    "a softplus": ("can be negative", lambda: normal(pt.softplus(pm.Normal("s")) * z()[G])),
     "a weight": ("is a proportion", lambda: normal(pm.Beta("s", 1, 1) * z()[G])),
     "no outcome": ("no observed variable", lambda: (pm.Normal("u", 0, s()), normal(0))),
     "a bad start": ("initval", far_from_the_start),

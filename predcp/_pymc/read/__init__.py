@@ -47,7 +47,7 @@ def read(
     terms : bool
         Whether to trace the terms, which takes a sparse copy of every design matrix.
     """
-    whole = FrozenModel(model)
+    whole = FrozenModel(model, weighted=True)
     wanted = {*scales, *(scale_candidates(whole) if search else ())}
     names = [name for name in whole.free if name in wanted and name not in ignored]
     reasons = {name: why_no_scale(whole.free[name], whole) for name in names if jointly}
@@ -55,7 +55,7 @@ def read(
     while True:
         left = [name for name in names if name not in settled]
         conditional = {name for name in left if whole.sources_of(whole.free[name].owner.inputs)}
-        frozen = FrozenModel(model, conditional) if conditional else whole
+        frozen = FrozenModel(model, conditional, weighted=True) if conditional else whole
         predictors, unknown = read_likelihoods(frozen)
         found, refused = by_proof(frozen, left, (predictors, unknown), jointly)
         if conditional.isdisjoint(refused):
@@ -68,7 +68,9 @@ def read(
     reasons = {name: str(reason) for name, reason in refused.items()}
     likelihoods = {x.label: x for these in predictors.values() for x in these}
     if jointly:
-        simulated, reasons = by_simulation(frozen, refused, found, likelihoods.values(), unsimulated, seed)
+        # Draws know nothing of weights, so a simulation takes every Potential as it was written.
+        drawn = FrozenModel(model, conditional) if refused and frozen.weights else frozen
+        simulated, reasons = by_simulation(drawn, refused, found, likelihoods.values(), unsimulated, seed)
         found |= simulated
     traced, unread = read_terms(frozen, likelihoods) if terms else ({}, [])
     unread += [Unread(name, "likelihood", reason, (name,)) for name, reason in unknown.items()]
@@ -82,7 +84,7 @@ def read(
 
 def possible_scales(model: pm.Model) -> list[str]:
     """Name what `read` would search for, so that a covariance among them can first be parted into its sds."""
-    return scale_candidates(FrozenModel(model))
+    return scale_candidates(FrozenModel(model, weighted=True))
 
 
 def fit_without_effects(model: pm.Model, description: Description, seed: int) -> dict[str, np.ndarray]:

@@ -3,22 +3,37 @@
 A variable that is found wrongly costs a warning. One that is missed keeps its prior in silence.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+import pymc as pm
 import pytensor.scalar as ps
 from pymc.distributions import transforms
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import LogNormalRV
 
 from predcp._backend import ops
 from predcp._backend.graphs import has_named_axes, is_random_variable, parents, reader_of
+from predcp._blocks.base import inner_graph
+from predcp._blocks.independent import Independent
+from predcp._priors.scale_kinds import LOG_POWERS, POWERS, log_kind
+from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.covariances import is_correlation
+from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.read.exponentials import exponent_of
 from predcp._pymc.read.frozen import FrozenModel
+from predcp._pymc.read.hidden_scales import in_penalties, integrated_out
 from predcp._pymc.read.splitting import splitter
 from predcp._pymc.supports import has_transform, is_positive, is_proportion, is_unbounded
+
+NEGATIVE = (
+    "it can be negative, and is not the log of an sd, a variance or a precision (make the sd itself a "
+    "variable, with a positive prior)"
+)
 
 
 class _Use(NamedTuple):
@@ -42,17 +57,64 @@ def scale_candidates(model: FrozenModel) -> list[str]:
             found.add(x)
 
     # Bounded variables, such as rates, may be hierarchical too.
-    for x in filter(_is_many, free - found):
-        found.update(() if is_unbounded(x, model.transforms[x]) else positive_parents(x.owner.inputs, model))
+    bounded = [x for x in free - found if not is_unbounded(x, model.transforms[x])]
+    counts = Counter(y for x in bounded for y in hyperparameters(x, model) * (1 + _is_many(x)))
+    found.update(y for y, count in counts.items() if count > 1)
     found.update(*(log_scale_sds(x, model) for x in found & free))
     if has_named_axes([*free, *model.observed.values()]):  # The products of pymc.dims cannot be seen.
         found |= positive
-    # Positive variables that make up a parameter of a likelihood are noise, even if they scale effects too.
+    # What makes up a positive parameter of a likelihood is noise, even if it scales effects too.
+    noise = positive | {x for x in model.once(_exponents, model) if not _is_many(x)}
     by_parameter = (parents([x]) for y in model.observed.values() for x in y.owner.inputs)
-    found -= {x for these in by_parameter if positive.issuperset(these) for x in these}
+    found -= {x for these in by_parameter if noise.issuperset(these) for x in these}
     found = {x for x in found & free if not is_correlation(x)}
     found -= _shape_parameters([use for x in found for use in uses.get(x, ())], model)
+    scaled = {y for x in found for y in apparent_effects(x, model)}
+    found.update(
+        _last_resorts(free - scaled - found, model), model.once(integrated_out, model), in_penalties(model)
+    )
     return [name for name, x in model.free.items() if x in found]
+
+
+def _last_resorts(unscaled: set[TensorVariable], model: FrozenModel) -> Iterator[TensorVariable]:
+    """Yield whatever sets the size of an array of effects for which nothing has looked like a scale."""
+    arrays = {x for x in unscaled if _is_many(x) and model.outcomes(x)}
+    for x in arrays:  # The sd of a covariate's missing values is that of its observed ones.
+        if (prior := model.known_prior(x)) and not x.name.endswith("_unobserved"):
+            yield from parents([prior.sd])
+    standard = {x for x in arrays if len(model.dependants(x)) == 2 and _is_standard(x, model)}
+    graphs = [*model.free.values(), *model.observed.values()]
+    for y in model.observed.values():
+        if isinstance(y.owner.op, CustomDistRV | CustomSymbolicDistRV) and standard & model.sources(y):
+            with suppress(Exception):  # It may multiply its parameters, and may be any code.
+                is_graph = isinstance(y.owner.op, CustomSymbolicDistRV)
+                graphs.append(inner_graph(y) if is_graph else pm.logp(y, y.type(), warn_rvs=False))
+    for x in ancestors(graphs) if standard else ():
+        if ops.is_elemwise(x, ps.Mul) and any(_is_many(y) and _selects(y, standard) for y in x.owner.inputs):
+            yield from parents(y for y in x.owner.inputs if not _is_many(y))
+
+
+def _is_standard(x: TensorVariable, model: FrozenModel) -> bool:
+    """Return whether its prior is fixed, and is centred at zero or is half of one that is."""
+    if model.sources_of(x.owner.inputs):
+        return False
+    with suppress(Exception):  # Each distribution that has no centre says so in its own way.
+        return isinstance(x.owner.op, pm.HalfNormal | pm.HalfCauchy | pm.HalfStudentT) or ops.is_zero(
+            ops.at_centre(x)
+        )
+    return False
+
+
+def _selects(x: TensorVariable, variables: set[TensorVariable]) -> bool:
+    while x.owner and ops.rearranged_inputs(x.owner) == range(1):
+        x = x.owner.inputs[0]
+    return x in variables
+
+
+def hyperparameters(x: TensorVariable, model: FrozenModel) -> list[TensorVariable]:
+    """Return the variables in a prior that are positive, or are made so."""
+    found = dict.fromkeys(y for y in _spreads(x.owner.inputs, model) if y in model.transforms)
+    return [y for y in found if is_positive(y, model.transforms[y]) or is_unbounded(y, model.transforms[y])]
 
 
 def apparent_effects(x: TensorVariable, model: FrozenModel) -> set[TensorVariable]:
@@ -82,21 +144,46 @@ def why_no_scale(x: TensorVariable, model: FrozenModel) -> str:
         return "it is a covariance matrix whose sds have a joint prior, or a transform of its own"
     if has_transform(x, given, transforms.Ordered):
         return "its elements are ordered"
+    if x not in model.once(_uses, model) and (reason := model.once(integrated_out, model).get(x)):
+        return reason
     if is_positive(x, given):
         return ""
     if is_proportion(x, given):
-        return "it is a proportion, and not an sd, a variance or a precision"
-    return "it can be negative, so it is no sd, variance or precision itself (it may be the log of one)"
+        return (
+            "it is a proportion, and a budget would let it exceed 1 (give an sd a prior such as HalfNormal)"
+        )
+    if x not in model.once(_exponents, model):
+        return NEGATIVE
+    if _is_many(x) and not isinstance(x.owner.op, BudgetRV | PredCPRV):
+        prior = model.known_prior(x)
+        if model.sources_of(x.owner.inputs) or (prior and not isinstance(prior.block, Independent)):
+            return "its elements have a joint prior of their own, as effects on the log of an sd do"
+    return ""
+
+
+def kinds_of(x: TensorVariable, model: FrozenModel) -> list[str]:
+    """Return what a variable may stand for, or raise a `Refusal` if it is no scale."""
+    if reason := why_no_scale(x, model):
+        raise ops.Refusal(reason)
+    return list(POWERS) if is_positive(x, model.transforms[x]) else [*LOG_POWERS, log_kind(-1)]
+
+
+def _exponents(model: FrozenModel) -> set[TensorVariable]:
+    """Return the variables that are in an exponent which multiplies effects, or shapes their prior."""
+    graphs = [x for uses in model.once(_uses, model).values() for use in uses for x in use.graphs]
+    graphs += [
+        y for x, given in model.transforms.items() if not is_unbounded(x, given) for y in x.owner.inputs
+    ]
+    exponents = filter(None, map(exponent_of, ancestors(graphs, model.free.values())))
+    return {x for exponent, _ in exponents for x in model.linear_sources(exponent)}
 
 
 def log_scale_sds(x: TensorVariable, model: FrozenModel) -> list[TensorVariable]:
     """Return what sets the spread of x, if that is an array of log-normal effects, as discriminations are."""
     is_log_normal = isinstance(x.owner.op, LogNormalRV) and _is_many(x)
-    return positive_parents(ops.dist_params(x)[1:], model) if is_log_normal else []
-
-
-def positive_parents(graphs: list[TensorVariable], model: FrozenModel) -> list[TensorVariable]:
-    return [x for x in parents(graphs) if x in model.transforms and is_positive(x, model.transforms[x])]
+    return (
+        [y for y in hyperparameters(x, model) if y in parents(x.owner.inputs[-1:])] if is_log_normal else []
+    )
 
 
 def _is_many(x: TensorVariable) -> bool:
@@ -123,7 +210,7 @@ def _spreads(graphs: Iterable[TensorVariable], model: FrozenModel) -> Iterator[T
         if x in model.transforms:
             if not is_unbounded(x, model.transforms[x]):
                 yield x
-        elif ops.is_elemwise(x, ps.Exp, ps.Softplus, ps.Abs, ps.Sqrt, ps.Pow):
+        elif ops.is_elemwise(x, ps.Exp, ps.Exp2, ps.Softplus, ps.Abs, ps.Sqrt, ps.Pow):
             yield from model.linear_sources(x.owner.inputs[-1])
 
 
@@ -142,15 +229,15 @@ def _shape_parameters(uses: list[_Use], model: FrozenModel) -> set[TensorVariabl
 
 
 def _multiplies(variable: TensorVariable, graph: TensorVariable, model: FrozenModel) -> bool:
-    """Return whether it does so as a power of itself or, if it is the log of a scale, of its exponential."""
+    """Return whether it does so as a power of itself, of its exponential or of its softplus."""
 
     def summed(x: TensorVariable) -> list[TensorVariable]:
         return [x.owner.inputs[i] for i in ops.summed_inputs(x.owner)] if x.owner else []
 
-    exps = (x for x in ancestors([graph], parents([graph])) if ops.is_elemwise(x, ps.Exp, ps.Softplus))
-    scale = next((x for x in exps if variable in walk(x.owner.inputs, summed)), variable)
-    try:
-        splitter(model, scale, reads=reader_of(scale))(graph)
-    except ops.Refusal:
-        return False
-    return True
+    soft = (x for x in ancestors([graph], parents([graph])) if ops.is_elemwise(x, ps.Softplus))
+    scale = next((x for x in soft if variable in walk(x.owner.inputs, summed)), variable)
+    for in_logs in False, True:
+        with suppress(ops.Refusal):
+            splitter(model, scale, reads=reader_of(scale), in_logs=in_logs)(graph)
+            return True
+    return False

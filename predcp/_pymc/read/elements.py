@@ -61,7 +61,7 @@ def multiples(
     first, *others = np.broadcast_arrays(*found.values()) if is_elemwise(x) else found.values()
     if ops.exponents(x) is not None and all(np.array_equal(first, y) for y in others):
         return np.broadcast_to(first, shape_of(x))
-    if list(found) == list(_moved_inputs(x)):
+    if found.keys() <= set(_moved_inputs(x)):
         return np.max([np.append(found[i], -1)[at] for i, at in landings(x, found).items()], axis=0)
     return np.full(shape_of(x), -1)
 

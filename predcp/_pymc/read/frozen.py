@@ -25,6 +25,7 @@ from predcp._backend.graphs import freeze, is_fixed, is_random_variable, known_s
 from predcp._backend.ops import is_elemwise
 from predcp._blocks.base import Effects, definition_of, effects_of
 from predcp._pymc.editing import placeholder
+from predcp._pymc.read.potentials import as_data
 from predcp._pymc.read.recursion import memoised
 
 _LONG, _BRANCHES = 8, 4
@@ -38,9 +39,10 @@ class FrozenModel:
     - An observed variable counts as its data wherever it is read, and a minibatch as all of its data.
     - Long sums and concatenations are balanced trees, so that few nodes depend on any one term.
     - The variables named as `unconditional` have a stand-in for their prior, which reads nothing.
+    - With `weighted`, a Potential that is a likelihood counts as an observed variable, and has `weights`.
     """
 
-    def __init__(self, model: pm.Model, unconditional: Collection[str] = ()) -> None:
+    def __init__(self, model: pm.Model, unconditional: Collection[str] = (), weighted: bool = False) -> None:
         frozen = _copier(model, unconditional)
         self.free = {x.name: frozen(x) for x in model.free_RVs}
         self.transforms = {frozen(x): model.rvs_to_transforms[x] for x in model.free_RVs}
@@ -54,6 +56,12 @@ class FrozenModel:
             whole = y.owner.inputs[0] if isinstance(y.owner.op, MinibatchRandomVariable) else y
             self.observed[y.name] = _with_inputs(whole.owner, [*map(frozen, whole.owner.inputs)])[whole.index]
             self.observed[y.name].name = y.name
+        self.weights: dict[str, np.ndarray] = {}
+        for name, found in [(x.name, as_data(x, frozen)) for x in model.potentials if weighted]:
+            if found:
+                self.observed[name], self.data[name], self.weights[name] = found
+                self.observed[name].name = name
+                del self.potentials[name]
         self.minibatched = {
             y.name for y in model.observed_RVs if isinstance(y.owner.op, MinibatchRandomVariable)
         }

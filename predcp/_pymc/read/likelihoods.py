@@ -1,10 +1,15 @@
 """Read the family and the linear predictors off an observed variable."""
 
+import numpy as np
+import pytensor.tensor as pt
+
 from predcp._backend.graphs import has_named_axes
 from predcp._backend.ops import Refusal, describe
 from predcp._description import Likelihood
+from predcp._families.weighted import Weighted
 from predcp._likelihood.family import readings_of
 from predcp._pymc.read.frozen import FrozenModel
+from predcp._pymc.read.power_links import under_power_link
 
 NAMED_AXES = (
     "the model has a pymc.dims variable with no plain form, such as a CustomDist or one with a transform of "
@@ -28,9 +33,13 @@ def _predictors(model: FrozenModel, name: str) -> list[Likelihood]:
         raise Refusal(NAMED_AXES)
     variables = frozenset(x.name for x in model.sources(y) if x in model.transforms)
     found: dict[str | None, Likelihood] = {}
-    for predictor, family in readings_of(y):
+    weights = model.weights.get(name, np.ones(1))
+    for predictor, family in (
+        Weighted.over(y, pt.constant(weights)) if (weights != 1).any() else readings_of(y)
+    ):
         if family.predicts not in found:
             response = family.response(y.owner.op, model.data[name])
+            predictor, family = under_power_link(predictor, family, name, model) or (predictor, family)
             found[family.predicts] = Likelihood(name, predictor, family, response, variables)
     if not found:
         raise Refusal(f"the likelihood is {describe(y)}, whose family cannot be read")

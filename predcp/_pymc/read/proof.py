@@ -1,7 +1,8 @@
 """Prove that a predictor is rest + scale^power · (a linear map of zero-mean effects)."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -18,10 +19,11 @@ from predcp._blocks.dense import gram, refuse_roots
 from predcp._blocks.heavy_tailed import HeavyTailed
 from predcp._blocks.independent import Improper, Independent
 from predcp._description import HierarchicalScale, Likelihood, LinearMap, ScaledEffects
-from predcp._pymc.read.elements import elements_read, multiples
+from predcp._priors.scale_kinds import log_kind
+from predcp._pymc.read.elements import elements_read, may_be_nonzero, multiples
 from predcp._pymc.read.frozen import FrozenModel
 from predcp._pymc.read.likelihoods import NAMED_AXES
-from predcp._pymc.read.splitting import OtherLink, splitter
+from predcp._pymc.read.splitting import NoLogarithm, OtherLink, splitter
 from predcp._pymc.read.tracing import Origin, tracer
 
 _ON = {1.0: "sd", 0.5: "variance", -0.5: "precision"}
@@ -40,11 +42,24 @@ def proved(
     model: FrozenModel, name: str, likelihoods: Mapping[str, list[Likelihood]], unread: Mapping[str, str]
 ) -> HierarchicalScale:
     """Return what a variable does to each observed variable that it reaches, or raise a `Refusal`."""
+    _check_it_reaches_data(model, model.free[name], unread)
+    try:
+        return _proved(model, name, likelihoods, in_logs=False)
+    except FinalRefusal:
+        raise
+    except Refusal:
+        with suppress(NoLogarithm):
+            return _proved(model, name, likelihoods, in_logs=True)
+        raise
+
+
+def _proved(
+    model: FrozenModel, name: str, likelihoods: Mapping[str, list[Likelihood]], in_logs: bool
+) -> HierarchicalScale:
     scale = model.free[name]
-    _check_it_reaches_data(model, scale, unread)
     # A vector of scales is one number times `pattern`, which is random so that it is kept apart as a factor.
     pattern = ONE if math.prod(shape := shape_of(scale)) == 1 else pm.Exponential.dist(1, size=shape)
-    split, found, powers, own = splitter(model, scale, pattern), [], set[str](), {scale}
+    split, found, powers, own = splitter(model, scale, pattern, in_logs=in_logs), [], set[str](), {scale}
     for likelihood in (predictor_of(scale, likelihoods[y], model) for y in model.outcomes(scale)):
         for parameter, value in likelihood.family.parameters.items():
             if scale in model.sources(pt.as_tensor(value)):
@@ -55,7 +70,7 @@ def proved(
             rest, unit, power = split(likelihood.predictor)
         except OtherLink:
             raise Refusal(likelihood.other_link) from None
-        if unit is None or power not in _ON:
+        if unit is None or not (on := log_kind(power) if in_logs else _ON.get(round(power, 12))):
             raise Refusal(
                 f"the predictor grows as its power {power:g}, so it is no sd, variance or precision"
             )
@@ -65,7 +80,7 @@ def proved(
         _check_nothing_else_shapes_it(model, scale, effects, unit, likelihood)
         _check_uncorrelated(maps)
         found.append((likelihood, maps))
-        powers.add(_ON[power])
+        powers.add(on)
         own.update(effects)
     if len(powers) > 1:
         raise FinalRefusal(f"it is the {' of some effects, and the '.join(sorted(powers))} of others")
@@ -91,8 +106,8 @@ def _check_it_reaches_data(model: FrozenModel, scale: TensorVariable, unread: Ma
     if not model.outcomes(scale):
         for potential in filter(model.potentials.__contains__, model.dependants(scale)):
             raise FinalRefusal(
-                f"it reaches the data only through the Potential {potential!r}, which has no family to read "
-                "and cannot be drawn from"
+                f"it reaches the data only through the Potential {potential!r}, which is not just fixed "
+                "weights times `pm.logp` of one plain distribution at the data"
             )
         raise FinalRefusal("no observed variable depends on it")
 
@@ -198,7 +213,7 @@ def _by_element(
     elements = []
     for x in maps:
         columns, factors = x.distinct_columns, enumerate(x.factors, 1)
-        found = [multiples(y, pattern, reads).ravel()[columns[:, i]] for i, y in factors if reads(y)]
+        found = [_owners(y, pattern, reads).ravel()[columns[:, i]] for i, y in factors if reads(y)]
         if (
             not found
             or np.ptp(found, axis=0).any()
@@ -211,6 +226,11 @@ def _by_element(
     ones = {pattern: pt.constant(np.ones(shape_of(pattern), pattern.dtype))}
     at_one = (replace(x, factors=tuple(substitute(y, ones.get) for y in x.factors)) for x in maps)
     return ScaledEffects(likelihood, tuple(at_one), tuple(elements), math.prod(shape_of(pattern)))
+
+
+def _owners(factor: TensorVariable, pattern: TensorVariable, reads: Callable) -> np.ndarray:
+    """Where other scales are stacked beside the vector, the factor is zero, and any element will do."""
+    return np.where(may_be_nonzero(factor), multiples(factor, pattern, reads), 0)
 
 
 def _check_one_element_each(maps: list[LinearMap], elements: Iterable[np.ndarray]) -> None:

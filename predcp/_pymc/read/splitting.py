@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from predcp._blocks.independent import Independent
 from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.read.correlated import uncorrelated
 from predcp._pymc.read.elements import may_be_nonzero
+from predcp._pymc.read.exponentials import exp_of, exponent_of
 from predcp._pymc.read.frozen import FrozenModel
 from predcp._pymc.read.jitter import left_out
 from predcp._pymc.read.recursion import memoised
@@ -26,6 +28,10 @@ from predcp._pymc.read.recursion import memoised
 
 class OtherLink(Refusal):
     """The scale passes through an op that is not the model's, but came from undoing a family's link."""
+
+
+class NoLogarithm(Refusal):
+    """A variable that was tried as the log of a scale does more than stand in an exponent."""
 
 
 class Parts(NamedTuple):
@@ -41,15 +47,23 @@ def splitter(
     scale: TensorVariable,
     pattern: TensorVariable = ONE,
     reads: Callable[[TensorVariable], bool] | None = None,
+    in_logs: bool = False,
 ) -> Callable[[TensorVariable], Parts]:
     """Return the function that parts a graph. It visits only the nodes that `reads` says depend on the scale.
 
     A centred effect is read as its mean plus its sd times fresh noise. If the scale reaches only its mean,
     the noise is left out of `rest`: it comes after the scale, whose prior cannot be conditional on it.
 
-    A vector of scales is read as one number times `pattern`, a stand-in of its shape.
+    A vector of scales is read as one number times `pattern`, a stand-in of its shape. With `in_logs`, the
+    power is that of the variable's exponential.
     """
     reads = reads or (lambda x: scale in model.sources(x))
+    base = pt.exp(scale) if in_logs else scale
+
+    def exp(x: TensorVariable) -> TensorVariable:
+        if x is not scale or not in_logs:
+            raise Refusal("it is not alone in an exponent")
+        return base
 
     def mean_if_unscaled(x: TensorVariable) -> TensorVariable | None:
         """A walk's start and steps are no variables of the model, so nothing can be conditional on them."""
@@ -59,10 +73,15 @@ def splitter(
 
     @memoised
     def parts(x: TensorVariable) -> Parts:
-        if x is scale:
+        if x is base:
             return Parts(None, pattern, 1.0)
+        if x is scale:
+            raise NoLogarithm
         if not reads(x):
             return Parts(x)
+        if exponent := exponent_of(x):
+            with suppress(Refusal):
+                return parts(exp_of(exponent, reads, exp))
         if (inner := model.once(uncorrelated, x)) is not None:
             return parts(inner)
         if (inner := model.definition(x)) is not None:

@@ -8,11 +8,12 @@ from pytensor.tensor import TensorVariable
 from predcp._backend.graphs import parents
 from predcp._backend.ops import Refusal
 from predcp._description import HierarchicalScale, Likelihood
-from predcp._pymc.read.candidates import log_scale_sds, positive_parents
+from predcp._priors.scale_kinds import is_log
+from predcp._pymc.read.candidates import NEGATIVE, hyperparameters, log_scale_sds
 from predcp._pymc.read.frozen import FrozenModel
 from predcp._pymc.read.proof import FinalRefusal, proved
 from predcp._pymc.read.simulated import simulate
-from predcp._pymc.supports import is_proportion
+from predcp._pymc.supports import is_positive, is_proportion
 
 
 def by_proof(
@@ -27,7 +28,7 @@ def by_proof(
         try:
             scale = proved(model, name, *likelihoods)
             if jointly:
-                _check_it_can_share(scale)
+                _check_it_can_share(scale, model)
             found[name] = scale
         except Refusal as reason:
             refused[name] = reason
@@ -66,7 +67,7 @@ def by_simulation(
     left = {name: str(reason) for name, reason in refused.items() if name not in results}
     left |= {name: f"{left[name]}; nor can it be simulated, because {why}" for name, why in reasons.items()}
     for name, x in [(name, model.free[name]) for name in left]:
-        for y in positive_parents(x.owner.inputs, model) if x.ndim else ():
+        for y in hyperparameters(x, model) if x.ndim else ():
             if y.name not in found and y.name not in results:
                 left.setdefault(y.name, f"it shapes the prior of {name!r}, which cannot be read")
     scales = {
@@ -84,13 +85,15 @@ def _conditions(found: Mapping[str, HierarchicalScale]) -> tuple[list[TensorVari
     return [y for x in maps for y in x.factors], [y for x in maps for y in x.block.parameters]
 
 
-def _check_it_can_share(scale: HierarchicalScale) -> None:
+def _check_it_can_share(scale: HierarchicalScale, model: FrozenModel) -> None:
     """A budget needs each scale's mean v, over all the observed variables that its effects reach."""
     try:
+        if not is_log(scale.on) and not is_positive(x := model.free[scale.name], model.transforms[x]):
+            raise Refusal(NEGATIVE)
         if len(scale.reaches) > len(scale.effects):
             reached = ", ".join(scale.reaches)
             raise Refusal(f"what it multiplies is shared by several observed variables ({reached})")
-        _ = [x.sizes for x in scale.effects]
+        _ = [y.sizes for y in scale.effects]
     except Refusal as reason:
         raise FinalRefusal(reason) from None
 

@@ -42,7 +42,7 @@ def set_coordinates(model: pm.Model, description: Description | None = None) -> 
         log.info(_KEPT, name, reason)
     for likelihoods in _related(description):
         _add(description, maps, model, likelihoods)
-    if not model.observed_RVs:
+    if not model.observed_RVs and not description.likelihoods:
         log.info("The model keeps its coordinates, because it has no observed variable.")
     # The covariance of correlated effects that have new coordinates gets them too.
     for x in parents(y for found in maps.values() if isinstance(found, GroupMap) for y in found._symbols()):

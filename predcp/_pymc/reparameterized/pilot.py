@@ -39,7 +39,7 @@ def fit(
     squares = mean_squares(1 / x.first_sd for x in predictors)
     for members in unknown:
         sd[members] /= np.sqrt(squares[members] @ sd[members] ** 2)
-    squares = mean_squares(not x.linear for x in predictors)
+    squares = mean_squares((not x.linear) / x.unit for x in predictors)
     one_sided = design.all_alike(joined(x.sides() for x in predictors))
 
     effects, old, gram = np.zeros(len(sd)), np.zeros(len(offset)), sparse.csr_array((0, 0))
@@ -55,7 +55,7 @@ def fit(
         score += weights * (eta - offset - design.times(effects))  # The fit starts from η, not from effects.
         move = sd * precision.solve(sd * design.transposed_times(score) - effects / sd, _ROUGHLY)
         gap = (offset + design.times(effects + move) - eta) * counts
-        share = min(1.0, 1 / np.abs(gap * joined(1 / x.longest_step for x in predictors)).max())
+        share = min(x.share_of_step(part) for x, part in zip(predictors, np.split(gap, ends), strict=True))
         effects, eta = effects + share * move, eta + share * gap
         pilot = Pilot(sd.copy(), information, effects / sd, one_sided, np.split(weights, ends))
 
@@ -67,7 +67,7 @@ def fit(
             least = np.sqrt(_LEAST_INFORMATION / diagonal[members].mean())
             sd[members] *= min(max(np.clip(factor, 0.2, 5), least), widest)
         for rows, values, eta_sd in zip(predictors, np.split(eta, ends), eta_sds, strict=True):
-            rows.eta, rows.eta_sd = values, eta_sd if rows.linear else np.minimum(eta_sd, 2)
+            rows.move(values, eta_sd)
         leverages = np.array([w @ x**2 for w, x in zip(pilot.weights, eta_sds, strict=True)]) + 1e-300
         used = freedom.sum() * leverages / leverages.sum()
         before = [rows.nuisance.family for rows in predictors]

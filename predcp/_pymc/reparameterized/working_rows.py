@@ -41,24 +41,38 @@ class WorkingRows:
         family, self.linear = self.nuisance.family, likelihood.family.link is IDENTITY
         self.counts = np.isfinite(offset) & (np.broadcast_to(family.per_trial()[1], offset.shape) > 0)
         self.offset = np.where(self.counts, offset, 0.0)
-        self.imaginary_weights = self.counts * (not self.linear) * _IMAGINARY / self.counts.sum()
+        self.power = family.link.power
+        self.unit = abs(self.power) * np.mean(family.matching_offset(self.y, 0.0)) if self.power else 1.0
+        """Under a nonlinear link, this change in η is like one of 1 in a log or a logit."""
+        self.imaginary_weights = (
+            self.counts * (not self.linear) * _IMAGINARY / self.counts.sum() / self.unit**2
+        )
         self.eta_sd: Array = 0.0
         self.given: dict[str, tuple[WorkingRows, Callable[[np.ndarray], np.ndarray]]] = {}
         """These are the parameters that another predictor sets."""
 
         gaps = (self.y - self.offset)[self.counts]
-        self.largest_effect = (np.sqrt(np.mean(gaps**2)) or 1.0) if self.linear else _LARGEST_EFFECT
-        self.first_sd = (np.std(gaps) or 1.0) if self.linear else 0.5
-        self.longest_step = np.inf if family.quadratic else 4 * self.first_sd
-        """One step may move η this far."""
+        self.largest_effect = (
+            (np.sqrt(np.mean(gaps**2)) or 1.0) if self.linear else _LARGEST_EFFECT * self.unit
+        )
+        self.first_sd = (np.std(gaps) or 1.0) if self.linear else 0.5 * self.unit
         self.eta = self.null = self._null() * self.counts
 
     def _null(self) -> np.ndarray:
-        known = np.where(self.counts | self.linear, self.offset, -1e3)
+        known = np.where(self.counts | self.linear, self.offset, -1e3) * (not self.power)
         null = self.nuisance.family.matching_offset(self.y, known)
         if self.linear or self.nuisance.cutpoints is not None:
             self.nuisance.start(null * self.counts, self.counts)
         return null
+
+    def share_of_step(self, step: np.ndarray) -> float:
+        """Return how much of a step in η may be taken at once. Under a power link, η must stay positive."""
+        longest = np.inf if self.nuisance.family.quadratic else 4 * self.first_sd
+        longest = np.fmin(longest, self.eta / 2) if self.power else longest
+        return 1 / max(1.0, np.abs(step / longest)[self.counts].max())
+
+    def move(self, eta: np.ndarray, sd: np.ndarray) -> None:
+        self.eta, self.eta_sd = eta, sd if self.linear else np.minimum(sd, eta / 4 if self.power else 2)
 
     def weights(self) -> np.ndarray:
         return self._averaged(self._information) + self.imaginary_weights
@@ -68,6 +82,8 @@ class WorkingRows:
 
     def sides(self) -> np.ndarray:
         """Return 1 where a row would have η as high as can be, −1 where as low, and otherwise 0."""
+        if self.power:  # No effect can run off without taking the mean to zero or to infinity.
+            return np.zeros(len(self.y))
         ends = (
             self.nuisance.family.residual(self.y, np.full(len(self.y), x))
             for x in (-_LARGEST_EFFECT, _LARGEST_EFFECT)
@@ -119,7 +135,7 @@ class WorkingRows:
         expected = np.exp(self.nuisance.family.log_information(eta))
         if not isinstance(self.nuisance.family, Wrapper):
             return expected
-        step = np.minimum(0.5 / np.sqrt(expected), self.first_sd)
+        step = np.minimum(0.5 / np.sqrt(expected), eta / 10 if self.power else self.first_sd)
         return np.fmax((self._score(eta - step) - self._score(eta + step)) / (2 * step), expected / 10)
 
 

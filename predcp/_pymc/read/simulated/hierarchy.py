@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from predcp._backend import private_api
-from predcp._priors.density import POWERS
+from predcp._priors.scale_kinds import from_sd
 from predcp._pymc.read.simulated.conditionals import Conditionals, Point
 
 ZERO = 1e-30
@@ -40,7 +40,7 @@ class Hierarchy:
 
     def at(self, point: Point, sd: Any) -> Point:
         sds = np.broadcast_to(np.maximum(sd, ZERO), point[self.name].shape)
-        return point | {self.name: np.asarray(sds ** (2 / POWERS[self.on]))}
+        return point | {self.name: np.asarray(from_sd(sds, self.on))}
 
     def drawn(self, point: Point, names: Sequence[str], seed: Sequence[int]) -> Point:
         point = dict(point)

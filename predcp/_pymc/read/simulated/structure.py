@@ -19,8 +19,7 @@ from pymc.distributions import transforms
 
 from predcp._backend import private_api
 from predcp._backend.ops import Refusal
-from predcp._priors.density import POWERS
-from predcp._pymc.read.candidates import why_no_scale
+from predcp._pymc.read.candidates import kinds_of
 from predcp._pymc.read.simulated.conditionals import Conditionals, Point
 from predcp._pymc.read.simulated.hierarchy import ZERO, Hierarchy
 from predcp._pymc.read.simulated.start import is_continuous
@@ -34,11 +33,10 @@ _MOST_SUBSETS = 64
 
 def hierarchy_of(model: Conditionals, name: str, point: Point, seed: Sequence[int]) -> Hierarchy:
     """The point is any at which nothing is zero by accident."""
-    if reason := why_no_scale(model.variables[name], model.model):
-        raise Refusal(reason)
+    kinds = kinds_of(model.variables[name], model.model)
     centred = tuple(model.below([name]))
     _check_potentials(model, [name, *centred])
-    guesses = [Hierarchy(model, name, on, centred) for on in POWERS]
+    guesses = [Hierarchy(model, name, on, centred) for on in kinds]
     if not guesses[0].observed:
         raise Refusal("no observed variable depends on it")
     if any(np.isnan(x).any() for x in model.parameters(point)):
