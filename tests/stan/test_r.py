@@ -142,14 +142,28 @@ def program_for(folder, formula, family="poisson()", name="predcp_poisson_log", 
     return folder / "written.stan"
 
 
-@pytest.mark.parametrize(
-    ("response", "row"),
-    [
-        *(("y", row) for row in FAMILIES),
-        ("y | trials(x)", ("binomial()", *FAMILIES[1][1:])),
-    ],
-)
-def test_the_budget_for_each_family_is_a_valid_program(tmp_path, response, row):
+def test_a_binomials_budget_is_that_of_its_trials_as_bernoulli_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    x, site, trials = np.linspace(-1, 2, 30), np.arange(30) % 6, 1 + np.arange(30) ** 2 // 30
+    data = pd.DataFrame({"y": rng.binomial(trials, 0.3), "n": trials, "x": x, "site": site})
+    family, name, arguments = next(row for row in FAMILIES if row[0] == "binomial()")
+    first = f"""model <- bf(y | trials(n) ~ x + (1 + x || site), family = {family})
+        name <- "{name}"; arguments <- "{arguments}"
+    """
+    printed, draws = run_brms(tmp_path, "cmdstanr", "\n".join([first, *BUDGET.splitlines()[3:]]), data)
+
+    each_trial = np.repeat(x, trials)
+    for _, draw in draws[::100].iterrows():
+        ref = predcp.GLM.from_variance(1, "bernoulli", offset=draw.b_Intercept + draw.b_x * each_trial.mean())
+        prior = predcp.Prior(ref, on="sd", kappa_prior=predcp.R2(0.5, 0.5), divergence="kl")
+        sds = draw[["sd_site__Intercept", "sd_site__x"]].to_numpy()
+        lprior = examples.budget_logpdf(sds, np.array([1, np.mean(each_trial**2)]), prior)
+        assert_equal(draw.lprior, lprior + default_for_the_intercept(printed).logpdf(draw.Intercept))
+
+
+@pytest.mark.parametrize("row", FAMILIES)
+def test_the_budget_for_each_family_is_a_valid_program(tmp_path, row):
+    response = "y | trials(x)" if row[0] == "binomial()" else "y"
     program = program_for(tmp_path, f"{response} ~ x + (1 | h) + (1 + x || g)", *row)
     assert stanc(program) == ""
     assert "budget = [sd_1[1], sd_1[2], sd_2[1]]'" in program.read_text()
