@@ -110,6 +110,15 @@ def test_a_slopes_sd_keeps_its_prior(kind, form, call):
     assert new["sd_h"].owner.op.name in ("Budget", "PredCP")
 
 
+def test_a_single_number_is_no_column():
+    with pm.Model() as model:
+        a, b = (pm.Normal(name, 0, pm.HalfNormal(f"sd_{name}"), shape=6) for name in "ab")
+        pm.Normal("y", a[G] + 2 * b[G], observed=Y)
+    new, said = heard(CALLS["all"], model)
+    assert not said
+    assert new.predcp_summary["median"]["sd_a"] == pytest.approx(2 * new.predcp_summary["median"]["sd_b"])
+
+
 @pytest.mark.slow
 def test_so_does_one_whose_information_is_simulated():
     with pm.Model() as model:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor import TensorConstant
 from scipy import sparse
 
 from predcp._backend import xp
@@ -74,10 +76,9 @@ def flat_columns(
             return ZERO
         if is_coefficient:
             return CONSTANT * is_constant(column.by_observation())
-        # Alone, effects times a constant are varying intercepts in other units.
-        return CONSTANT * (
-            is_constant(column.values) and not _is_ones(column) and _grouping(column) in intercepts
-        )
+        # Alone, or times a single number, effects are varying intercepts in other units.
+        repeats = is_constant(column.values) and not _is_ones(column) and _grouping(column) in intercepts
+        return CONSTANT * (repeats and _is_in_data(column))
 
     found: dict[str, dict[int, str]] = {}
     for name, scale in scales.items():
@@ -156,6 +157,14 @@ def _fixed_factors(x: LinearMap) -> np.ndarray:
 
 def _is_ones(column: Column) -> bool:
     return bool((abs(column.values) == 1).all())
+
+
+def _is_in_data(column: Column) -> bool:
+    """Say whether a constant column's value is written out for every row, as data are."""
+    rows = len(column.rows)
+    arrays = (x.data for x in graph_inputs([column.of.likelihood.predictor]) if isinstance(x, TensorConstant))
+    tables = (x.reshape(rows, -1) for x in arrays if x.shape[:1] == (rows,))
+    return any(np.isclose(x, column.values[0], rtol=1e-9, atol=0).all(axis=0).any() for x in tables)
 
 
 def _grouping(column: Column) -> tuple[str, bytes] | None:
