@@ -110,6 +110,15 @@ def test_a_slopes_sd_keeps_its_prior(kind, form, call):
     assert new["sd_h"].owner.op.name in ("Budget", "PredCP")
 
 
+def test_so_does_a_log_sd():
+    with pm.Model() as model:
+        b, h = (pm.Normal(name, 0, pm.math.exp(pm.Normal(f"sd_{name}")), shape=10) for name in "bh")
+        pm.Normal("y", b[G] * FLAT["zero"] + h[K // 6], observed=Y)
+    new, said = heard(CALLS["named"], model)
+    assert "'sd_b' keeps its prior" in said
+    assert list(new.predcp_summary.index) == ["sd_h"]
+
+
 def test_a_single_number_is_no_column():
     with pm.Model() as model:
         a, b = (pm.Normal(name, 0, pm.HalfNormal(f"sd_{name}"), shape=6) for name in "ab")

@@ -180,6 +180,8 @@ class Findings:
                 + (
                     f"Give that a proper prior{', or use predcp.auto_prior(model)' * (repr(name) in reason)}."
                     if "improper" in reason
+                    else "Only a fit of the model without its data can show that prior."
+                    if "could not be drawn" in reason or "Potential" in reason
                     else "Look at its effect with pm.sample_prior_predictive."
                 )
             )

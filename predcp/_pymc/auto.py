@@ -142,7 +142,8 @@ def _with_budgets(
     }
     normal = [x for x in chosen if _is_coefficient(x, model)]
     logs = {x.name for x in normal} & {*(possible_scales(model) if normal else ())}
-    logs = {*read(model, logs, terms=False).scales} if logs else logs  # A log sd is often normal too.
+    if logs:  # A log sd is often normal too.
+        logs = {*(tried := read(model, logs, terms=False)).scales, *flat_columns(model, tried)}
     known_as = _add_sds(model, [x for x in normal if x.name not in logs], kept.elements)
     names = {*known_as, *(x.name for x in chosen)} - {*known_as.values()}
     description = read(model, names, search=var_names is None, ignored=stated | {**kept.reasons}, terms=terms)
