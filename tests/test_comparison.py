@@ -36,13 +36,13 @@ LIKELIHOODS = {
     "ordinal": ordinal,
 }
 IN_PYMC = {
-    "normal": lambda eta: pm.Normal.dist(eta, EXTRA),
-    "binomial": lambda eta: pm.Binomial.dist(5, logit_p=eta),
-    "poisson": lambda eta: pm.Poisson.dist(pm.math.exp(eta)),
-    "negative_binomial": lambda eta: pm.NegativeBinomial.dist(mu=pm.math.exp(eta), alpha=EXTRA),
-    "gamma": lambda eta: pm.Gamma.dist(EXTRA, EXTRA / pm.math.exp(eta)),
-    "beta": lambda eta: pm.Beta.dist(mu=pm.math.sigmoid(eta), nu=EXTRA),
-    "ordinal": lambda eta: pm.OrderedLogistic.dist(eta, CUTPOINTS),
+    "normal": lambda eta, extra: pm.Normal.dist(eta, extra),
+    "binomial": lambda eta, extra: pm.Binomial.dist(5, logit_p=eta),
+    "poisson": lambda eta, extra: pm.Poisson.dist(pm.math.exp(eta)),
+    "negative_binomial": lambda eta, extra: pm.NegativeBinomial.dist(mu=pm.math.exp(eta), alpha=extra),
+    "gamma": lambda eta, extra: pm.Gamma.dist(extra, extra / pm.math.exp(eta)),
+    "beta": lambda eta, extra: pm.Beta.dist(mu=pm.math.sigmoid(eta), nu=extra),
+    "ordinal": lambda eta, extra: pm.OrderedLogistic.dist(eta, CUTPOINTS),
 }
 
 
@@ -145,7 +145,8 @@ def test_the_screen_reweights_to_each_candidate():
 def test_the_screen_has_the_spread_of_auto_prior(family):
     _, data = small(family)
     spread = budgets.spread(family, data.train.y, data.train.log_exposure)
-    prior = predcp.auto_prior(in_pymc(data), reparameterize=False)["sd0"].owner.op.template.total.prior
+    new = predcp.auto_prior(in_pymc(data, lambda: pm.HalfNormal("extra")), reparameterize=False)
+    prior = new["sd0"].owner.op.template.total.prior
     assert str(prior) == f"HalfStudentT(nu={budgets.DEFAULT.nu:g}, sigma={spread:.3g})"
 
 
@@ -215,14 +216,14 @@ def scale_prior(whole, data, prior, intercept, sds):
     return own.lp__[0] - pc.lp__[0] + stats.expon.logpdf(sds, scale=1 / np.log(100)).sum()
 
 
-def in_pymc(data):
+def in_pymc(data, extra=lambda: EXTRA):
     design = data.train.design.toarray()
     with pm.Model() as model:
         eta = data.train.log_exposure + design[:, :2] @ pm.Normal("beta", shape=2)
         for k in range(2):
             columns = design[:, 2:][:, data.component == k]
             eta += columns @ pm.Normal(f"u{k}", 0, pm.HalfNormal(f"sd{k}"), shape=columns.shape[1])
-        model.register_rv(IN_PYMC[data.family](eta), "y", observed=data.train.y)
+        model.register_rv(IN_PYMC[data.family](eta, extra()), "y", observed=data.train.y)
     return model
 
 

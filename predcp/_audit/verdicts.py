@@ -45,7 +45,10 @@ def of(members: Sequence[AuditedScale], views: Sequence[View]) -> Iterator[Verdi
     for view in views:
         family = view.observed.rows.family
         is_noise = family.link is LOG and family.predicts
-        if not is_noise and not any(x.icars for x in members):
+        # The default budget is in the units of y, so only the prior of the noise itself can be at fault.
+        ops = [x.variable.owner.op for x in members]
+        is_default = all(isinstance(op, BudgetRV) and not op.template.is_on_kappa for op in ops)
+        if not (is_noise or is_default or any(x.icars for x in members)):
             yield from _on_noise(view)
 
 

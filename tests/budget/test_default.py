@@ -244,6 +244,14 @@ def test_log_normal_rates_have_the_prior_of_normal_log_rates():
     assert row["95%"] == pytest.approx(HIGH * COUNTS.std() / COUNTS.mean(), rel=0.04)
 
 
+def test_logit_normal_rates_have_the_prior_of_normal_log_odds():
+    with pm.Model() as model:
+        rates = pm.LogitNormal("p", pm.Normal("mu"), pm.HalfNormal("sd"), shape=12)
+        pm.Bernoulli("y", rates[G], observed=MEASURES > 1)
+    table = predcp.auto_prior(model, reparameterize=False).predcp_summary
+    assert table.loc["sd", "95%"] == pytest.approx(HIGH, rel=0.04)
+
+
 def test_simulated_car_effects_have_their_own_covariance():
     """PyMC draws them with its square."""
     W = np.eye(12, k=1) + np.eye(12, k=-1)

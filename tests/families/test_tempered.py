@@ -31,7 +31,7 @@ LIKELIHOODS = {
 def model_of(name, **options):
     with pm.Model() as model:
         LIKELIHOODS[name][1](pm.Normal("a") + pm.Normal("z", 0, pm.HalfNormal("s"), shape=8))
-    return predcp.auto_prior(model, reparameterize=False, **options)
+    return predcp.auto_prior(model, divergence="kl", reparameterize=False, **options)
 
 
 @pytest.mark.parametrize("name", LIKELIHOODS)

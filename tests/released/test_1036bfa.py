@@ -3,7 +3,7 @@
 import json
 import lzma
 import pickle
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -72,15 +72,22 @@ def test_a_pickled_model_has_the_same_posterior(name):
         assert_same_posterior(model, name)
 
 
+@pytest.fixture
+def upgraded(monkeypatch):
+    """Follow the changelog's step for keeping the old default."""
+    for name in "auto_prior", "budget":
+        monkeypatch.setattr(predcp, name, partial(getattr(predcp, name), divergence="kl"))
+
+
 @pytest.mark.parametrize("name", whole_models.MODELS)
-def test_the_same_call_gives_the_same_posterior(name):
+def test_the_same_call_gives_the_same_posterior(name, upgraded):
     assert_same_posterior(whole_models.MODELS[name](), name)
 
 
 @pytest.mark.parametrize(
     "make", [opened, lambda name: whole_models.MODELS[name]()], ids=["pickled", "rebuilt"]
 )
-def test_a_fit_of_a_budget_gives_the_same_report(make):
+def test_a_fit_of_a_budget_gives_the_same_report(make, upgraded):
     found = predcp.report(xr.load_datatree(FOLDER / "budget.nc"), make(whole_models.FITTED), seed=0)
     assert_same(found, "report of a budget", STORED)
     assert "may not be the model" not in str(found)

@@ -72,5 +72,7 @@ class Hierarchy:
 
     def link_name(self, name: str) -> str | None:
         x = self.model.variables[name]
+        if type(x.owner.op).__name__ == "LogitNormal":  # It has no class of op, and no transform.
+            return "logodds"
         kind = getattr(private_api.transform_of(x.owner.op, x), "name", None)
         return kind if kind in _LINKS else None

@@ -85,8 +85,8 @@ def _why_no_product(centred: Sequence[str], vanishing: Sequence[str]) -> str:
     if vanishing:
         return f"it does more than multiply {quoted(vanishing)}, so it is not their sd, variance or precision"
     return (
-        "no effects were found to lose their influence when it is zero (or infinite), so it seems to be a "
-        "parameter of another kind, such as a residual sd, a shape, a length scale or a slope"
+        "no effects were found that are unbounded and lose their influence on the likelihood's parameters "
+        "when it is zero (or infinite), as is so too for a residual sd, a shape, a length scale or a slope"
     )
 
 

@@ -38,7 +38,7 @@ def variances(
     model, point = whole.scale.model, whole.point
     for name in whole.scale.observed:
         read = [(x, partial(_squared_move, model, x)) for x in likelihoods if x.name == name]
-        found = [
+        found: list[tuple[str, Measure, float]] = [
             (x.label, measure, float(model.value(model.cut(pt.as_tensor(spread_in(x))), point)))
             for x, measure in read
             if measure(*whole.pair(0, whole.size), 0) > 0
