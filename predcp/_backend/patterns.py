@@ -6,9 +6,12 @@ from functools import cache
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import equal_computations
+from pytensor.graph.op import Op
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle
 
 from predcp._backend.graphs import evaluate, is_fixed
@@ -35,12 +38,13 @@ def matched(
     x: TensorVariable,
     broadcasting: bool = False,
 ) -> list[TensorVariable] | None:
-    """Return what the placeholders stand for, if x is this graph. `broadcasting` ignores padded axes."""
+    """Return what the placeholders stand for, if x is this graph, but perhaps for `broadcasting`."""
     found = dict[TensorVariable, TensorVariable]()
 
     def bare(y: TensorVariable) -> TensorVariable:
-        is_padded = y.owner and isinstance(y.owner.op, DimShuffle) and y.owner.op.is_left_expand_dims
-        return bare(unwrapped(y.owner.inputs[0])) if broadcasting and is_padded else y
+        op = y.owner.op if broadcasting and y.owner else None
+        is_broadcast = isinstance(op, Alloc) or (isinstance(op, DimShuffle) and op.is_left_expand_dims)
+        return bare(unwrapped(y.owner.inputs[0])) if is_broadcast else y
 
     @cache
     def agree(pattern: TensorVariable, y: TensorVariable) -> bool:
@@ -50,11 +54,17 @@ def matched(
         if is_fixed(pattern):
             return _same(pattern, bare(y))
         ours, theirs = pattern.owner, bare(unwrapped(y)).owner
-        if theirs is None or theirs.op != ours.op or len(theirs.inputs) != len(ours.inputs):
+        if theirs is None or not _same_op(theirs.op, ours.op) or len(theirs.inputs) != len(ours.inputs):
             return False
         return all(map(agree, ours.inputs, theirs.inputs))
 
     return [found[hole] for hole in placeholders] if agree(whole, x) else None
+
+
+def _same_op(a: Op, b: Op) -> bool:
+    """An op with an inner graph, such as a `logsumexp`, may differ from its twin in the lengths it knows."""
+    is_twin = type(a) is type(b) and isinstance(a, OpFromGraph) and getattr(a, "__props__", ())
+    return all(getattr(a, name) == getattr(b, name) for name in is_twin) if is_twin else a == b
 
 
 def _same(x: TensorVariable, y: TensorVariable) -> bool:

@@ -93,6 +93,28 @@ FAMILIES = [
     (lambda eta: pm.Weibull.dist(1.5, pt.exp(eta)), POSITIVE, "weibull"),
     (lambda eta: pm.Wald.dist(pt.exp(eta), 2), POSITIVE, "wald"),
     (lambda eta: pm.OrderedLogistic.dist(eta, np.array([-1.0, 1.0])), COUNTS, "cumulative_logit"),
+    (
+        lambda eta: pm.ZeroInflatedPoisson.dist(pm.Beta("psi", 1, 1), pt.exp(eta)),
+        COUNTS,
+        "zero_inflated_poisson",
+    ),
+    (
+        lambda eta: pm.ZeroInflatedBinomial.dist(special.expit(x), 3, pt.sigmoid(eta)),
+        COUNTS,
+        "zero_inflated_binomial",
+    ),
+    (
+        lambda eta: pm.ZeroInflatedNegativeBinomial.dist(0.7, pt.exp(eta), 2),
+        COUNTS,
+        "zero_inflated_negative_binomial",
+    ),
+    (lambda eta: pm.HurdlePoisson.dist(0.7, pt.exp(eta)), COUNTS, "hurdle_poisson"),
+    (lambda eta: pm.HurdleNegativeBinomial.dist(0.7, pt.exp(eta), 2), COUNTS, "hurdle_negative_binomial"),
+    (lambda eta: pm.HurdleLogNormal.dist(0.7, eta, 2), 1.0 * COUNTS, "hurdle_normal"),
+    (lambda eta: pm.HurdleGamma.dist(0.7, 2, 2 / pt.exp(eta)), 1.0 * COUNTS, "hurdle_gamma"),
+    (lambda eta: pm.TruncatedNormal.dist(eta, 2, lower=0), POSITIVE, "truncated_normal"),
+    (lambda eta: pm.TruncatedNormal.dist(eta, 2, upper=9), x, "truncated_normal"),
+    (lambda eta: pm.TruncatedNormal.dist(eta, 2, lower=-5, upper=9), x, "truncated_normal"),
     (lambda eta: pm.Categorical.dist(three(eta)), COUNTS, "categorical"),
     (lambda eta: pm.Multinomial.dist(2, three(eta)), 2 * np.eye(3, dtype=int)[COUNTS], "categorical"),
 ]
@@ -108,6 +130,9 @@ def test_it_is_read_as_the_observed_variable_would_be(dist, y, family):
     assert usual.likelihood.family.name == family
     np.testing.assert_allclose(ours.likelihood.y, usual.likelihood.y)
     np.testing.assert_allclose(ours.sizes, usual.sizes)
+    first, second = (x.likelihood.component(0.0).family for x in (ours, usual))
+    first, second = (x._bind([0.6] * len(x._symbols())).log_information(0.3) for x in (first, second))
+    np.testing.assert_allclose(first, second)
 
 
 def test_whole_weights_give_the_default_prior_of_repeated_rows():
