@@ -95,6 +95,12 @@ def test_bambi_s_links(family, link, parameter, dist):
     assert found == pytest.approx(tools.log_density(0.1, 1, tools.line(information(dist, 0.8))), abs=1e-4)
 
 
+def test_a_censored_variable_keeps_its_link():
+    model = model_of(lambda eta: pm.Censored.dist(pm.Gamma.dist(3, 3 * eta), None, 9), np.minimum(Y, 9))
+    family = read(model).likelihoods["y"].family
+    assert (family.name, family.link.name) == ("censored_gamma", "inverse")
+
+
 def test_the_predictor_is_positive_where_the_model_is_defined():
     description = read(model_of(lambda eta: pm.Gamma.dist(3, -3 * (eta - 2))))
     np.testing.assert_allclose(description.terms["a"].design("y").toarray(), -1)

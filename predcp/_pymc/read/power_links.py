@@ -32,10 +32,10 @@ def under_power_link(
     if len(logs) != 1 or (power := 1 / logs[0][1]) not in POWER_LINKS:
         return None
     # The logs have lost the sign, and some write the canonical link as −1/η.
-    if len(signs := [x for x in (1, -1) if _is_defined(name, logs[0][0], x, model)]) != 1:
+    if not (sign := _possible_rows(name, logs[0][0], 1, model) - _possible_rows(name, logs[0][0], -1, model)):
         return None
     eta = exp_of((log_mean, power), lambda x: bool(model.sources(x)))
-    return eta if signs[0] > 0 else -eta, PowerLink(family, power)
+    return eta if sign > 0 else -eta, PowerLink(family, power)
 
 
 def _leaves(x: TensorVariable, k: float, model: FrozenModel) -> Iterator[Multiple]:
@@ -59,8 +59,8 @@ def _has_real_terms(x: TensorVariable, model: FrozenModel) -> bool:
     return any(y.dtype.startswith("float") and is_unbounded(y, model.transforms[y]) for y in free)
 
 
-def _is_defined(name: str, eta: TensorVariable, value: float, model: FrozenModel) -> bool:
-    """Return whether the observed variable has a distribution where η has this value."""
+def _possible_rows(name: str, eta: TensorVariable, value: float, model: FrozenModel) -> int:
+    """Count the observations that have a density where η has this value."""
 
     def number(x: TensorVariable) -> TensorVariable | None:
         if x is not eta and x not in model.transforms:
@@ -69,4 +69,4 @@ def _is_defined(name: str, eta: TensorVariable, value: float, model: FrozenModel
         return x.type.make_constant(values)
 
     y = substitute(model.observed[name], number, stop=lambda _: False)
-    return bool(np.isfinite(evaluate(pm.logp(y, model.data[name], warn_rvs=False))).any())
+    return int(np.isfinite(evaluate(pm.logp(y, model.data[name], warn_rvs=False))).sum())
