@@ -152,6 +152,16 @@ def test_it_gets_coordinates_and_an_audit():
     assert (row["observed"], row["sd_median"]) == ("ll", pytest.approx(0.674, rel=0.05))
 
 
+def test_a_scale_that_only_the_potential_reads_can_be_fixed():
+    old = model_of(FORMS["by row"][0])
+    old, new = (pm.do(model, {"s": 0.5}) for model in (old, predcp.reparameterize(old)))
+    for value in 0.5, 2.0:
+        for model in old, new:
+            pm.set_data({"s": value}, model=model)
+        assert moved(new) == {"a", "z"}
+        assert_same_posterior(old, new)
+
+
 @pytest.mark.parametrize(
     "potential",
     [

@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
-from predcp._backend.graphs import known_shape, parents, substitute
+from predcp._backend.graphs import freeze, known_shape, parents, substitute
 from predcp._kernel import fused
 from predcp._kernel.formula import copied
 from predcp._pymc.reparameterized.system import System, last_read
@@ -38,6 +38,10 @@ class Binding:
             if isinstance(x, SharedVariable)
         )
         self._data = [x for x in shared if not isinstance(x.type, RandomType)]
+        # PyMC derives densities in a graph without the Potentials, to which a transform may add no input.
+        outside = set(self._data) - set(ancestors([*model.basic_RVs, *model.values_to_rvs]))
+        for name, x in self.variables.items() if outside else ():
+            self.variables[name] = x if x is None or outside.isdisjoint(ancestors([x])) else freeze(x)
         self._made_from = self._state()
         self._unused: dict[int, TensorVariable] = {}
         self._as_made: list[tuple[Apply, list[Variable]]] = []
