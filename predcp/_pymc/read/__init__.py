@@ -1,9 +1,10 @@
 """Read a PyMC model into a `Description`. No other part of the package walks a user's graph.
 
-`frozen` copies the graph once. On that copy, `likelihoods` finds each family and predictor, and `terms`
-traces the predictors back to the variables (`tracing`). `candidates` finds what may be a scale. For each of
-those, `survey` has `proof` part the predictor into rest + scale^power · unit (`splitting`), and trace the
-unit back to zero-mean effects. What cannot be proved goes on to `simulated`.
+`frozen` copies the graph once, with the `potentials` that are likelihoods as observed variables. On that
+copy, `likelihoods` finds each family and predictor, and `terms` traces the predictors back to the variables
+(`tracing`). `candidates` finds what may be a scale. For each of those, `survey` has `proof` part the
+predictor into rest + scale^power · unit (`splitting`), and trace the unit back to zero-mean effects. What
+cannot be proved goes on to `simulated`.
 """
 
 from collections.abc import Collection
