@@ -237,7 +237,6 @@ def test_a_prediction_rule_masks_whole_observations():
         lambda: pm.math.softmax(logits(), axis=None),
         lambda: pm.math.softmax(logits(), axis=1)[:, [0, 0, 1, 2]],
         lambda: 0.025 + 0.9 * pm.math.softmax(logits(), axis=1),
-        lambda: pm.math.softmax(pm.Normal("a", shape=4) + effects(1), axis=1),
     ],
 )
 def test_refusals(p):
@@ -245,6 +244,13 @@ def test_refusals(p):
         pm.Categorical("y", p(), observed=Y)
     with pytest.raises(ValueError, match="Cannot replace the prior of 's'"):
         predcp.replace_prior(model, "s")
+
+
+def test_effects_that_cancel_between_the_classes_keep_their_prior():
+    with pm.Model() as model:
+        pm.Categorical("y", pm.math.softmax(pm.Normal("a", shape=4) + effects(1), axis=1), observed=Y)
+    with pytest.warns(UserWarning, match="'s' keeps its prior"):
+        assert isinstance(predcp.replace_prior(model, "s")["s"].owner.op, type(model["s"].owner.op))
 
 
 @pytest.mark.parametrize(

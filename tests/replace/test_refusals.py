@@ -51,7 +51,7 @@ ORDERED = pm.distributions.transforms.ordered
     [
         (lambda s: pt.clip(s * z(4), -50, 50)[G], "passes through `clip`"),
         (lambda s: pt.tanh(s * z(4))[G], "passes through `tanh`"),
-        (lambda s: (pt.exp(s) * z(4))[G], "passes through `exp`"),
+        (lambda s: (pt.exp(s**2) * z(4))[G], "passes through `exp`"),
         (lambda s: (s * z(4)).astype("int64")[G], "passes through `cast"),
         (lambda s: pt.where(s > 1, z(4), 0)[G], "passes through `gt`"),
         (lambda s: (s * z(4, 2)).prod(axis=1)[G], "passes through `prod"),
@@ -105,7 +105,7 @@ def test_components(component, reason):
         ),
         (lambda eta, s: pm.Bernoulli("y", pt.tanh(eta) ** 2, observed=Y), "link does not undo"),
         (lambda eta, s: pm.Poisson("y", pt.exp(eta) + 1, observed=Y), "link does not undo"),
-        (lambda eta, s: pm.Poisson("y", 9 + eta, observed=Y), "link does not undo"),
+        (lambda eta, s: pm.Poisson("y", (9 + eta) ** 2, observed=Y), "link does not undo"),
         (lambda eta, s: pm.Normal("y", pt.exp(eta), observed=x), "link does not undo"),
         (lambda eta, s: pm.Normal("y", eta, s, observed=x), "likelihood's sigma depends on it"),
     ],
