@@ -63,8 +63,8 @@ def matched(
 
 def _same_op(a: Op, b: Op) -> bool:
     """An op with an inner graph, such as a `logsumexp`, may differ from its twin in the lengths it knows."""
-    is_twin = type(a) is type(b) and isinstance(a, OpFromGraph) and getattr(a, "__props__", ())
-    return all(getattr(a, name) == getattr(b, name) for name in is_twin) if is_twin else a == b
+    names = getattr(a, "__props__", ()) if type(a) is type(b) and isinstance(a, OpFromGraph) else ()
+    return all(getattr(a, name) == getattr(b, name) for name in names) if names else a == b
 
 
 def _same(x: TensorVariable, y: TensorVariable) -> bool:

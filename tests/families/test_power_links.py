@@ -13,7 +13,7 @@ import predcp
 from predcp._pymc.read import read
 from tests.budget import tools
 from tests.census import take
-from tests.helpers import function
+from tests.helpers import function, mostly_slow
 from tests.reparameterize.test_map import moved
 
 pytestmark = pytest.mark.usefixtures("interpreted", "rough_table")
@@ -72,7 +72,9 @@ def information(dist, eta):
     return dist(eta).expect(lambda y: ((high(y) - low(y)) / (2e-4 * eta)) ** 2, **ends)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "form", mostly_slow(FORMS, "gamma", "gamma, negative", "weibull", "wald", "negative binomial")
+)
 def test_the_density_is_that_of_the_information(form):
     model, point = model_of(FORMS[form][0]), {"a": 0.8, "s": 0.1}
     expected = tools.log_density(0.1, 1, tools.line(information(FORMS[form][1], 0.8)))

@@ -77,6 +77,26 @@ NAMED = {
             "y", 0 * x, HALF("s") ** 2 * (G[:, None] == G) + HALF("sigma") * np.eye(N), observed=x
         ),
     ),
+    "a constant kernel": (
+        MATRIX,
+        lambda: pm.gp.Marginal(
+            cov_func=pm.gp.cov.Constant(HALF("s")) + pm.gp.cov.ExpQuad(1, HALF("length"))
+        ).marginal_likelihood("y", PLACES, x, 0.1),
+    ),
+    "a factor of the matrix": (
+        MATRIX,
+        lambda: pm.MvNormal(
+            "y", 0 * x, (Z := np.eye(4)[G] * HALF("s")) @ Z.T + HALF("sigma") * np.eye(N), observed=x
+        ),
+    ),
+    "a Wishart matrix": (
+        "is a covariance matrix",
+        lambda: normal(pm.MvNormal("u", np.zeros(2), pm.Wishart("s", 3, np.eye(2)), shape=(2, 2)).ravel()),
+    ),
+    "frailties with a beta sd": (
+        "would let it exceed 1",
+        lambda: counts(pm.Gamma("f", mu=1, sigma=pm.Beta("s", 2, 2), shape=4)),
+    ),
     "studies integrated out": (
         "a part of the variance of 'y'",
         lambda: pm.Normal("y", pm.Normal("a"), pt.sqrt(HALF("s") ** 2 + np.exp(x)), observed=x),
@@ -144,9 +164,19 @@ def test_any_other_scale_is_named_with_its_reason(name):
             pm.Normal("y", pm.Normal("b") * true, observed=x),
         ),
         lambda: pm.MvNormal("y", 0 * x, HALF("sigma") ** 2 * np.eye(N), observed=x),
+        lambda: pm.MvNormal("y", pm.Normal("b") * np.ones((4, 4)), np.eye(4), observed=x[:16].reshape(4, 4)),
+        lambda: pm.Normal("y", 0, HALF("sigma") * np.exp(x), observed=x),
         lambda: pm.Normal("y", z(4)[G], pt.exp(pm.Normal("log_sigma")), observed=x),
     ],
-    ids=["a base rate", "an imputed covariate", "measurement error", "a residual sd", "its log"],
+    ids=[
+        "a base rate",
+        "an imputed covariate",
+        "measurement error",
+        "a residual sd",
+        "a square mean",
+        "known ratios",
+        "a log sigma",
+    ],
 )
 def test_what_is_no_scale_of_effects_is_not_named(write):
     description = read(built(write), search=True, terms=False)

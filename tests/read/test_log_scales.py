@@ -53,7 +53,7 @@ def replaced(model):
     return predcp.replace_prior(model, "w", kappa_prior=tools.PRIOR)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", mostly_slow(FORMS, "centred", "half", "tau", "ten", "shifted"))
 def test_the_density_has_the_jacobian(form):
     effects, k, c, on = FORMS[form]
     new = tools.with_budget(old := model_of(effects))
@@ -94,6 +94,15 @@ def test_vectors_and_stacks_share_a_budget_with_an_sd():
     np.testing.assert_allclose(at["budget"], [*np.exp(at["w"]), np.exp(-at["p"] / 2), at["s"]])
 
 
+def test_correlated_effects_may_have_log_sds():
+    with pm.Model() as model:
+        chol = pt.exp(pm.Normal("w", shape=2))[:, None] * pm.LKJCorr("L", n=2, eta=2)
+        u = (z(4, 2) @ chol.T)[G]
+        pm.Normal("y", u[:, 0] + u[:, 1] * x, SIGMA, observed=x)
+    found = tools.log_densities(tools.with_budget(model), {"w": [0.3, -1]}, ["w"])["w"]
+    assert found == pytest.approx(expected([0.3, -1], 1, [1, np.mean(x**2)]))
+
+
 @pytest.mark.parametrize("call", [tools.with_budget, replaced])
 def test_draws_follow_the_density(call):
     w = pm.draw(call(model_of(FORMS["tau"][0]))["w"], 300, random_seed=0)
@@ -122,6 +131,7 @@ def test_the_report_finds_the_kappa_that_the_prior_assumes(call):
     result.plot()
 
 
+@pytest.mark.slow
 def test_the_simulated_information_is_that_of_the_sd():
     def bent(sd):
         with pm.Model() as model:

@@ -120,7 +120,13 @@ FAMILIES = [
 ]
 
 
-@pytest.mark.parametrize(("dist", "y", "family"), FAMILIES, ids=[x[2] for x in FAMILIES])
+SLOW = "hurdle_poisson", "hurdle_negative_binomial", "hurdle_gamma", "zero_inflated_negative_binomial"
+
+
+@pytest.mark.parametrize(
+    ("dist", "y", "family"),
+    [pytest.param(*x, id=x[2], marks=[pytest.mark.slow] * (x[2] in SLOW)) for x in FAMILIES],
+)
 def test_it_is_read_as_the_observed_variable_would_be(dist, y, family):
     with pm.Model() as observed:
         observed.register_rv(dist(pm.Normal("a") + pm.HalfNormal("s") * z(4)[G] * x), "ll", observed=y)

@@ -13,6 +13,7 @@ import pytensor.scalar as ps
 from pymc.distributions import transforms
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pytensor.graph.traversal import ancestors, walk
+from pytensor.scan.op import Scan
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import LogNormalRV
 
@@ -70,6 +71,7 @@ def scale_candidates(model: FrozenModel) -> list[str]:
     found = {x for x in found & free if not is_correlation(x)}
     found -= _shape_parameters([use for x in found for use in uses.get(x, ())], model)
     scaled = {y for x in found for y in apparent_effects(x, model)}
+    scaled |= {x for x in bounded if not found.isdisjoint(parents(x.owner.inputs))}
     found.update(
         _last_resorts(free - scaled - found, model), model.once(integrated_out, model), in_penalties(model)
     )
@@ -79,9 +81,12 @@ def scale_candidates(model: FrozenModel) -> list[str]:
 def _last_resorts(unscaled: set[TensorVariable], model: FrozenModel) -> Iterator[TensorVariable]:
     """Yield whatever sets the size of an array of effects for which nothing has looked like a scale."""
     arrays = {x for x in unscaled if _is_many(x) and model.outcomes(x)}
-    for x in arrays:  # The sd of a covariate's missing values is that of its observed ones.
-        if (prior := model.known_prior(x)) and not x.name.endswith("_unobserved"):
+    # The sd of a covariate's missing values is that of its observed ones.
+    for x in (x for x in arrays if not x.name.endswith("_unobserved")):
+        if prior := model.known_prior(x):
             yield from parents([prior.sd])
+        elif is_positive(x, model.transforms[x]):
+            yield from _spreads(x.owner.inputs[-1:], model)
     standard = {x for x in arrays if len(model.dependants(x)) == 2 and _is_standard(x, model)}
     graphs = [*model.free.values(), *model.observed.values()]
     for y in model.observed.values():
@@ -90,7 +95,9 @@ def _last_resorts(unscaled: set[TensorVariable], model: FrozenModel) -> Iterator
                 is_graph = isinstance(y.owner.op, CustomSymbolicDistRV)
                 graphs.append(inner_graph(y) if is_graph else pm.logp(y, y.type(), warn_rvs=False))
     for x in ancestors(graphs) if standard else ():
-        if ops.is_elemwise(x, ps.Mul) and any(_is_many(y) and _selects(y, standard) for y in x.owner.inputs):
+        if (ops.is_elemwise(x, ps.Mul) or isinstance(ops.core_op(x), Scan)) and any(
+            _is_many(y) and _selects(y, standard) for y in x.owner.inputs
+        ):
             yield from parents(y for y in x.owner.inputs if not _is_many(y))
 
 
@@ -140,11 +147,14 @@ def why_no_scale(x: TensorVariable, model: FrozenModel) -> str:
     """Return the reason, if the variable's own prior shows that it is no sd, variance or precision."""
     if not x.dtype.startswith("float"):
         return "it is not continuous"
-    if has_transform(x, given := model.transforms[x], transforms.CholeskyCovPacked):
+    is_wishart = isinstance(x.owner.op, pm.Wishart.rv_type)
+    if has_transform(x, given := model.transforms[x], transforms.CholeskyCovPacked) or is_wishart:
         return "it is a covariance matrix whose sds have a joint prior, or a transform of its own"
     if has_transform(x, given, transforms.Ordered):
         return "its elements are ordered"
-    if x not in model.once(_uses, model) and (reason := model.once(integrated_out, model).get(x)):
+    if not any(map(_is_many, apparent_effects(x, model))) and (
+        reason := model.once(integrated_out, model).get(x)
+    ):
         return reason
     if is_positive(x, given):
         return ""
@@ -224,7 +234,10 @@ def _shape_parameters(uses: list[_Use], model: FrozenModel) -> set[TensorVariabl
     suspects = {
         use.variable for use in shared if not all(_multiplies(use.variable, x, model) for x in use.graphs)
     }
-    scaled = {x for use in shared if use.variable not in suspects for x in use.effects}
+    scales = {
+        use.variable for use in shared if not is_proportion(use.variable, model.transforms[use.variable])
+    }
+    scaled = {x for use in shared if use.variable in scales - suspects for x in use.effects}
     return suspects - {use.variable for use in uses if not use.effects <= scaled}
 
 

@@ -28,6 +28,7 @@ from predcp._blocks.independent import Independent
 from predcp._blocks.zero_sum import ZeroSum
 from predcp._description import LinearMap
 from predcp._pymc.covariances import factor_of, is_correlation
+from predcp._pymc.read.exponentials import exponent_of
 
 
 def mixed(effects: LinearMap, product: TensorVariable, side: int) -> LinearMap:
@@ -93,7 +94,13 @@ def _is_mixing(x: TensorVariable) -> bool:
     """Return whether this operand holds correlations, and no effects yet."""
     *batch, rows, columns = shape_of(x)
     square = rows == columns and np.prod(batch) == 1
-    return square and _has_correlations(x) and not any(effects_of(y.owner.op, y) for y in parents([x]))
+    if not (square and _has_correlations(x)):
+        return False
+    # A normal variable in an exponent is the log of an sd.
+    inside = walk(
+        [x], lambda y: [] if is_random_variable(y) or exponent_of(y) or not y.owner else y.owner.inputs
+    )
+    return not any(effects_of(y.owner.op, y) for y in inside if is_random_variable(y))
 
 
 def _sds(matrix: TensorVariable, is_factor: bool) -> TensorVariable:

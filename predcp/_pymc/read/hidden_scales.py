@@ -1,6 +1,7 @@
 """Find the scales of effects that are no variables of the model, or whose prior is written as a Potential."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pymc as pm
@@ -8,22 +9,33 @@ import pytensor.scalar as ps
 from pytensor.graph.traversal import walk
 from pytensor.tensor import TensorVariable
 
-from predcp._backend.graphs import evaluate, is_fixed, is_random_variable, parents
-from predcp._backend.ops import is_elemwise
+from predcp._backend.graphs import evaluate, is_fixed, is_random_variable, parents, substitute
+from predcp._backend.ops import is_elemwise, shape_of
 from predcp._pymc.read.frozen import FrozenModel
 from predcp._pymc.supports import is_positive, is_unbounded
+
+_CORRELATED = pm.MvNormal, pm.MvStudentT, pm.KroneckerNormal, pm.MatrixNormal
+"""The inputs of each are a generator, a size, any ν and a mean, and then its matrices."""
+_MOST_ROWS = 1000
 
 
 def integrated_out(model: FrozenModel) -> dict[TensorVariable, str]:
     """Return each scale of effects that a likelihood has integrated out, with why it is not taken."""
     found: dict[TensorVariable, str] = {}
     for name, y in (model.observed | model.potentials).items():
-        graphs = y.owner.inputs if name in model.observed else [y]
-        for part in _amplitudes(graphs, model) if name in model.potentials or y.owner.op.ndim_supp else ():
-            remedy = "as gp.Latent and gp.HSGP do"
-            found |= dict.fromkeys(parents([part]), _reason(f"the covariance matrix in {name!r}", remedy))
-        for part in _between_studies(graphs) if isinstance(y.owner.op, pm.Normal | pm.StudentT) else ():
-            found |= dict.fromkeys(parents([part]), _reason(f"the variance of {name!r}", "one for each row"))
+        op, inputs = y.owner.op if y.owner else None, y.owner.inputs if y.owner else []
+        if name in model.potentials or isinstance(op, _CORRELATED):
+            # The graph shows most amplitudes at no cost. A small matrix is tried for the others.
+            matrices = [] if name in model.potentials else inputs[3 + isinstance(op, pm.MvStudentT) :]
+            small = (x for x in matrices if _is_square(x) and x.type.shape[-1] <= _MOST_ROWS)
+            tried = (x for matrix in small for x, part in _parts(matrix) if np.triu(part, 1).any())
+            reason = _reason(f"the covariance matrix in {name!r}", "as gp.Latent and gp.HSGP do")
+            found |= dict.fromkeys([*parents(_amplitudes(matrices or [y], model)), *tried], reason)
+        elif isinstance(op, pm.Normal | pm.StudentT) and _is_one_variable(sd := inputs[-1]):
+            # A meta-analysis adds one variance to the known variance of each study.
+            added = (x for x, part in _parts(sd**2) if np.allclose(part, part.flat[0], atol=0))
+            reason = _reason(f"the variance of {name!r}", "one for each row")
+            found |= dict.fromkeys(added if np.ptp(evaluate(_at(sd, {}))) else (), reason)
     return found
 
 
@@ -46,13 +58,23 @@ def _amplitudes(graphs: list[TensorVariable], model: FrozenModel) -> Iterator[Te
             yield from filter(_is_one_number, x.owner.inputs)
 
 
-def _between_studies(graphs: list[TensorVariable]) -> Iterator[TensorVariable]:
-    """Yield the numbers that are added to known variances under a root, as τ² is in a meta-analysis."""
-    for x in walk(graphs[-1:], lambda y: y.owner.inputs if y.owner and not is_random_variable(y) else []):
-        if is_elemwise(x, ps.Sqrt, ps.Pow) and is_elemwise(total := x.owner.inputs[0], ps.Add):
-            terms = total.owner.inputs
-            if any(is_fixed(y) and np.ptp(evaluate(y)) for y in terms):
-                yield from filter(_is_one_number, terms)
+def _parts(graph: TensorVariable) -> Iterator[tuple[TensorVariable, np.ndarray]]:
+    """Yield each variable x for which the graph is rest + f(x) · part, with that part."""
+    given = parents([graph])
+    has_correlations = any(x.owner.op.ndim_supp for x in given)  # They are then those of the residuals.
+    with suppress(np.linalg.LinAlgError):  # A matrix need not have a factor at an arbitrary point.
+        for x in () if has_correlations else given:
+            low, middle, high = (evaluate(_at(graph, {x: factor})) for factor in (1.0, 1.3, 1.7))
+            first, second = (step / (np.abs(step).max() or np.nan) for step in (middle - low, high - middle))
+            if np.allclose(first, second, rtol=0, atol=1e-5):
+                yield x, first
+
+
+def _at(graph: TensorVariable, factors: dict[TensorVariable, float]) -> TensorVariable:
+    """Return the graph at a fixed, arbitrary point, with some variables multiplied by a factor."""
+    rng = np.random.default_rng(0)
+    point = {x: rng.uniform(0.3, 0.55, shape_of(x)) * factors.get(x, 1.0) for x in parents([graph])}
+    return substitute(graph, {x: x.type.make_constant(y.astype(x.dtype)) for x, y in point.items()}.get)
 
 
 def in_penalties(model: FrozenModel) -> Iterator[TensorVariable]:
@@ -66,6 +88,11 @@ def in_penalties(model: FrozenModel) -> Iterator[TensorVariable]:
 
 def _is_one_number(x: TensorVariable) -> bool:
     return all(x.broadcastable)
+
+
+def _is_one_variable(x: TensorVariable) -> bool:
+    """Return whether an array reads only one random number."""
+    return not _is_one_number(x) and [*map(_is_one_number, parents([x]))] == [True]
 
 
 def _is_square(x: TensorVariable) -> bool:
