@@ -220,7 +220,7 @@ def regularised_horseshoe():
     normal(X @ (z(3) * tau * local * pt.sqrt(slab / (slab + tau**2 * local**2))))
 
 
-@case(kept={"phi": "a proportion"})
+@case(kept={"r2": "a proportion", "phi": "a proportion"})
 def r2d2_by_hand():
     r2, phi = pm.Beta("r2", 1, 1), pm.Dirichlet("phi", np.ones(3))
     normal(X @ (z(3) * pt.sqrt(phi * r2 / (1 - r2))))

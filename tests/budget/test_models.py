@@ -68,7 +68,7 @@ def test_model(name):
         assert np.isfinite(new.predcp_summary["median"]).all()
 
 
-@pytest.mark.parametrize("name", ["log_sds", "baseball", "likelihood_as_a_potential", "has_a_budget"])
+@pytest.mark.parametrize("name", ["signed_sds", "baseball", "likelihood_as_a_potential", "has_a_budget"])
 def test_a_named_scale_that_cannot_be_read_is_refused(name):
     key = next(iter(CASES[name].kept))
     with pytest.raises(ValueError, match=f"Cannot put '{key}' in a budget, because"):

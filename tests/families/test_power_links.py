@@ -97,6 +97,14 @@ def test_bambi_s_links(family, link, parameter, dist):
     assert found == pytest.approx(tools.log_density(0.1, 1, tools.line(information(dist, 0.8))), abs=1e-4)
 
 
+def test_a_bambi_term_s_own_prior_is_at_the_mean_response():
+    model, name = bmb.Model("y ~ (1 | g)", pd.DataFrame({"y": Y, "g": G}), family="gamma"), "1|g_sigma"
+    predcp.set_bambi_priors(model, kappa_prior=tools.PRIOR)
+    found = tools.log_densities(take.graph(model), {name: 0.02, "alpha": 3}, [name])[name]
+    curve = tools.line(information(FORMS["gamma"][1], 1 / Y.mean()))
+    assert found == pytest.approx(tools.log_density(0.02, 1, curve), abs=1e-4)
+
+
 def test_a_censored_variable_keeps_its_link():
     model = model_of(lambda eta: pm.Censored.dist(pm.Gamma.dist(3, 3 * eta), None, 9), np.minimum(Y, 9))
     family = read(model).likelihoods["y"].family

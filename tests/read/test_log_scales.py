@@ -109,6 +109,12 @@ def test_draws_follow_the_density(call):
     assert stats.kstest(np.exp(-w) / (2 * SIGMA**2), tools.KAPPA.cdf).pvalue > 0.01
 
 
+def test_the_default_is_the_sd_s_own_half_t():
+    new, sd = predcp.auto_prior(model_of(FORMS["minus"][0]), reparameterize=False), np.exp(-0.4)
+    on_sd = np.log(2) + stats.t.logpdf(sd, 7, scale=x.std())
+    assert tools.log_densities(new, {"w": 0.4}, ["w"])["w"] == pytest.approx(on_sd + np.log(sd))
+
+
 def test_it_can_be_named_and_renewed():
     once = tools.with_budget(model_of(FORMS["half"][0]), "w")
     twice = tools.with_budget(once)
