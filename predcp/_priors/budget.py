@@ -16,7 +16,7 @@ from predcp._curves import Linear
 from predcp._likelihood.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link
 from predcp._priors.density import Density
 from predcp._priors.kappa import R2, KappaPrior
-from predcp._priors.kappa.half_t import DEGREES, HalfT
+from predcp._priors.kappa.half_t import DEGREES, HalfT, R2OfSpread
 from predcp._priors.kappa.tempered import Tempered
 from predcp._reference.component import Component
 
@@ -65,16 +65,18 @@ class Budget(SymbolicTree):
         )
         return cls(total, sizes, concentration, tuple(labels), divergence.lower())
 
-    def against(self, spread: Array, sizes: Array, spread_name: str) -> "Budget":
+    def against(
+        self, spread: Array, sizes: Array, spread_name: str, prior: KappaPrior | None = None
+    ) -> "Budget":
         """Return the default budget for the same components: a half-t on √S, whose scale is the spread."""
         shown = spread_name or ("from the noise" if xp.is_symbolic(spread) else f"{spread:.3g}")
-        total = Density(Linear(-2 * xp.log(spread) - np.log(2)), HalfT(DEGREES, shown), "variance")
+        total = Density(Linear(-2 * xp.log(spread) - np.log(2)), prior or HalfT(DEGREES, shown), "variance")
         return replace(self, total=total, sizes=sizes, measured=self)
 
     @property
     def is_on_kappa(self) -> bool:
         """Return whether the prior is on the model's own κ, as every one but the default is."""
-        return not isinstance(self.total.prior, HalfT)
+        return not isinstance(self.total.prior, HalfT | R2OfSpread)
 
     def log_total_and_shares(self, log_sds: Array) -> tuple[Array, Array]:
         """Return log S and the log of each x_k / S."""

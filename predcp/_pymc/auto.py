@@ -29,6 +29,8 @@ from predcp._pymc.names import element_names, free_variables, listed, unused_nam
 from predcp._pymc.normalising import icars, warn_of_normalised, with_icars_normalised
 from predcp._pymc.plans import Member, Plan, ScaleGroup, scale_groups
 from predcp._pymc.read import possible_scales, read
+from predcp._pymc.regression import Regression
+from predcp._pymc.regression.renewal import coefficient_scales, forget, has_regression
 from predcp._pymc.supports import is_positive
 from predcp._storage import Stored
 
@@ -63,7 +65,17 @@ class Outcome(NamedTuple):
     unread: dict[str, str]
     """This says why each other scale keeps its prior."""
     description: Description | None = None
-    """It describes the new model too, since only the priors of its scales have changed."""
+    """It describes the new model too, unless the priors of more than its scales have changed."""
+    regression: Regression | None = None
+
+    @property
+    def priors(self) -> dict[str, TensorVariable]:
+        """Return each variable outside the budgets that has a new prior."""
+        return {name: self.model[name] for name in self.regression.names} if self.regression else {}
+
+    @property
+    def new_description(self) -> Description | None:
+        return None if self.regression else self.description
 
     def node(self, budget: str) -> Apply:
         """Return the node that draws the variables of a budget."""
@@ -80,6 +92,14 @@ class Kept:
     """These are the positions of those coefficients, in variables whose others are in the budget."""
 
 
+class Extent(NamedTuple):
+    """This says how much of a model is read, and how much is set."""
+
+    terms: bool
+    whole: bool
+    terms_are_variables: bool
+
+
 def with_budgets(
     model: pm.Model,
     var_names: str | Iterable[str] | None,
@@ -87,17 +107,24 @@ def with_budgets(
     also: Iterable[str] = (),
     terms: bool = False,
     kept: Mapping[str, str] | None = None,
+    whole: bool = False,
+    terms_are_variables: bool = False,
 ) -> Outcome:
     """Give the named variables, or all the scales, one budget for each linear predictor, in a copy.
 
     The variables in `also` join them, and so do those of an earlier call, whose budgets are renewed. With
     `terms`, the description has all that new coordinates need. Those in `kept` stay out, for its reasons.
+    With `whole`, or if an earlier call had it, the other priors of the regression are set too.
     """
     if ROW_MASK.get() is not None:
         raise ValueError('auto_prior reads all the rows, so it cannot be rebuilt on some. Use prior="once".')
+    if has_regression(model):
+        forget(model := copy_of(model), kept or {})
+        whole = True
     earlier = [
         x.name for node, outputs in budgets_in(model).items() for x in outputs if node.op.layout.automatic
     ]
+    earlier = [x for x in earlier if x not in coefficient_scales(model)]
     aliases = {x.removesuffix(end): x for end in ("_sd", "_stds") for x in earlier if x.endswith(end)}
     aliases = {
         key: x for name, x in aliases.items() if name not in earlier for key in (name, model.name_of(name))
@@ -114,7 +141,8 @@ def with_budgets(
             chosen and [x for x in chosen if model.name_for(x) not in kept],
             replace(choices, shares=shares),
         )
-        outcome = _with_budgets(parted, chosen, [*also, *joining], wishes, terms, Kept(kept))
+        extent = Extent(terms or whole, whole, terms_are_variables)
+        outcome = _with_budgets(parted, chosen, [*also, *joining], wishes, extent, Kept(kept))
         left = {x: reason for x in to_part if (reason := outcome.unread.get(renamed.get(x, x)))}
         for name in filter(left.__contains__, earlier):
             raise ValueError(
@@ -130,7 +158,12 @@ def with_budgets(
 
 
 def _with_budgets(
-    before: pm.Model, var_names: list[str] | None, also: list[str], choices: Choices, terms: bool, kept: Kept
+    before: pm.Model,
+    var_names: list[str] | None,
+    also: list[str],
+    choices: Choices,
+    extent: Extent,
+    kept: Kept,
 ) -> Outcome:
     """Copy the model, read the copy, and write the budgets into it."""
     model, named = copy_of(before), [*(var_names or ()), *also]
@@ -146,9 +179,10 @@ def _with_budgets(
         logs = {*(tried := read(model, logs, terms=False)).scales, *flat_columns(model, tried)}
     known_as = _add_sds(model, [x for x in normal if x.name not in logs], kept.elements)
     names = {*known_as, *(x.name for x in chosen)} - {*known_as.values()}
-    description = read(model, names, search=var_names is None, ignored=stated | {**kept.reasons}, terms=terms)
+    ignored = [*stated, *coefficient_scales(model), *kept.reasons]
+    description = read(model, names, search=var_names is None, ignored=ignored, terms=extent.terms)
     if flat := flat_columns(model, description, known_as):
-        return _with_budgets(before, var_names, also, choices, terms, _keep(flat, kept, known_as, model))
+        return _with_budgets(before, var_names, also, choices, extent, _keep(flat, kept, known_as, model))
     unread = stated | {known_as.get(x, x): reason for x, reason in description.reasons("scale").items()}
     if unread and var_names is not None:
         name, reason = next(iter(unread.items()))
@@ -167,13 +201,26 @@ def _with_budgets(
             known_as.get(key, key): x for key, x in shares.items() if model.name_for(key) not in kept.reasons
         }
         choices = replace(choices, shares=shares)
-    groups, choices, plans = scale_groups(description), choices.moved(model), []
+    regression, planned = None, description
+    if extent.whole:
+        regression = Regression.of(model, description, {**unread, **kept.reasons}, extent.terms_are_variables)
+        if not (regression.predictors or description.scales):
+            raise ValueError(_nothing_linear(description, regression))
+        is_on_kappa = bool(choices.kappa_prior or choices.divergence) or choices.offset is not None
+        planned, unread = regression.with_scales(is_on_kappa), unread | regression.unread
+    groups, choices, plans = scale_groups(planned), choices.moved(model), []
     offsets = _offsets(choices.offset, groups)
     for group in groups:
         with _explained(group.label):
-            plan = group.plan(offsets, choices.divergence, known_as)
-            is_stated = choices.kappa_prior or choices.divergence or group.reads_offset(offsets)
-            plans.append(plan if is_stated else group.with_spread(plan))
+            fixed = (
+                {label: regression.offset(x) for label, x in group.predictors.items()} if regression else {}
+            )
+            given = {label: x for label, x in offsets.items() if x is not None}
+            plan = group.plan(fixed | given, choices.divergence, known_as)
+            if not (choices.kappa_prior or choices.divergence or group.reads_offset(offsets)):
+                plan = group.with_spread(plan)
+                plan = regression.default(plan) if regression and group.predictors else plan
+            plans.append(plan)
         _check_given([*map(offsets.get, group.predictors)], choices.kappa_prior, group)
     renewed = [x.op.layout.name for x in budgets_in(model) if x.op.layout.automatic and plans]
     summaries = {name: x for budget in renewed for name, x in remove_summaries(model, budget).items()}
@@ -182,12 +229,23 @@ def _with_budgets(
         share = shares.get(x.name) if isinstance(shares, Mapping) else shares
         own = {x.scale: share} if isinstance(shares, Mapping) and share is not None else share
         model[x.scale].tag.choices = replace(choices, shares=own)
+    if regression:
+        regression.write()
     # What the user computed from the old summaries follows the new ones.
     rewire(
         model,
         {x: model[name] for name, x in summaries.items() if name in model and x.type == model[name].type},
     )
-    return Outcome(model, before, budgets, {**unread, **kept.reasons}, description)
+    return Outcome(model, before, budgets, {**unread, **kept.reasons}, description, regression)
+
+
+def _nothing_linear(description: Description, regression: Regression) -> str:
+    reasons = description.reasons("likelihood") | regression.unread | regression.left
+    example = "".join(f" For {name!r}, {reason}." for name, reason in list(reasons.items())[:1])
+    return (
+        f"The model has no linear part whose priors could be set.{example} To see what the priors that it "
+        "has claim, use predcp.audit(model)."
+    )
 
 
 def _keep(flat: dict[str, dict[int, str]], kept: Kept, known_as: dict[str, str], model: pm.Model) -> Kept:

@@ -26,24 +26,23 @@ _MOST_VALUES, _MOST_AT_ONCE = 2e7, 1e6
 _TOTALS = 320
 """Each curve gives so many totals. They are inverted through a table, whose cost does not grow with rows."""
 _ROWS = 1000
-_LEVELS = 0.05, 0.5, 0.95
 
 
-def marginal_quantiles(node: Apply) -> tuple[np.ndarray, str]:
-    """Return the 5%, 50% and 95% points of each sd, and a remark to end a sentence with."""
+def marginal_draws(node: Apply) -> tuple[np.ndarray, str]:
+    """Return values that follow the prior of each sd, by row, and a remark to end a sentence with."""
     template, params = node.op.template, node.inputs[2:]
     given = [x for x in ancestors(params) if is_random_variable(x)]
     improper = {x for x in given if isinstance(x.owner.op, pm.Flat | pm.HalfFlat)}
     for drawn in [x for x in given if not improper or improper.isdisjoint(ancestors([x]))], []:
         try:
             with np.errstate(all="ignore"):
-                figures = _quantiles(template, _draws(params, drawn))
+                figures = _lattice(template, _draws(params, drawn))
         except Exception as error:  # A variable may have no draws. That must not cost the user the model.
             failure = f", which cannot be described ({error})"
             continue
         held = ", ".join(x.name for x in given if x not in drawn and x.name)
         return figures, f", described with {held} held at the start of sampling" if held else ""
-    return np.full((3, len(template.labels)), np.nan), failure
+    return np.full((len(template.labels), 1), np.nan), failure
 
 
 def _draws(params: list[TensorVariable], drawn: list[TensorVariable]) -> list[Sequence[np.ndarray]]:
@@ -79,8 +78,8 @@ def _on_few_rows(curve: Curve) -> Curve:
     return RowSum(curve.shape, np.full(_ROWS, 1 / _ROWS), *parts)
 
 
-def _quantiles(template: Budget, draws: list[Sequence[np.ndarray]]) -> np.ndarray:
-    """Return the quantiles of the sds, from a lattice of totals and shares over the draws of the parameters.
+def _lattice(template: Budget, draws: list[Sequence[np.ndarray]]) -> np.ndarray:
+    """Return values of the sds, from a lattice of totals and shares over the draws of the parameters.
 
     The draws are sorted into strata, in each of which the curves are nearly the same and one stands for all.
     """
@@ -105,4 +104,4 @@ def _quantiles(template: Budget, draws: list[Sequence[np.ndarray]]) -> np.ndarra
     total, row, uniform = np.concatenate(totals), np.concatenate(rows), steps * (5**0.5 - 1) / 2 % 1
     shares = {x: special.betaincinv(x, a.sum() - x, uniform) if len(a) > 1 else 1.0 for x in set(a)}
     variances = (total * shares[x] / sizes[row, k] for k, x in enumerate(a))
-    return np.sqrt([np.nanquantile(x, _LEVELS, method="nearest") for x in variances]).T
+    return np.sqrt([*variances])

@@ -1,6 +1,7 @@
 """Say what `auto_prior` did: each scale's old prior, and the size of its new one."""
 
 import logging
+import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -20,14 +21,17 @@ from predcp._backend.ops import is_elemwise
 from predcp._priors.budget import Budget
 from predcp._priors.scale_kinds import from_sd
 from predcp._pymc.auto import Outcome
-from predcp._pymc.budget_marginals import marginal_quantiles
+from predcp._pymc.budget_marginals import marginal_draws
 from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.columns import uncentred_coefficients, uncentred_slopes
 from predcp._pymc.orphans import orphan_warnings
 from predcp._pymc.plans import Member
+from predcp._pymc.regression.renewal import is_marked
 from predcp._reference.component import log
 
 _COLUMNS = ["on", "old_prior", "median", "5%", "95%", "method", "error"]
+_LEVELS = np.array([0.05, 0.5, 0.95])
+_MOST_SHOWN = 80
 
 
 def say(
@@ -39,22 +43,37 @@ def say(
     """
     for message in _warnings(outcome, on_slopes):
         inputs.warn(message)
-    rows, captions = {}, []
+    rows, captions, draws, regression = {}, [], {}, outcome.regression
     for name, group in outcome.budgets.items():
-        prior, (sds, remark) = outcome.node(name).op.template, marginal_quantiles(outcome.node(name))
+        prior, (sds, remark) = outcome.node(name).op.template, marginal_draws(outcome.node(name))
         by_element = [(x, error) for x in group for error in x.error]
-        was = {x.name: (old_priors or {}).get(x.name) or prior_text(outcome.before[x.name]) for x in group}
-        for label, (member, error), figures in zip(prior.labels, by_element, sds.T, strict=True):
-            with np.errstate(all="ignore"):
+        was = {x.name: (old_priors or {}).get(x.name) or _old_prior(outcome, x.name) for x in group}
+        for label, (member, error), values in zip(prior.labels, by_element, sds, strict=True):
+            draws[member.scale] = values
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                figures = np.nanquantile(values, _LEVELS, method="nearest")
                 low, median, high = np.sort(from_sd(figures, member.on))
             rows[label] = member.on, was[member.name], median, low, high, member.method, error
         scales = "1 scale" if len(prior.labels) == 1 else f"{len(prior.labels)} scales"
         total = _total(group, prior)
         captions.append(f"{name}: {prior.total.prior} on the total {total} of {scales}{remark}")
+    if regression:
+        was = {x: (old_priors or {}).get(x) or _old_prior(outcome, x) for x in regression.names}
+        place = {name: i for i, name in enumerate(outcome.before.named_vars)}
+        found = sorted(regression.figures(draws, _LEVELS), key=lambda x: place[x[0]])
+        rows = {label: (on, was[name], *x[[1, 0, 2]], "", 0.0) for name, label, on, x in found} | rows
+        left = ((name, x) for name, x in regression.left.items() if name in outcome.model.named_vars)
+        captions += [f"{name!r} keeps its prior, because {reason}." for name, reason in left]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=_COLUMNS).rename_axis("scale")
     if rows and log.isEnabledFor(logging.INFO):
         _show(table, captions)
     return table
+
+
+def _old_prior(outcome: Outcome, name: str) -> str:
+    if name not in outcome.before.named_vars:
+        return ""
+    return "auto_prior's" if is_marked(x := outcome.before[name]) else prior_text(x)
 
 
 def _total(group: list[Member], prior: Budget) -> str:
@@ -95,18 +114,18 @@ def _show(table: pd.DataFrame, captions: list[str]) -> None:
     if get_console().is_jupyter:
         from IPython.display import display_html
 
-        display_html(table.to_html(float_format=rounded, max_rows=40), raw=True)
+        display_html(table.to_html(float_format=rounded, max_rows=_MOST_SHOWN), raw=True)
     else:
-        log.info("%s", table.to_string(float_format=rounded, max_rows=40))
+        log.info("%s", table.to_string(float_format=rounded, max_rows=_MOST_SHOWN))
 
 
 def _warnings(outcome: Outcome, on_slopes: Iterable[str] | None) -> Iterator[str]:
     for name, reason in outcome.unread.items():
         yield f"{name!r} keeps its prior, because {reason}."
-    if not outcome.budgets and not outcome.unread:
+    if not (outcome.budgets or outcome.unread or outcome.regression):
         yield (
-            "The model has no hierarchical scale, so its priors are unchanged. To give coefficients a "
-            "budget, name them in var_names."
+            "The model has no hierarchical scale, so its priors are unchanged. To set those of its "
+            'intercept, coefficients and noise, pass "all".'
         )
     if on_slopes is None:  # Bambi builds no hyperprior for a prior that was replaced.
         yield from orphan_warnings(outcome.before, outcome.model)
@@ -115,7 +134,7 @@ def _warnings(outcome: Outcome, on_slopes: Iterable[str] | None) -> Iterator[str
     for scale, name in members.items():
         if name != scale:
             off += map(repr, uncentred_coefficients(outcome.model, scales[scale], name))
-        elif on_slopes is None:
+        elif on_slopes is None and scale in scales:
             yield from uncentred_slopes(outcome.before, scales[scale])
     yield from on_slopes or ()
     if off:

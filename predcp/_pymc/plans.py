@@ -40,6 +40,8 @@ class Spread(NamedTuple):
     sizes: list[Array]
     name: str
     """It is shown in place of the value, unless it is empty."""
+    prior: KappaPrior | None = None
+    """This takes the place of the half-t."""
 
 
 class Plan(NamedTuple):
@@ -58,7 +60,7 @@ class Plan(NamedTuple):
     def prior(self, concentration: np.ndarray, labels: Collection[str], kappa_prior: Any) -> Budget:
         sizes, kappa_prior = _joined(self.sizes), kappa_prior or self.kappa_prior
         prior = Budget.of(self.reference, sizes, concentration, labels, kappa_prior, self.divergence)
-        return prior.against(x.value, _joined(x.sizes), x.name) if (x := self.spread) else prior
+        return prior.against(x.value, _joined(x.sizes), x.name, x.prior) if (x := self.spread) else prior
 
 
 @dataclass(frozen=True)

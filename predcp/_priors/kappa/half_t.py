@@ -34,3 +34,13 @@ class HalfT(KappaPrior):
 
     def _log_quantile(self, log_p: np.ndarray) -> np.ndarray:
         return R2(0.5, self.nu / 2)._log_quantile(log_p) + np.log(self.nu)
+
+
+@dataclass(frozen=True)
+class R2OfSpread(R2):
+    """This puts a beta prior on S/(S + u²). It is the default if the coefficients are in the budget."""
+
+    spread: str = ""
+
+    def __str__(self) -> str:
+        return f"R2(a={self.a:g}, b={self.b:g}) against {self.spread}"
