@@ -9,19 +9,19 @@ import numpy as np
 from scipy import sparse
 
 from predcp._priors.regression.moments import Moments
+from predcp._priors.regression.sizes import relative_sds
 from predcp._priors.regression.standardising import (
     INTERCEPT,
     KEPT,
+    NU,
     Standardisation,
     intercepts,
     standardisation,
 )
 from predcp._priors.regression.terms import ColumnTerm, terms_of
 
-NU = 3.0
-"""Each term is a Student-t with these degrees of freedom, so that one large effect is not shrunk with many
-null ones."""
 _NEGLIGIBLE = 1e-9
+_MOST_GUESSED = 400
 
 type Kind = Literal["free", "positive", "negative", "zero sum", "given"]
 
@@ -121,6 +121,20 @@ class JointPrior:
                 found -= theta @ (x.of_level @ (self.moments.means - self.linear_means)).T
             theta[:, x.at] = {"positive": abs(found), "negative": -abs(found)}.get(kind, found)
         return theta
+
+    def likely_sds(self, residuals: np.ndarray) -> np.ndarray:
+        """Guess the sd of each element of e, from the working residuals of a model with only an intercept."""
+        (M, term, _, _), found = self._standardisation, np.ones(len(self.owner))
+        M, weights = M[:, term >= 0], self.weights / self.weights.sum()
+        y = np.nan_to_num(residuals, posinf=0, neginf=0).reshape(-1, self.width)
+        weighted = ((y := y - weights @ y) * weights[:, None]).ravel() / self.width
+        if (total := weighted @ y.ravel()) > 0 and 0 < M.shape[1] <= _MOST_GUESSED:
+            gram, products = (
+                M.T @ self.moments.of_columns(self._free).covariance @ M,
+                weighted @ self._free_design @ M,
+            )
+            found[self._free[term >= 0]] = relative_sds(gram, products, total, len(y), term[term >= 0])
+        return found
 
     def _unconstrained(self) -> Iterator[Conditional]:
         """With θ = M·e and r the variables' own parts of that, r = A·θ. So each mean is (I − A)·θ."""

@@ -15,6 +15,9 @@ from scipy import linalg, sparse
 from predcp._priors.regression.moments import Moments
 from predcp._priors.regression.terms import ColumnTerm
 
+NU = 3.0
+"""Each term is a Student-t with these degrees of freedom, so that one large effect is not shrunk with many
+null ones."""
 INTERCEPT, KEPT = -1, -2
 """These stand for a term's number in an element of the intercept, and in one that keeps its own prior."""
 _NULL = 1e-11

@@ -16,8 +16,7 @@ from scipy import sparse, special
 from predcp._backend import Array, private_api
 from predcp._backend.ops import known, shape_of
 from predcp._blocks.base import ONE, Basis, Block, Effects, effects_of
-from predcp._priors.regression.joint import NU
-from predcp._priors.regression.standardising import KEPT
+from predcp._priors.regression.standardising import KEPT, NU
 from predcp._storage import Stored
 
 

@@ -12,13 +12,13 @@ from pytensor.tensor import TensorVariable
 
 from predcp._backend import Array, xp
 from predcp._backend.graphs import evaluate, parents, substitute
-from predcp._backend.ops import at_centre, broadcast, dist_params, shape_of
+from predcp._backend.ops import Refusal, at_centre, broadcast, dist_params, shape_of
 from predcp._backend.row_means import fixed_and_random, weighted_sum
 from predcp._description import Likelihood, Term
 from predcp._description.spread import spread_in
 from predcp._likelihood.links import IDENTITY
-from predcp._priors.regression.joint import NU, Columns, Conditional, JointPrior
-from predcp._priors.regression.standardising import INTERCEPT, KEPT
+from predcp._priors.regression.joint import Columns, Conditional, JointPrior
+from predcp._priors.regression.standardising import INTERCEPT, KEPT, NU
 from predcp._pymc.editing import Free
 from predcp._pymc.regression.distributions import CoefficientsRV, CutpointsRV, Standardised
 from predcp._pymc.regression.noise import Dispersion, base_of
@@ -26,6 +26,8 @@ from predcp._pymc.reparameterized.probing import at_two_points
 
 _INTERCEPT_SD = 1.5
 """At the means of the columns, the intercept has an sd of this many spreads."""
+_T_SCALE = ((NU - 2) / NU) ** 0.5
+"""This gives a Student-t a variance of 1."""
 _OF_LOG_SD = 0.4
 """The predictor of log σ has this spread. It sets the tails of y, which a wider one would make absurd."""
 
@@ -103,7 +105,11 @@ class Predictor:
             mean = self._times(x.slopes)
             if x.of_level.any():
                 mean = mean + (x.of_level * (self.level - rest)).sum(axis=-1)
-            yield self.variables[x.variable].name, self._prior(x, mean, scale)
+            prior = self._prior(x, mean, scale)
+            if self.joint.variables[x.variable].kind == "free":
+                is_plain = isinstance(prior.variable.owner.op, pm.StudentT)
+                prior.variable.tag.likely_sds = self._likely_sds[x.at] / (_T_SCALE if is_plain else 1)
+            yield self.variables[x.variable].name, prior
         if (c := self.cutpoints) is not None:
             location = self._times(self.joint.linear_means) + rest + self._row_means(self.known)
             location = pt.broadcast_to(location, shape_of(c))
@@ -151,11 +157,19 @@ class Predictor:
             return Free(pm.ZeroSumNormal.dist(x.M[0, 0] * s, n_zerosum_axes=term.block.axes, shape=shape))  # type: ignore[union-attr]
         sd = abs(x.M.diagonal()).reshape(shape) * (s.reshape(shape) if np.ndim(s) else s)
         if columns.kind == "free":
-            return Free(pm.StudentT.dist(NU, mu=mean, sigma=((NU - 2) / NU) ** 0.5 * sd, shape=shape))
+            return Free(pm.StudentT.dist(NU, mu=mean, sigma=_T_SCALE * sd, shape=shape))
         if columns.kind == "positive" and is_scaled.all():
             return Free(pm.HalfNormal.dist(sd, shape=shape))
         bound = {"lower" if columns.kind == "positive" else "upper": 0.0}
         return Free(pm.TruncatedNormal.dist(mean, sd, **bound, shape=shape))
+
+    @cached_property
+    def _likely_sds(self) -> np.ndarray:
+        y, residuals = self.likelihood.y, np.zeros(self.likelihood.rows)
+        with suppress(NotImplementedError, Refusal), np.errstate(all="ignore"):
+            family = self.likelihood.family_by_row.at_start(y)
+            residuals = residuals if self.offset is None else family.residual(y, self.offset)
+        return self.joint.likely_sds(residuals)
 
     @property
     def _is_ordered(self) -> bool:

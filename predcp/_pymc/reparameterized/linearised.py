@@ -195,6 +195,10 @@ def _effect(term: Term, basis: Basis | None, maps: list[LinearMap], model: pm.Mo
     in_model = partial(moved, model=model)
     x, mean = model[term.name], in_model(term.prior.mean) if term.prior and basis else ZERO
     sd, shape, lift, covariance = map(in_model, basis or Basis(None, shape_of(x)))
+    if basis and (likely := getattr(x.tag, "likely_sds", None)) is not None:
+        sd = sd * likely.reshape(
+            shape
+        )  # Under a heavy-tailed prior, each element is like a normal of this sd.
     design, factor = _design(x, [replace(y, factors=tuple(map(in_model, y.factors))) for y in maps])
     effect = Effect(x, mean, sd, shape, lift, design, factor, [], basis is not None)
     if maps[0].mixing:
