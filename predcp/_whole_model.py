@@ -1,17 +1,19 @@
 """These calls take a PyMC or a Bambi model, and return a new one of the same kind."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pymc as pm
 
 from predcp._bambi import rebuilt
+from predcp._bambi.auto import with_budget
 from predcp._bambi.fit import is_model
 from predcp._priors.kappa import as_kappa_prior
 from predcp._pymc import hooks  # noqa: F401  They install themselves.
-from predcp._pymc.auto import Choices, check_choices, earlier_choices, with_budgets
-from predcp._pymc.budget_table import say
+from predcp._pymc.auto import Choices, check_choices, earlier_choices
+from predcp._pymc.beliefs.arguments import checked_beliefs, checked_keep
 from predcp._pymc.reparameterized import readable, reparameterized, set_coordinates
+from predcp._pymc.wishes import Wishes, var_names_of, with_priors
 from predcp._reference.component import refuse_joint
 
 
@@ -19,6 +21,8 @@ def auto_prior(
     model: Any,
     var_names: str | Iterable[str] | None = None,
     *,
+    keep: str | Iterable[str] | None = None,
+    beliefs: Mapping[str, Any] | None = None,
     kappa_prior: Any = None,
     shares: Any = None,
     divergence: str | None = None,
@@ -37,9 +41,17 @@ def auto_prior(
     Parameters
     ----------
     model : a PyMC or Bambi model
-    var_names : one name or several
-        Exactly these go in the budget, or the call is refused. Coefficients with a fixed normal prior may be
-        named too, and get one share each. For Bambi, the names of terms serve as well.
+    var_names : "all", or one name or several
+        With `"all"`, the intercept, the coefficients, the noise and the cutpoints get priors too, and the
+        coefficients have one share of the budget. Given names, exactly those go in the budget, or the call is
+        refused. Coefficients with a fixed normal prior may be named too, and get one share each. For Bambi,
+        the names of terms serve as well. A variable that is called "all" is named as `["all"]`.
+    keep : one name or several
+        These variables, elements such as "beta[age]", or Bambi terms keep their priors and hyperpriors.
+    beliefs : a dict by name
+        A pair (low, high) says that the term moves the expected outcome of a typical row by that much, in the
+        units of y, with probability 0.9. A distribution from PyMC or PreliZ is the variable's prior itself.
+        Either way, the term leaves the budget.
     kappa_prior, divergence
         As for `PredCP`, but not `"joint"`, and κ is per trial. With neither, and no offset, the total sd has
         a half-t prior whose scale is the spread of y, so the default reads y.
@@ -65,17 +77,17 @@ def auto_prior(
     choices = Choices(
         None if kappa_prior is None else as_kappa_prior(kappa_prior), shares, divergence, offset
     )
+    wishes = Wishes(*var_names_of(var_names), checked_keep(keep), checked_beliefs(beliefs))
     if is_model(model):
-        return rebuilt.with_budget(model, var_names, choices, reparameterize)
+        return with_budget(model, wishes, choices, reparameterize)
     check_choices(model, choices)
     copy = readable(model)
-    outcome = with_budgets(
-        copy, var_names, choices.over(earlier_choices(model)).moved(copy), terms=reparameterize
-    )
-    outcome.model.predcp_summary = say(outcome)
+    result = with_priors(copy, wishes, choices.over(earlier_choices(model)).moved(copy), terms=reparameterize)
+    new = result.outcome.model
+    new.predcp_summary = result.say()
     if reparameterize:
-        set_coordinates(outcome.model, outcome.description)
-    return outcome.model
+        set_coordinates(new, result.outcome.new_description)
+    return new
 
 
 def reparameterize(model: Any) -> Any:

@@ -3,7 +3,7 @@
 Each is the `dist` of a `bambi.Prior`, so the model prints it, and `set_priors` can take it out again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -47,6 +47,8 @@ class InBudget(Stored):
     coefficient: bool
     sd: Any = 1.0
     """A coefficient whose column has no variance keeps this sd."""
+    original: Any = None
+    """This is the `bambi.Prior` that it replaced, which `keep` can bring back."""
 
     def __call__(self, name: str, dims: Any = None, mu: Any = 0.0, **shown: Any) -> TensorVariable:
         _mark(name, self)
@@ -67,3 +69,25 @@ class OwnPrior(Stored):
     def __call__(self, name: str, dims: Any = None, **shown: Any) -> TensorVariable:
         _mark(name, self)
         return pm.HalfNormal(name, dims=dims or None)
+
+
+@dataclass(frozen=True, eq=False)
+class Automatic(Stored):
+    """This marks a variable whose prior comes from beliefs, or from `auto_prior(…, "all")`."""
+
+    original: Any
+    """This is the `bambi.Prior` that it replaced. It is built first, so that the graph is Bambi's own."""
+    beliefs: Mapping[str, Any]
+    """They go by what follows the variable's name in a label: nothing, or an element in brackets."""
+    is_in_regression: bool
+
+    def __call__(self, name: str, dims: Any = None, **shown: Any) -> TensorVariable:
+        from bambi.backend.utils import get_distribution_from_prior
+
+        prior, dims = self.original, dims or None
+        if any(isinstance(x, type(prior)) for x in prior.args.values()):  # Its hyperpriors go with it.
+            x = pm.HalfNormal(name, dims=dims)
+        else:
+            x = get_distribution_from_prior(prior)(name, dims=dims, **prior.args)
+        _mark(name, self)
+        return x

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -35,13 +35,18 @@ _MOST_SHOWN = 80
 
 
 def say(
-    outcome: Outcome, old_priors: dict[str, str] | None = None, on_slopes: Iterable[str] | None = None
+    outcome: Outcome,
+    old_priors: dict[str, str] | None = None,
+    on_slopes: Iterable[str] | None = None,
+    stated: Mapping[str, tuple] = {},
+    notes: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Warn of what was left, show the table unless PyMC's log is silenced, and return it.
 
     Bambi has its own words for the old priors, and its own warnings `on_slopes`, which name their columns.
+    `stated` has the rows of the beliefs, and `notes` the captions for those and for `keep`.
     """
-    for message in _warnings(outcome, on_slopes):
+    for message in _warnings(outcome, on_slopes, bool(notes)):
         inputs.warn(message)
     rows, captions, draws, regression = {}, [], {}, outcome.regression
     for name, group in outcome.budgets.items():
@@ -64,6 +69,7 @@ def say(
         rows = {label: (on, was[name], *x[[1, 0, 2]], "", 0.0) for name, label, on, x in found} | rows
         left = ((name, x) for name, x in regression.left.items() if name in outcome.model.named_vars)
         captions += [f"{name!r} keeps its prior, because {reason}." for name, reason in left]
+    rows, captions = {**stated, **rows}, [*notes, *captions]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=_COLUMNS).rename_axis("scale")
     if rows and log.isEnabledFor(logging.INFO):
         _show(table, captions)
@@ -119,10 +125,10 @@ def _show(table: pd.DataFrame, captions: list[str]) -> None:
         log.info("%s", table.to_string(float_format=rounded, max_rows=_MOST_SHOWN))
 
 
-def _warnings(outcome: Outcome, on_slopes: Iterable[str] | None) -> Iterator[str]:
+def _warnings(outcome: Outcome, on_slopes: Iterable[str] | None, was_told: bool) -> Iterator[str]:
     for name, reason in outcome.unread.items():
         yield f"{name!r} keeps its prior, because {reason}."
-    if not (outcome.budgets or outcome.unread or outcome.regression):
+    if not (outcome.budgets or outcome.unread or outcome.regression or was_told):
         yield (
             "The model has no hierarchical scale, so its priors are unchanged. To set those of its "
             'intercept, coefficients and noise, pass "all".'

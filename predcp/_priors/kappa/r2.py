@@ -1,9 +1,10 @@
 """Define the beta prior on the share of variance explained."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from predcp._backend import Array, xp
 from predcp._backend.inputs import number
@@ -34,6 +35,33 @@ class R2(KappaPrior):
         object.__setattr__(self, "a", number(self.a, "R2's a", above=0))
         object.__setattr__(self, "b", number(self.b, "R2's b", above=0))
 
+    @classmethod
+    def between(cls, low: float, high: float, prob: float = 0.9) -> "R2":
+        """Return the prior under which R² is between `low` and `high` with probability `prob`.
+
+        It is as likely to be below that interval as above it.
+
+        Examples
+        --------
+        >>> prior = R2.between(0.1, 0.5)
+        >>> round(prior.a, 2), round(prior.b, 2)
+        (3.47, 8.97)
+        """
+        low, high, prob = (
+            number(x, f"R2.between's {name}", above=0, below=1)
+            for name, x in [("low", low), ("high", high), ("prob", prob)]
+        )
+        if low >= high:
+            raise ValueError(f"R2.between's low must be below its high, but they are {low:g} and {high:g}.")
+        tail = (1 - prob) / 2
+
+        def b_for(log_a: float) -> float:
+            """Return the b that leaves the right probability above `high`."""
+            return np.exp(_root(lambda x: tail - special.betaincc(np.exp(log_a), np.exp(x), high)))
+
+        log_a = _root(lambda x: tail - special.betainc(np.exp(x), b_for(x), low))
+        return cls(np.exp(log_a), b_for(log_a))
+
     def _log_density(self, log_kappa: Array) -> Array:
         logit = log_kappa + _LOG_2
         return -self.a * xp.softplus(-logit) - self.b * xp.softplus(logit) - special.betaln(self.a, self.b)
@@ -62,6 +90,13 @@ class R2(KappaPrior):
 def r2_form(log_kappa: Array) -> Array:
     """Return 2κ / (1 + 2κ)."""
     return xp.sigmoid(log_kappa + _LOG_2)
+
+
+def _root(increasing: Callable[[float], float]) -> float:
+    reach = 1.0
+    while reach < 64 and not increasing(-reach) < 0 < increasing(reach):
+        reach *= 2
+    return optimize.brentq(increasing, -reach, reach)
 
 
 def _log_lower_tail(a: float, b: float, logit: Array) -> Array:
