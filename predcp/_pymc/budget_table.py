@@ -38,7 +38,7 @@ def say(
     outcome: Outcome,
     old_priors: dict[str, str] | None = None,
     on_slopes: Iterable[str] | None = None,
-    stated: Mapping[str, tuple] = {},
+    stated: Mapping[str, Any] = {},
     notes: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Warn of what was left, show the table unless PyMC's log is silenced, and return it.

@@ -110,5 +110,5 @@ def _is_lognormal(likelihood: Likelihood, model: pm.Model) -> bool:
     """The reader takes such a y for a normal log y."""
     family, op = likelihood.family, model[likelihood.name].owner.op
     while isinstance(family, Wrapper):
-        family, op = family.base, family.op or op
+        op, family = family.op or op, family.base
     return isinstance(op, LogNormal.rv_type) and (family.link is IDENTITY or family.predicts == "sigma")

@@ -18,7 +18,7 @@ _LEVELS, _DRAWS = (0.5, 0.05, 0.95), 20_000
 
 def rows(believed: Believed, old_prior: Callable[[str], str]) -> Iterator[tuple[str, tuple]]:
     for name, parts in believed.parts.items():
-        labels, found = element_names(believed.before, name), {}
+        labels, found = element_names(believed.before, name), dict[int, tuple]()
         for part in parts:
             figures = _quantiles(part.shown).reshape(len(_LEVELS), -1)
             found |= {i: (part.on, old_prior(name), *figures[:, i], part.method, 0.0) for i in part.at}
