@@ -125,6 +125,10 @@ def test_choosing_a_prior(run_as_shown):
     assert run_as_shown("docs/choosing-a-prior.md")["prior"].kappa_max == pytest.approx(np.log(2))
 
 
+def test_beliefs(run_as_shown):
+    assert list(run_as_shown("docs/beliefs.md")["new_model"].coords["budget_component"]) == ["sd_slope"]
+
+
 def test_pymc_and_bambi(run_as_shown):
     scope = run_as_shown("docs/pymc.md")
     assert scope["new_model"]["sd"].owner.op.name == "PredCP"

@@ -9,7 +9,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 from predcp._pymc.auto import Choices, Outcome, with_budgets
-from predcp._pymc.beliefs import Believed, table, undo_sds, with_beliefs
+from predcp._pymc.beliefs import BELIEVED, Believed, table, undo_sds, with_beliefs
 from predcp._pymc.beliefs.arguments import KEPT, Belief, Target, refuse_overlap, target_of
 from predcp._pymc.budget_table import prior_text, say
 from predcp._pymc.covariances import with_sds_apart
@@ -93,6 +93,7 @@ def with_priors(
     )
     held = [x for x in held if x not in {y.name for y in (*named, *believed.targets)}]
     quiet = dict.fromkeys(held, KEPT) | believed.kept
+    quiet |= {f"{name}_sd": BELIEVED for name in believed.sds}
     quiet |= {name: quiet[stds] for name, stds in renamed.items() if stds in quiet}
     left = {**believed.conditions, **kept} | quiet
     also = [x for x in also if x not in quiet]

@@ -39,13 +39,14 @@ def logp(model, name, value):
 @pytest.mark.parametrize("var_names", [None, "all"])
 def test_what_is_kept_is_listed_with_no_warning(var_names, caplog):
     with caplog.at_level(logging.INFO, "pymc.predcp"):
-        new = auto(build(), var_names, keep=["b", "w"], beliefs={"sd": (20, 60)})
+        new = auto(build(), var_names, keep=["b", "w"], beliefs={"sd": (20, 60), "all": (1, 2)})
     assert logp(new, "b", 1.0) == pytest.approx(stats.norm.logpdf(1, 0, 2))
     assert logp(new, "sd_w", 1.0) == pytest.approx(-1)
-    expected = {"sd", "a", "all", "sigma", "coefficients_sd"} if var_names else {"sd"}
+    expected = {"sd", "a", "all", "sigma"} if var_names else {"sd", "all"}
     assert set(new.predcp_summary.index) == expected
     assert new.predcp_summary.loc["sd", "old_prior"] == "HalfNormal(0, 1)"
     assert "'b' keeps its prior, because you named it in keep." in caplog.text
+    assert caplog.text.count("keeps its prior") == 2
     assert "sd: moves a prediction by 20 to 60, with probability 0.9" in caplog.text
 
 

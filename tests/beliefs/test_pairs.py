@@ -81,6 +81,9 @@ TERMS = {
     "slopes": lambda sd: pm.Normal("u", 0, sd, shape=12)[G] * X * 1000,
     "zero sum": lambda sd: pm.ZeroSumNormal("u", sd, shape=3)[G % 3],
     "walk": lambda sd: (sd * pm.Normal("z", shape=12)).cumsum()[G],
+    "PyMC's walk": lambda sd: pm.GaussianRandomWalk("u", 0, sd, init_dist=pm.Normal.dist(0, 0.01), shape=12)[
+        G
+    ],
     "spline": _spline,
     "variance": lambda x: pm.Normal("u", 0, pt.sqrt(x), shape=12)[G] * X,
     "precision": lambda x: pm.Normal("u", 0, tau=x, shape=12)[G] * X,
@@ -93,7 +96,7 @@ def test_each_term(term):
         effect = pm.Deterministic("term", TERMS[term](pm.HalfNormal("scale")))
         other = pm.Normal("other", 0, pm.HalfNormal("other_sd"), shape=5)[np.arange(120) % 5]
         pm.Normal("y", pm.Normal("a") + effect + other, pm.HalfNormal("sigma"), observed=Y)
-    new = auto(model, beliefs={"scale": (20, 60)})
+    new = auto(model, beliefs={"u" if "u" in model else "scale": (20, 60)})
     found = sorted(np.sqrt(variance_at(new, "term", {"scale": x})) for x in ends(new, "scale"))
     np.testing.assert_allclose(found, (20, 60), rtol=0.06)
     assert new.coords["budget_component"] == ("other_sd",)

@@ -63,9 +63,7 @@ def with_beliefs(model: pm.Model, beliefs: Beliefs, earlier: Beliefs, others: bo
     targets = {key: target_of(before, renamed.get(key, key), "beliefs") for key in keys}
     undo_sds(new := copy_of(before), {x.name for x in targets.values()})
     named = [new[targets[key].name] for key, belief in {**earlier, **beliefs}.items() if belief is not None]
-    new = with_icars_normalised(
-        new, [x.name for x in (*named, *parents(y for x in named for y in x.owner.inputs)) if x.name]
-    )
+    new = with_icars_normalised(new, [y.name for x in named for y in (x, *_given(x))])
     description = read(new, search=True, unsimulated=[x.name for x in new.free_RVs])
     found, by_variable = Believed(model, before, {}, {}, {}, {}, {}), dict[str, dict[Any, Any]]()
     for i, (key, belief) in enumerate([*beliefs.items(), *earlier.items()]):
@@ -103,9 +101,7 @@ def _holder(target: Target, belief: Belief | None, description: Description, mod
     """Return the free variable whose prior is to change. For a pair about effects, that is their scale."""
     x, is_pair = model[target.name], isinstance(belief, tuple)
     effects = {
-        name: {
-            y for y in model.free_RVs if y.name in scale.variables or model[name] in parents(y.owner.inputs)
-        }
+        name: {y for y in model.free_RVs if y.name in scale.variables or model[name] in _given(y)}
         - {model[name]}
         for name, scale in description.scales.items()
     }
@@ -121,6 +117,11 @@ def _holder(target: Target, belief: Belief | None, description: Description, mod
         f"beliefs: {target.label(model)!r} has no prior that is its alone. Name what sets it instead, "
         f"such as {' or '.join(map(repr, names[:3]))}."
     )
+
+
+def _given(x: TensorVariable) -> list[TensorVariable]:
+    """Return the model's variables that its prior reads, those in the steps of a walk included."""
+    return [z for y in parents(x.owner.inputs) for z in ([y] if y.name else _given(y))]
 
 
 def _parts(
