@@ -59,10 +59,11 @@ def test_a_covariance_is_kept_by_any_of_its_names():
         chol = pm.LKJCholeskyCov("chol", 2, 2, pm.Exponential.dist(1, shape=2))[0]
         u = pm.Deterministic("u", pm.Normal("z", shape=(12, 2)) @ chol.T)
         w = pm.Normal("w", 0, pm.HalfNormal("sd"), shape=5)
-        pm.Normal("y", u[G, 0] + u[G, 1] * X + w[H], observed=Y)
+        pm.Normal("y", pm.Normal("a") + u[G, 0] + u[G, 1] * X + w[H], observed=Y)
+    assert "chol_stds[0]" in auto(model, "all", beliefs={"chol": (20, 60)}).predcp_summary.index
     for name in "chol", "chol_stds", "u":
-        new = auto(auto(model, keep=name))
-        assert list(new.predcp_summary.index) == ["sd"]
+        new = auto(auto(model, "all", keep=name))
+        assert list(new.predcp_summary.index) == ["a", "sd"]
         assert logp(new, "chol", [1.0, 0.3, 2.0]) == pytest.approx(logp(model, "chol", [1.0, 0.3, 2.0]))
 
 

@@ -53,6 +53,19 @@ LINKS = {
         YES.mean(),
         (0.05, 0.2),
     ),
+    "censored": (
+        lambda x: pm.Censored("y", pm.LogNormal.dist(x), None, 130, observed=np.minimum(Y, 130)),
+        np.exp,
+        np.minimum(Y, 130).mean(),
+        (20, 60),
+    ),
+    "sigma": (lambda x: pm.Normal("y", 100, pt.exp(x), observed=Y), np.exp, Y.std(), (2, 6)),
+    "psi": (
+        lambda x: pm.HurdleGamma("y", pt.sigmoid(x), 2, 1, observed=Y * YES),
+        special.expit,
+        YES.mean(),
+        (0.05, 0.2),
+    ),
     "ordinal": (_ordinal, lambda x: special.expit(x - CUTS).sum(), CLASSES.mean(), (0.1, 0.6)),
 }
 
@@ -70,6 +83,14 @@ def test_each_link(link):
     np.testing.assert_allclose(
         new.predcp_summary.loc["sd", ["5%", "95%"]].astype(float), ends(new, "sd"), 1e-4
     )
+
+
+def test_an_inverse_link_holds_it_to_first_order():
+    with pm.Model() as model:
+        eta = pm.HalfNormal("a") + pm.Normal("u", 0, pm.HalfNormal("sd"), shape=12)[G]
+        pm.Gamma("y", 3, 3 * eta, observed=Y)
+    sds = ends(auto(model, beliefs={"sd": (20, 60)}), "sd")
+    np.testing.assert_allclose(sds * Y.mean() ** 2, (20, 60), rtol=1e-3)
 
 
 def _spline(sd):

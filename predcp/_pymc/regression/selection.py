@@ -52,6 +52,7 @@ class Selection:
         scales, in_part = {*found, *self.kept}, {x.partition("[")[0] for x in self.kept if "[" in x}
         for name, x in self.description.terms.items():
             factors = [z for maps in x.maps.values() for y in maps for z in y.factors if x.role == "effects"]
+            factors += [y.mixing[0] for maps in x.maps.values() for y in maps if y.mixing]
             sizes = [x.prior.sd, *x.prior.block.parameters] if x.prior else x.variable.owner.inputs
             if not (x.sign or name in in_part) and any(y.name in scales for y in parents([*sizes, *factors])):
                 found.add(name)
