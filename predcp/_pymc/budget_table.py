@@ -49,7 +49,7 @@ def say(
     """
     for message in _warnings(outcome, on_slopes, bool(notes)):
         inputs.warn(message)
-    rows, captions, draws, regression = {}, [], {}, outcome.regression
+    rows, captions, draws, regression = dict[str, tuple](), [], {}, outcome.regression
     for name, group in outcome.budgets.items():
         prior, (sds, remark) = outcome.node(name).op.template, marginal_draws(outcome.node(name))
         by_element = [(x, error) for x in group for error in x.error]

@@ -239,7 +239,7 @@ def _as_fitted(idata: xr.DataTree, model: Any, warnings: list[str]) -> tuple[pm.
         raise TypeError("model must be the PyMC or Bambi model that was fitted. For a Stan fit, pass priors.")
     if not any(isinstance(prior_of(x).owner.op, PredCPRV | BudgetRV) for x in model.free_RVs):
         raise ValueError(
-            "model has no PredCP variable and no budget. Pass the model that auto_prior or replace_prior "
-            "returned. For other priors, there is predcp.audit."
+            "model has no PredCP variable and no budget, which are what a report is about. Pass the model "
+            "that auto_prior or replace_prior returned. For beliefs and other priors, there is predcp.audit."
         )
     return matching.as_fitted(idata, model, readings, warnings)

@@ -165,7 +165,7 @@ class JointPrior:
         )
         squares = np.full(len(at), x.variance) if x.kind == "zero sum" else squares
         squares = np.where(squares > 0, squares, np.median(squares[squares > 0]))
-        M = np.diag((self._standardisation.count * squares) ** -0.5)
+        M = np.diag((self._standardisation.terms * squares) ** -0.5)
         nothing = np.zeros((len(at), len(self.owner) + self.width))
         return Conditional(v, at, M, np.zeros(len(at), int), *np.hsplit(nothing, [len(self.owner)]))
 

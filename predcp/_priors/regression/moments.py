@@ -20,7 +20,7 @@ class Moments:
     def of(cls, X: sparse.csr_array, weights: np.ndarray, width: int) -> "Moments":
         """The weights are by observation, and add up to 1. A variance of rounding error is given as 0."""
         means, covariances = zip(*(_of_rows(X[i::width], weights) for i in range(width)), strict=True)
-        found = cls(np.array(means), sum(covariances) / width)
+        found = cls(np.array(means), np.mean(covariances, axis=0))
         varies = found.covariance.diagonal() > ROUNDING**2 * np.mean(found.means**2, axis=0)
         return cls(found.means, found.covariance * varies * varies[:, None])
 

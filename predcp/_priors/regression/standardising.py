@@ -32,7 +32,7 @@ class Standardisation(NamedTuple):
     """This numbers the term of each element."""
     to_intercept: np.ndarray
     """This matrix takes a mean for each of an observation's rows to coefficients that give it."""
-    count: int
+    terms: int
     """This is T."""
 
 
@@ -88,7 +88,8 @@ def _directions(
     B[own, range(len(own))], used = 1 / sd[own], [*lower, *own]
     if len(lower):
         correlations = gram[np.ix_(lower, used)] / sd[lower, None] / sd[used]
-        B[lower] = -np.linalg.lstsq(*np.hsplit(correlations, [len(lower)]), _NULL)[0] / sd[lower, None]
+        among, across = np.hsplit(correlations, [len(lower)])
+        B[lower] = -np.linalg.lstsq(among, across, _NULL)[0] / sd[lower, None]
     if not len(lower) and gram is moments.covariance and (levels := _levels(X[:, own], len(moments.means))):
         V = levels.covariance / sd[own] / sd[own, None]
     else:

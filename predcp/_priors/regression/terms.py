@@ -28,7 +28,7 @@ def terms_of(X: sparse.csc_array, variable: np.ndarray, whole: np.ndarray, width
     term = np.where(whole, np.searchsorted(variable, variable), np.arange(len(variable)))
     factors = _products(X, term) if width == 1 else {}
     for v in np.unique(variable[~whole]):
-        plain = [j for j in np.flatnonzero(variable == v) if j not in factors]
+        plain = [j for j in np.flatnonzero(variable == v).tolist() if j not in factors]
         for run in _partitions(X, plain) if width == 1 else ():
             term[run] = run[0]
     # The columns of one interaction have the same terms below them.
@@ -38,7 +38,7 @@ def terms_of(X: sparse.csc_array, variable: np.ndarray, whole: np.ndarray, width
             term[j] = first.setdefault((variable[j], frozenset(term[list(factors[j])])), j)
     found = []
     for t in np.unique(term):
-        below = [i for j in np.flatnonzero(term == t) for i in factors.get(j, ())]
+        below = [i for j in np.flatnonzero(term == t).tolist() for i in factors.get(j, ())]
         found.append(
             ColumnTerm(np.flatnonzero(term == t), np.flatnonzero(np.isin(term, term[below]) & (term != t)))
         )
@@ -60,7 +60,8 @@ def _partitions(X: sparse.csc_array, columns: list[int]) -> Iterator[list[int]]:
         if values.min() >= 0 and values.max() <= 1 + _TOLERANCE:
             fitting = (x for x in reversed(runs) if (x[1][rows] + values).max() <= 1 + _TOLERANCE)
             if (run := next(fitting, None)) is None:
-                runs.append(run := ([], np.zeros(X.shape[0], "float32")))
+                runs.append(([], np.zeros(X.shape[0])))
+                run = runs[-1]
             run[0].append(j)
             run[1][rows] += values
     yield from (run for run, total in runs if total.max() >= 1 - _TOLERANCE)

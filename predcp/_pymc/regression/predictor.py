@@ -138,11 +138,13 @@ class Predictor:
             location = theta @ self.joint.moments.means.T + rest + self._row_means(self.known)
             yield c.name, ["cutpoint"] * e.shape[1], location + (np.sort(e) if self._is_ordered else e)
 
-    def _prior(self, x: Conditional, mean: Array, scale: TensorVariable | None) -> Free:
+    def _prior(self, x: Conditional, mean: Array, scale: Array) -> Free:
         """Return one of PyMC's own distributions wherever the elements are independent."""
         term, columns = [*self.columns.items()][x.variable]
         shape, is_scaled = shape_of(term.variable), x.term >= 0
-        s = scale if is_scaled.all() else scale * is_scaled + 1.0 * ~is_scaled if is_scaled.any() else 1.0
+        s: Array = (
+            scale if is_scaled.all() else scale * is_scaled + 1.0 * ~is_scaled if is_scaled.any() else 1.0
+        )
         if (is_kept := x.term == KEPT).any():
             old_mean, old_sd = (broadcast(y, shape).ravel() for y in dist_params(term.variable))
             mean, s = mean + pt.dot(x.M, old_mean * is_kept), s * ~is_kept + old_sd * is_kept
