@@ -94,6 +94,12 @@ def test_getting_started_and_its_report(run):
     assert report.summary.loc["budget", "scale_median"] == pytest.approx(0.7, abs=0.25)
 
 
+@pytest.mark.usefixtures("interpreted")
+def test_all_the_priors_of_a_regression(run):
+    names = {label.partition("[")[0] for label in run("docs/regression.md")["new_model"].predcp_summary.index}
+    assert names == {"Intercept", "age", "lwt", "C(race)", "ht", "ui", "sigma", "coefficients_sd"}
+
+
 def test_the_audit(run):
     (warning,) = run("docs/audit.md")["result"].warnings
     assert warning in " ".join(read("docs/audit.md").split())
