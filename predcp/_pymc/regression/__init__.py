@@ -16,13 +16,13 @@ from pytensor.tensor import TensorVariable
 from scipy import sparse
 
 from predcp._backend import xp
-from predcp._backend.graphs import parents
+from predcp._backend.graphs import known_shape, parents
 from predcp._blocks.independent import Independent
 from predcp._description import Description, HierarchicalScale, Likelihood, LinearMap, ScaledEffects
 from predcp._likelihood.links import CLOGLOG, IDENTITY, LOGIT, PROBIT
 from predcp._priors.kappa.half_t import R2OfSpread
 from predcp._priors.regression.standardising import INTERCEPT
-from predcp._pymc.editing import Free, moved, redefine
+from predcp._pymc.editing import Free, moved, redefine, redefined
 from predcp._pymc.names import element_names, unused_name
 from predcp._pymc.plans import Plan
 from predcp._pymc.read import fit_without_effects
@@ -30,6 +30,7 @@ from predcp._pymc.regression.noise import Dispersion, Noise, base_of, dispersion
 from predcp._pymc.regression.predictor import Predictor
 from predcp._pymc.regression.renewal import coefficient_scales, mark
 from predcp._pymc.regression.selection import Selection, bare_variable
+from predcp._pymc.supports import is_positive
 
 _R2 = 1.0, 2.0
 """The share that all the terms explain is Beta(1, 2)."""
@@ -54,13 +55,14 @@ class Regression:
         cls, model: pm.Model, description: Description, kept: Collection[str], terms_are_variables: bool
     ) -> "Regression":
         """Plan the priors, and add the scales of the coefficients to the model, with placeholders."""
-        fit = cache(lambda: fit_without_effects(model, description, 0))
+        fit = cache(lambda: fit_without_effects(self._without_old_priors(), description, 0))
         self = cls(Selection(model, description, kept, terms_are_variables, fit))
         mains = (x for x in description.likelihoods.values() if not x.family.predicts)
         dispersions = {x.name: dispersion_of(x) for x in mains}
         for name, dispersion in dispersions.items():
             if dispersion and (noise := noise_of(dispersion)) and self._is_own(noise.variable):
                 self.noises[name] = noise
+        self._settle_noises()
         for x in description.likelihoods.values():
             self._add(x, dispersions.get(x.name) if x.family.predicts else None)
         with_slopes = [label for label, x in self.predictors.items() if x.has_slopes]
@@ -87,7 +89,7 @@ class Regression:
         """Say why each other variable does, unless it is hierarchical or was to be kept."""
         x = self.selection
         settled = {*self.names, *self.scales.values(), *x.hierarchical, *x.kept, *x.reasons}
-        return {y.name: _why_left(y.name, x.description) for y in x.model.free_RVs if y.name not in settled}
+        return {y.name: _why_left(y, x.description) for y in x.model.free_RVs if y.name not in settled}
 
     def with_scales(self, is_on_kappa: bool) -> Description:
         """Return the description with the coefficients' scales. Each adds its square to every row."""
@@ -115,16 +117,21 @@ class Regression:
 
     def default(self, plan: Plan) -> Plan:
         """Put the prior on the share that the terms explain: beside the noise, or else a fixed spread."""
-        if plan.label not in self.scales or not (spread := plan.spread):
+        if plan.label not in self.predictors or not (spread := plan.spread):
             return plan
         x, value, name = self.predictors[plan.label], spread.value, spread.name
+        if plan.label not in self.scales:  # It has only hierarchical effects, and they keep their default.
+            own = (y.block for y in x.effects if plan.label in y.maps)  # A walk's start is an intercept.
+            if name or x.joint.has_intercept or not all(isinstance(y, Independent) for y in own):
+                return plan
+            return plan._replace(spread=spread._replace(value=(value**2 + x.distance**2) ** 0.5))
         family, noise = x.likelihood.family, self.noises.get(plan.label)
         if not name:  # It has one predictor.
             value = value if xp.is_symbolic(value) else x.spread
             if family.link in (LOGIT, PROBIT, CLOGLOG) and base_of(family).name != "beta":
                 value = _EVEN_ODDS * value
             if not x.joint.has_intercept:  # The coefficients must reach y from zero.
-                value = (value**2 + max(x.level**2)) ** 0.5
+                value = (value**2 + x.distance**2) ** 0.5
             elif family.link is IDENTITY and noise:
                 value = noise.sd()
             name = "the noise" if xp.is_symbolic(value) else f"an sd of {value:.3g}"
@@ -167,8 +174,53 @@ class Regression:
         if x.offset is None and any(INTERCEPT in y.term for y in x.joint.conditionals):
             reason = f"no typical value is known for {likelihood.family.predicts} in this family"
             selection.reasons.update(dict.fromkeys(x.names, reason))
-        elif x.names:
+        elif x.names or (not likelihood.family.predicts and self._has_more_to_set(likelihood)):
             self.predictors[likelihood.label] = x
+
+    def _without_old_priors(self) -> pm.Model:
+        """Return a copy in which what is to be set has Cauchy tails, so that a fit follows y in any units."""
+        model, vague = self.selection.model, {}
+        for name in [*self.selection.replaceable(), *(x.variable.name for x in self.noises.values())]:
+            x = model[name]
+            transform = (
+                pm.distributions.transforms.log if is_positive(x, model.rvs_to_transforms[x]) else None
+            )
+            centre = 1.0 if transform else 0.0
+            vague[x] = Free(pm.Cauchy.dist(centre, 1, shape=known_shape(x), dtype=x.dtype), transform)
+        return redefined(model, vague)
+
+    def _has_more_to_set(self, likelihood: Likelihood) -> bool:
+        """Say whether a predictor whose terms all keep their priors has scales, or terms and a noise."""
+        description = self.selection.description
+        reached = (y.likelihood.label for x in description.scales.values() for y in x.effects)
+        has_terms = any(likelihood.label in x.maps for x in description.terms.values())
+        return likelihood.label in reached or (has_terms and likelihood.name in self.noises)
+
+    def _settle_noises(self) -> None:
+        """Drop each that is more than a noise. One that several outcomes share gets the widest prior."""
+        model, reasons = self.selection.model, self.selection.reasons
+        readers = {y.name: parents(y.owner.inputs) for y in model.observed_RVs}
+        readers |= {y.name: parents([y]) for y in model.potentials}
+        for variable in dict.fromkeys(x.variable for x in self.noises.values()):
+            own, x = (
+                {name: y for name, y in self.noises.items() if y.variable is variable},
+                model[variable.name],
+            )
+            widest = max(own.values(), key=lambda y: y.quantiles(np.array([0.5]))[0] * np.sign(y.slope))
+            if others := [name for name, found in readers.items() if x in found and name not in own]:
+                reasons[x.name] = f"{others[0]!r} reads it too, and not as its noise"
+            elif not widest.keeps_support(model.rvs_to_transforms[x]):
+                reasons[x.name] = (
+                    "its prior has bounds, or a transform, that a prior for noise would not keep"
+                )
+            for name, noise in own.items():
+                if x.name in reasons:
+                    del self.noises[name]
+                elif len(own) > 1:  # Each still reads its own sd off the variable.
+                    ratio = np.exp((widest.shift - noise.shift) / noise.slope)
+                    self.noises[name] = noise._replace(
+                        spread=ratio * widest.spread ** (widest.slope / noise.slope)
+                    )
 
     def _is_own(self, x: TensorVariable) -> bool:
         """Say whether a family's parameter has a prior of its own, and is no term of a main predictor."""
@@ -181,10 +233,14 @@ class Regression:
         return not (is_taken or in_main or parents(x.owner.inputs))
 
 
-def _why_left(name: str, description: Description) -> str:
-    likelihoods = description.likelihoods.values()
+def _why_left(variable: TensorVariable, description: Description) -> str:
+    name, likelihoods = variable.name, description.likelihoods.values()
+    if name.endswith("_unobserved"):
+        return "it stands for missing values"
     parameters = (y for x in likelihoods if not x.family.predicts for y in parents(x.family._symbols()))
     if any(x.name == name for x in parameters):
+        if parents(variable.owner.inputs):
+            return "its prior reads other variables"
         return "it is a parameter of the family, and not its noise alone"
     if reason := description.reasons("term").get(name):
         return reason

@@ -37,6 +37,20 @@ class LinearLift(Stored, Transform):
         return x if len(self.shape) == 1 else x.reshape((*x.shape[:-1], *self.shape))
 
 
+class InShape(Stored, Transform):
+    """This is a lift whose e has the variable's shape too, as the value that PyMC samples must."""
+
+    def __init__(self, lift: LinearLift) -> None:
+        self.lift = lift
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return (e := self.lift.forward(value)).reshape((*e.shape[:-1], *self.lift.shape))
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        batch = value.shape[: value.ndim - len(self.lift.shape)]
+        return self.lift.backward(value.reshape((*batch, len(self.lift.M))))
+
+
 @dataclass(frozen=True, eq=False)
 class Standardised(Stored):
     """The coefficients are mean + lift(unit · s · e), and each term's part of e is a multivariate t.
@@ -123,7 +137,10 @@ class Lifted(Block):
         return known(pt.dot((A @ self.lift.M) ** 2, pt.broadcast_to(self.sds**2, self.size)))
 
     def basis(self, scale: TensorVariable) -> Basis:
-        return Basis(scale * self.sds, (self.size,), self.lift)
+        if len(self.shape) == 1:
+            return Basis(scale * self.sds, self.shape, self.lift)
+        sds = self.sds.reshape(self.shape) if self.sds.ndim else self.sds
+        return Basis(scale * sds, self.shape, InShape(self.lift))
 
 
 @effects_of.register(CoefficientsRV)

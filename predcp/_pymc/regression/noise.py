@@ -8,22 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
+from pymc.distributions import transforms
 from pytensor.tensor import TensorVariable
 from scipy import stats
 
 from predcp._backend import xp
-from predcp._backend.graphs import interpreted, parents
+from predcp._backend.graphs import evaluate, interpreted, parents
 from predcp._backend.ops import shape_of
 from predcp._description import Likelihood
 from predcp._description.spread import spread_in
 from predcp._families import Family
 from predcp._likelihood.links import IDENTITY, Link
 from predcp._likelihood.wrapper import Wrapper
+from predcp._pymc.supports import is_positive
 from predcp._reference.spread import spread_of_y
 
 DEGREES, WIDTH = 4.0, 1.0
 """The sd has a half-t with these degrees of freedom, and a scale of this many spreads."""
+_NEARLY_ZERO = 0.02
 
 _DISPERSIONS: dict[str, tuple[str, float, Callable[[float], float]]] = {
     "normal": ("sigma", 1, lambda mean: 1.0),
@@ -52,6 +56,11 @@ class Dispersion(NamedTuple):
     link: Link
 
     @property
+    def without_effects(self) -> float:
+        """Return the parameter at which the noise is all of y's spread."""
+        return (self.spread / self.factor) ** (1 / self.power)
+
+    @property
     def typical_log(self) -> float:
         """Return the log of the parameter at which the noise is at its prior median."""
         return np.log(WIDTH * self.spread * stats.t.ppf(0.75, DEGREES) / self.factor) / self.power
@@ -68,15 +77,29 @@ class Noise(NamedTuple):
 
     def prior(self) -> TensorVariable:
         width, shape = WIDTH * self.spread, shape_of(self.variable)
-        if self.slope == 1 and not self.is_log:
-            return pm.HalfStudentT.dist(DEGREES, width * np.exp(self.shift), shape=shape)
-        dist = _log_of_half_t if self.is_log else _power_of_half_t
-        shift = self.shift + self.slope * np.log(width)
-        return pm.CustomDist.dist(shift, self.slope, dist=dist, shape=shape, class_name="Dispersion")
+        dist, number = _log_of_half_t if self.is_log else _power_of_half_t, np.dtype(self.variable.dtype).type
+        with pytensor.config.change_flags(floatX=self.variable.dtype):
+            if self.slope == 1 and not self.is_log:
+                return pm.HalfStudentT.dist(DEGREES, number(width * np.exp(self.shift)), shape=shape)
+            shift, slope = number(self.shift + self.slope * np.log(width)), number(self.slope)
+            return pm.CustomDist.dist(shift, slope, dist=dist, shape=shape, class_name="Dispersion")
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         logs = self.shift + self.slope * np.log(WIDTH * self.spread * stats.t.ppf((1 + levels) / 2, DEGREES))
         return np.sort(logs if self.is_log else np.exp(logs))
+
+    def keeps_support(self, transform: transforms.Transform | None) -> bool:
+        """Say whether the new prior allows what the old one does, and no more.
+
+        An interval from zero, or nearly, is only a vague prior: its ends are not taken for constraints.
+        """
+        x = self.variable
+        if self.is_log:
+            return transform is None and not is_positive(x)
+        if not isinstance(transform, transforms.IntervalTransform):
+            return isinstance(transform, transforms.LogTransform | None) and is_positive(x, transform)
+        lower, median = transform.args_fn(*x.owner.inputs)[0], self.quantiles(np.array([0.5]))[0]
+        return lower is not None and all(0 <= y <= _NEARLY_ZERO * median for y in np.ravel(evaluate(lower)))
 
     def sd(self) -> TensorVariable:
         """Return the sd as a graph. Of several, it is their geometric mean."""

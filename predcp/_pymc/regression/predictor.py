@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
@@ -16,12 +17,14 @@ from predcp._backend.ops import Refusal, at_centre, broadcast, dist_params, shap
 from predcp._backend.row_means import fixed_and_random, weighted_sum
 from predcp._description import Likelihood, Term
 from predcp._description.spread import spread_in
+from predcp._families import Family
 from predcp._likelihood.links import IDENTITY
+from predcp._likelihood.wrapper import Wrapper
 from predcp._priors.regression.joint import Columns, Conditional, JointPrior
 from predcp._priors.regression.standardising import INTERCEPT, KEPT, NU
 from predcp._pymc.editing import Free
 from predcp._pymc.regression.distributions import CoefficientsRV, CutpointsRV, Standardised
-from predcp._pymc.regression.noise import Dispersion, base_of
+from predcp._pymc.regression.noise import Dispersion, base_of, dispersion_of
 from predcp._pymc.reparameterized.probing import at_two_points
 
 _INTERCEPT_SD = 1.5
@@ -87,7 +90,7 @@ class Predictor:
         with suppress(NotImplementedError):
             if not (used := np.isfinite(y)).all():  # A hurdle's zero has no log.
                 return self.known + np.mean((y - self.known)[used])
-            return family.at_start(y).matching_offset(y, self.known)
+            return self._family_without_effects.matching_offset(y, self.known)
         return None
 
     @cached_property
@@ -98,6 +101,12 @@ class Predictor:
             return np.zeros(self.joint.width)
         return self._row_means(self.offset - self.known)
 
+    @property
+    def distance(self) -> float:
+        """Return how far the terms must carry the predictor from their means, if it has no intercept."""
+        rest = _at_centre(self._rest({x.variable for x, y in self.columns.items() if y.kind != "given"}))
+        return float(np.nan_to_num(abs(self.level - rest).max(), posinf=0))
+
     def priors(self, scale: TensorVariable | None) -> Iterator[tuple[str, Free]]:
         """Yield each variable's name with its new prior, given the scale of the coefficients."""
         rest = self._rest({x.variable for x, y in self.columns.items() if y.is_linear})
@@ -105,7 +114,8 @@ class Predictor:
             mean = self._times(x.slopes)
             if x.of_level.any():
                 mean = mean + (x.of_level * (self.level - rest)).sum(axis=-1)
-            prior = self._prior(x, mean, scale)
+            with pytensor.config.change_flags(floatX=self.variables[x.variable].dtype):
+                prior = self._prior(x, mean, scale)
             if self.joint.variables[x.variable].kind == "free":
                 is_plain = isinstance(prior.variable.owner.op, pm.StudentT)
                 prior.variable.tag.likely_sds = self._likely_sds[x.at] / (_T_SCALE if is_plain else 1)
@@ -169,9 +179,18 @@ class Predictor:
     def _likely_sds(self) -> np.ndarray:
         y, residuals = self.likelihood.y, np.zeros(self.likelihood.rows)
         with suppress(NotImplementedError, Refusal), np.errstate(all="ignore"):
-            family = self.likelihood.family_by_row.at_start(y)
+            family = self._family_without_effects
             residuals = residuals if self.offset is None else family.residual(y, self.offset)
         return self.joint.likely_sds(residuals)
+
+    @cached_property
+    def _family_without_effects(self) -> Family:
+        """Between bounds the intercept depends on the noise, whose old prior must not count."""
+        family, y = self.likelihood.family_by_row, self.likelihood.y
+        x = dispersion_of(self.likelihood) if isinstance(family, Wrapper) and not family.predicts else None
+        if x and xp.is_symbolic(x.parameter) and parents([x.parameter]):
+            family = family.with_parameters({x.name: np.float64(x.without_effects)})
+        return family.at_start(y)
 
     @property
     def _is_ordered(self) -> bool:

@@ -1,7 +1,8 @@
 """Decide which of a model's terms are coefficients or intercepts whose priors can be set, and why not."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -28,6 +29,8 @@ from predcp._reference.design import ROUNDING
 
 MOST_ELEMENTS = 2000
 """A predictor's coefficients are standardised by a dense matrix, which limits their number."""
+_OF_A_GP = "_rotated_", "_hsgp_coeffs", "_hsgp_coeffs_"
+"""PyMC gives these endings to the standard normals behind a Gaussian process."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,15 @@ class Selection:
         """Name the scales and their effects, which are the budget's business."""
         found = {name for x in self.description.scales.values() for name in x.variables}
         unread = (x for x in self.description.unread if x.kind == "scale")
-        found |= {name for x in unread for name in (x.name, *x.variables)}
+        # The sd of an ordinal model's latent noise divides its terms, and they are not its effects.
+        plain = {
+            name
+            for name, x in self.description.terms.items()
+            if x.role != "effects"
+            and not parents(x.variable.owner.inputs)
+            and not any(y.factors or y.mixing for maps in x.maps.values() for y in maps)
+        }
+        found |= {name for x in unread for name in (x.name, *({*x.variables} - plain))}
         scales, in_part = {*found, *self.kept}, {x.partition("[")[0] for x in self.kept if "[" in x}
         for name, x in self.description.terms.items():
             factors = [z for maps in x.maps.values() for y in maps for z in y.factors if x.role == "effects"]
@@ -78,6 +89,24 @@ class Selection:
             room -= size * (term in found)
         return self._without_flat(found, likelihood)
 
+    def replaceable(self) -> Iterator[str]:
+        """Name the terms whose old priors say no more than that they are positive, or not even that."""
+        taken = {*self.hierarchical, *(x.partition("[")[0] for x in self.kept)}
+        for name, term in self.description.terms.items():
+            if (
+                name in taken
+                or name in self.description.reasons("term")
+                or parents(term.variable.owner.inputs)
+            ):
+                continue
+            with suppress(Refusal):
+                kind = _kind(term, self.model.rvs_to_transforms[self.model[name]])
+                is_known = all(term.design(label) is not None for label in term.maps)
+                if kind == "positive" or (
+                    kind == "free" and (is_known or math.prod(shape_of(term.variable)) == 1)
+                ):
+                    yield name
+
     def _settable(self, term: Term, likelihood: Likelihood, design: sparse.csr_array | None) -> Columns:
         if reason := self.description.reasons("term").get(term.name):
             raise Refusal(reason)
@@ -94,10 +123,17 @@ class Selection:
         kind, is_linear = _kind(term, self.model.rvs_to_transforms[self.model[term.name]]), design is not None
         if kept.any() and not _has_own_elements(term, kind):
             raise Refusal("some of its elements are to keep theirs, and only those of a normal can be parted")
+        if term.name.endswith(_OF_A_GP) or (design is not None and _is_cholesky_factor(design)):
+            raise Refusal("it is the standardised form of a Gaussian process or a walk, whose size is fixed")
+        if design is not None and _is_by_row(design) and self._has_others(term, likelihood):
+            raise Refusal("it has an element for each row, so its prior is a part of the model's noise")
         design = self._at_fit(term, likelihood, kind) if design is None else design
         variance = likelihood.trial_shares @ term.block.variances(design) if kind == "zero sum" else 1.0  # type: ignore[union-attr]
         is_term = self.terms_are_variables or term.role == "intercept"
         return Columns(design, kind, is_linear, is_term, kept, variance)
+
+    def _has_others(self, term: Term, likelihood: Likelihood) -> bool:
+        return any(x is not term and likelihood.label in x.maps for x in self.description.terms.values())
 
     def _without_flat(self, found: dict[Term, Columns], likelihood: Likelihood) -> dict[Term, Columns]:
         """Keep the priors of columns of zeros, and of all the constant ones but the intercept's."""
@@ -150,6 +186,21 @@ class Selection:
         if not ROUNDING < abs(design).max() < np.inf:
             raise Refusal("what it multiplies is zero or infinite at a fit of the model")
         return design
+
+
+def _is_by_row(design: sparse.csr_array) -> bool:
+    """Say whether each row has one element to itself, as latent errors of a known size do."""
+    used = design != 0
+    return design.shape[0] > 1 and bool((used.sum(axis=1) == 1).all() and used.sum(axis=0).max() == 1)
+
+
+def _is_cholesky_factor(design: sparse.csr_array) -> bool:
+    """Say whether its distinct rows make a full triangle. A very small one may be a coded factor."""
+    (rows, size), design = design.shape, design.copy()
+    design.eliminate_zeros()
+    if not 5 <= size <= rows or len(np.unique(np.diff(design.indptr))) < size:
+        return False
+    return np.count_nonzero(np.unique(design @ np.random.default_rng(0).random(size))) == size
 
 
 def _has_own_elements(term: Term, kind: Kind) -> bool:
