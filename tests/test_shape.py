@@ -259,7 +259,7 @@ def test_only_the_reader_asks_what_the_ops_of_a_model_mean():
 
     assert not outside(importers("readings_of"), "_likelihood/", "_families/")
     # One of these registers a block, and the other draws from those that PyMC cannot.
-    others = {"_pymc/coordinates.py", "_pymc/redrawn.py"}
+    others = {"_pymc/coordinates.py", "_pymc/redrawn.py", "_pymc/regression/distributions.py"}
     assert outside(importers("effects_of", "definition_of"), "_blocks/") == others
     for name, path in SOURCES.items():
         if name.parts[:2] != ("_pymc", "read"):

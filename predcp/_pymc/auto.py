@@ -240,7 +240,9 @@ def _with_budgets(
 
 
 def _nothing_linear(description: Description, regression: Regression) -> str:
-    reasons = description.reasons("likelihood") | regression.unread | regression.left
+    reasons = (
+        description.reasons("likelihood") | description.reasons("scale") | regression.unread | regression.left
+    )
     example = "".join(f" For {name!r}, {reason}." for name, reason in list(reasons.items())[:1])
     return (
         f"The model has no linear part whose priors could be set.{example} To see what the priors that it "
