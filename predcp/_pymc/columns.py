@@ -20,6 +20,7 @@ from predcp._pymc.read import read
 from predcp._reference.design import ROUNDING, is_constant, is_zero, off_centre
 
 ZERO = "is zero in every row, to rounding (if those are real values, give them larger units)"
+CANCELS = "is zero in every row, or they are the same for every class and so cancel in the softmax"
 CONSTANT = "has no variance"
 
 _FAR, _VERY_FAR = 3.0, 10.0
@@ -73,7 +74,7 @@ def flat_columns(
 
     def flaw(column: Column, is_coefficient: bool) -> str:
         if is_zero(column.values):
-            return ZERO
+            return ZERO if column.of.likelihood.family.rows_per_observation == 1 else CANCELS
         if is_coefficient:
             return CONSTANT * is_constant(column.by_observation())
         # Alone, or times a single number, effects are varying intercepts in other units.

@@ -15,6 +15,7 @@ from predcp._backend.graphs import evaluate
 from predcp._backend.ops import at_centre
 from predcp._families import Family
 from predcp._families.beta import Beta
+from predcp._families.censored import Censored
 from predcp._families.power_link import PowerLink
 from predcp._likelihood.links import CLOGLOG, LOG, LOGIT, PROBIT, Link
 from predcp._likelihood.wrapper import Wrapper
@@ -29,6 +30,8 @@ LIMITS = {LOG: 1.0, LOGIT: 1.0, PROBIT: 1 / _LOGISTIC_SD, CLOGLOG: 0.5**0.5}
 _OVER_NOISE = 2**0.5
 """Without y, its spread is taken to be what it would be if the effects were as large as the noise."""
 _CONFIDENCE = 0.9
+_MANY_CENSORED = 0.1
+"""With a larger share of censored times, y shows too little of their spread, and the limit serves."""
 
 
 def spread_of(rows: Component, y: np.ndarray | None = None, known: Array = 0.0) -> Array:
@@ -50,7 +53,7 @@ def spread_of(rows: Component, y: np.ndarray | None = None, known: Array = 0.0) 
     is_categorical = link in (LOGIT, PROBIT, CLOGLOG) and not isinstance(base, Beta)
     if is_categorical or rows.family.predicts:
         return limit
-    if y is not None:
+    if y is not None and not (link is LOG and _censored_share(layers, y) > _MANY_CENSORED):
         weights = np.broadcast_to(_at_start(rows.weights), y.shape)
         if any(isinstance(x, WithZeros) and not x.of_counts for x in layers):
             weights = weights * (y != 0)
@@ -90,6 +93,13 @@ def spread_of_y(
         upper = sd * np.sqrt(len(y) / stats.chi2.ppf(1 - _CONFIDENCE, len(y) - 1))
         sd = np.clip(np.nan_to_num(_noise(family, known + link.intercept(y, known, ones))), sd, upper)
     return float(min(sd, LIMITS.get(link, np.inf)))
+
+
+def _censored_share(layers: list[Family], y: np.ndarray) -> float:
+    censored = (x for x in layers if isinstance(x, Censored))
+    return max(
+        (np.mean((y <= _at_start(x.lower)) | (y >= _at_start(x.upper))) for x in censored), default=0.0
+    )
 
 
 def _mean_and_sd(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

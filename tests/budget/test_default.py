@@ -183,6 +183,15 @@ def test_a_y_that_does_not_vary_leaves_the_noise_to_measure_by():
     assert found == pytest.approx(3 * 2**0.5 * np.array([MEDIAN, HIGH]), rel=0.01)
 
 
+def test_times_that_are_often_censored_get_the_widest_spread():
+    ends = np.random.default_rng(0).uniform(40, 60, 120)
+    times = np.minimum(50 * np.random.default_rng(1).exponential(size=120), ends)
+    found = figures(
+        lambda eta: pm.Censored("y", pm.Exponential.dist(pt.exp(-eta)), None, ends, observed=times)
+    )
+    assert found == pytest.approx([MEDIAN, HIGH], rel=0.01)
+
+
 COUNTS = np.random.default_rng(1).poisson(30 * np.exp(Z[G] / 2))
 MEASURES = np.random.default_rng(1).normal(Z[G] / 3)
 

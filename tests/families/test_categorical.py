@@ -251,6 +251,8 @@ def test_effects_that_cancel_between_the_classes_keep_their_prior():
         pm.Categorical("y", pm.math.softmax(pm.Normal("a", shape=4) + effects(1), axis=1), observed=Y)
     with pytest.warns(UserWarning, match="'s' keeps its prior"):
         assert isinstance(predcp.replace_prior(model, "s")["s"].owner.op, type(model["s"].owner.op))
+    with pytest.warns(UserWarning, match="cancel in the softmax"):
+        predcp.auto_prior(model, reparameterize=False)
 
 
 @pytest.mark.parametrize(

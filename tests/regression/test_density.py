@@ -41,7 +41,7 @@ def test_a_multilevel_regression():
     shares = stats.beta.logpdf((sd / total) ** 2, USUAL_SHARE, USUAL_SHARE) + np.log(
         2 * sd * scale / total**3
     )
-    expected = half_t(sigma, Y.std()) + of_total(total, sigma) + shares
+    expected = half_t(sigma, Y.std()) + of_total(total, Y.std()) + shares
     expected += t(b, scale / 2**0.5 / YEAR.std()) + t(c, scale / 2**0.5 / DOSE.std())
     expected += t(a + b * YEAR.mean() + c * DOSE.mean(), 1.5 * Y.std(), Y.mean())
     new = pickle.loads(cloudpickle.dumps(with_all(multilevel)))

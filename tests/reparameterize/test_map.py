@@ -196,6 +196,18 @@ def test_a_group_whose_outcomes_are_all_alike_is_never_pinned_down():
     assert ((widths[1:] > 100 * widths[0]) & (widths[1:] <= np.sqrt(1 - 2 / np.pi) + 1e-6)).all()
 
 
+@pytest.mark.slow
+def test_so_many_rows_that_numpy_reuses_its_temporaries():
+    rng = np.random.default_rng(0)
+    with pm.Model() as old:
+        pm.Normal(
+            "y",
+            intercept() + centred("u", 6)[rng.integers(6, size=300_000)],
+            observed=rng.normal(size=300_000),
+        )
+    assert moved(predcp.reparameterize(old)) == {"a", "u"}
+
+
 def test_rows_without_trials_or_exposure_are_ignored():
     count = np.where(np.arange(N) % 5, 4, 0)
     y = np.random.default_rng(0).binomial(count, 0.3)

@@ -33,7 +33,7 @@ from predcp._pymc.regression.selection import Selection, bare_variable
 from predcp._pymc.supports import is_positive
 
 _R2 = 1.0, 2.0
-"""The share that all the terms explain is Beta(1, 2)."""
+"""S/(S + u²) is Beta(1, 2), where S is the variance that all the terms add."""
 _EVEN_ODDS = 2.0
 """A yes or no at even odds says as much of the log odds as a measurement with this sd."""
 _DRAWS = 4000
@@ -116,7 +116,10 @@ class Regression:
         return offset if (offset != offset[0]).any() else offset[0]
 
     def default(self, plan: Plan) -> Plan:
-        """Put the prior on the share that the terms explain: beside the noise, or else a fixed spread."""
+        """Put the prior on the terms' variance, beside a fixed spread.
+
+        Beside the noise, it would inflate that wherever the terms explain nearly everything.
+        """
         if plan.label not in self.predictors or not (spread := plan.spread):
             return plan
         x, value, name = self.predictors[plan.label], spread.value, spread.name
@@ -125,15 +128,13 @@ class Regression:
             if name or x.joint.has_intercept or not all(isinstance(y, Independent) for y in own):
                 return plan
             return plan._replace(spread=spread._replace(value=(value**2 + x.distance**2) ** 0.5))
-        family, noise = x.likelihood.family, self.noises.get(plan.label)
+        family = x.likelihood.family
         if not name:  # It has one predictor.
             value = value if xp.is_symbolic(value) else x.spread
             if family.link in (LOGIT, PROBIT, CLOGLOG) and base_of(family).name != "beta":
                 value = _EVEN_ODDS * value
             if not x.joint.has_intercept:  # The coefficients must reach y from zero.
                 value = (value**2 + x.distance**2) ** 0.5
-            elif family.link is IDENTITY and noise:
-                value = noise.sd()
             name = "the noise" if xp.is_symbolic(value) else f"an sd of {value:.3g}"
         return plan._replace(spread=spread._replace(value=value, prior=R2OfSpread(*_R2, name)))
 

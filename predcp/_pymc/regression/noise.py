@@ -101,11 +101,6 @@ class Noise(NamedTuple):
         lower, median = transform.args_fn(*x.owner.inputs)[0], self.quantiles(np.array([0.5]))[0]
         return lower is not None and all(0 <= y <= _NEARLY_ZERO * median for y in np.ravel(evaluate(lower)))
 
-    def sd(self) -> TensorVariable:
-        """Return the sd as a graph. Of several, it is their geometric mean."""
-        x = self.variable.astype("float64")
-        return pt.exp(((x if self.is_log else pt.log(x)).mean() - self.shift) / self.slope)
-
 
 def base_of(family: Family) -> Family:
     return base_of(family.base) if isinstance(family, Wrapper) else family
