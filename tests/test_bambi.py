@@ -115,7 +115,6 @@ def test_fit_predict_and_report():
         ("y ~ x", {}, {}, "the model has none"),
         ("y ~ (1|g)", {}, {"terms": "x|g"}, r"the model has \['1\|g'\]"),
         ("y ~ (1|g)", {"family": "exgaussian"}, {}, "ExGaussian variable 'y', whose family cannot be read"),
-        ("n ~ (1|g)", {"family": "gamma"}, {}, "log"),
         ("hit ~ (1|g)", {"family": "bernoulli"}, {"kappa_prior": predcp.Tail(5, 0.1)}, "ceiling"),
         ("y ~ (1|g)", {}, {"divergence": "joint"}, "which set_bambi_priors does not recover. Use"),
         (

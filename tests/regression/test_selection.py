@@ -119,3 +119,12 @@ def test_a_second_call_follows_the_present_data():
     again = predcp.auto_prior(new, "all", reparameterize=False)
     assert again.named_vars.keys() == new.named_vars.keys()
     assert again.predcp_summary.loc["b", "95%"] == pytest.approx(new.predcp_summary.loc["b", "95%"] / 1000)
+
+
+def test_to_keep_a_global_scale_keeps_its_local_ones():
+    with pm.Model() as model:
+        beta = pm.Normal("beta", 0, pm.HalfCauchy("tau", 1) * pm.HalfCauchy("local", 1, shape=2))
+        normal(np.column_stack([DOSE, YEAR]) @ beta + pm.Normal("u", 0, pm.HalfNormal("sd"), shape=9)[G])
+    with pytest.warns(UserWarning, match="'local' keeps its prior, because it multiplies .* 'tau' scales"):
+        new = predcp.auto_prior(model, keep="tau", reparameterize=False)
+    assert list(new.predcp_summary.index) == ["sd"]

@@ -313,7 +313,7 @@ def items_with_a_discrimination():
     return 2**2 / 4 / 2
 
 
-OTHER_KIND, MORE = "parameter of another kind", "does more than multiply"
+OTHER_KIND, MORE = "so too for a residual sd", "does more than multiply"
 NOT_AS, SKEWED = "but not as the sd", "not symmetric about zero"
 
 

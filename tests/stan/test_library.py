@@ -484,11 +484,11 @@ def test_the_gammas_density_serves_the_families_that_the_manual_says(
 
 
 @pytest.mark.parametrize("name", ["zero_inflated_poisson_log", "censored_weibull_log"])
-def test_the_gammas_density_gives_a_budgets_tempered_default_as_the_manual_says(program, name, interpreted):
+def test_the_gammas_density_gives_a_budgets_tempered_prior_as_the_manual_says(program, name, interpreted):
     arguments = informations.ordinary(name)
     ref = predcp.GLM.from_variance(np.ones(4), **informations.keywords(name, arguments))
     with pm.Model() as model:
-        predcp.budget("sds", {"a": ref, "b": ref}, on="sd")
+        predcp.budget("sds", {"a": ref, "b": ref}, on="sd", divergence="kl")
     w = np.mean([np.exp(call(program, name, row[:, None], 1)[0]) for row in np.transpose(arguments)])
     for sds in ([0.02, 0.01], [0.4, 1.3], [3.0, 2.0]):
         budget = {"sds": sds, "mean_v": [1, 1], "concentration": [0.35, 0.35], "a": 0.5, "b": 0.25}

@@ -19,7 +19,7 @@ from predcp._pymc.read.frozen import FrozenModel
 from predcp._pymc.read.likelihoods import read_likelihoods
 from predcp._pymc.read.proof import FinalRefusal, predictor_of
 from predcp._pymc.read.simulated import reference_point
-from predcp._pymc.read.survey import by_proof, by_simulation, without_shapes
+from predcp._pymc.read.survey import by_proof, by_simulation, local_to, without_shapes
 from predcp._pymc.read.terms import read_terms
 
 
@@ -59,6 +59,9 @@ def read(
         frozen = FrozenModel(model, conditional, weighted=True) if conditional else whole
         predictors, unknown = read_likelihoods(frozen)
         found, refused = by_proof(frozen, left, (predictors, unknown), jointly)
+        if search:
+            refused |= local_to(found, wanted.intersection(ignored), frozen)
+            found = {name: x for name, x in found.items() if name not in refused}
         if conditional.isdisjoint(refused):
             break
         # Those keep their priors, which may be conditional on the others. So the others are read again.

@@ -37,6 +37,18 @@ def by_proof(
     return {name: x for name, x in found.items() if name not in refused}, refused
 
 
+def local_to(
+    found: Mapping[str, HierarchicalScale], kept: Collection[str], model: FrozenModel
+) -> dict[str, Refusal]:
+    """Refuse the local scales under a global one that is to keep its prior, as in a horseshoe."""
+    return {
+        name: FinalRefusal(f"it multiplies the coefficients that {y.name!r} scales")
+        for name, x in found.items()
+        for y in model.sources_of(_conditions({name: x})[0])
+        if y.name in kept and math.prod(y.type.shape) == 1 < math.prod(x.shape)
+    }
+
+
 def without_shapes(
     refused: dict[str, Refusal], found: Mapping[str, HierarchicalScale], model: FrozenModel
 ) -> dict[str, Refusal]:

@@ -19,7 +19,7 @@ from predcp._backend import xp
 from predcp._backend.graphs import known_shape, parents
 from predcp._blocks.independent import Independent
 from predcp._description import Description, HierarchicalScale, Likelihood, LinearMap, ScaledEffects
-from predcp._likelihood.links import CLOGLOG, IDENTITY, LOGIT, PROBIT
+from predcp._likelihood.links import CLOGLOG, LOGIT, PROBIT
 from predcp._priors.kappa.half_t import R2OfSpread
 from predcp._priors.regression.standardising import INTERCEPT
 from predcp._pymc.editing import Free, moved, redefine, redefined
