@@ -29,7 +29,7 @@ def auto_prior(
     offset: Any = None,
     reparameterize: bool = True,
 ) -> Any:
-    """Return a copy of the model in which the hierarchical scales share one prior on their total κ.
+    """Return a copy of the model whose hierarchical scales share one prior, or with all its priors set.
 
     The scales stay free variables, with their names and dims. The trace gains `budget_kappa`, `budget_r2`,
     `budget_shares` and `budget`, the vector of their sds. A table of what changed is shown, and kept as the
