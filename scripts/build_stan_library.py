@@ -1,4 +1,4 @@
-"""Build both copies of predcp.stanfunctions from the sources in stan_library/.
+"""Build stan_models/predcp.stanfunctions from the sources in stan_library/.
 
 A file `families/NAME.stanfunctions` defines one curve, under a doc comment that describes each argument
 after `v`. Each is a `vector` or an `array[] int`:
@@ -36,7 +36,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
 SOURCES = ROOT / "stan_library"
-BUNDLES = [ROOT / folder / "predcp.stanfunctions" for folder in ("stan_models", "predcp/stan")]
+BUNDLE = ROOT / "stan_models" / "predcp.stanfunctions"
 NOTICE = "// Generated from stan_library/ by scripts/build_stan_library.py. Edit those files, not this one.\n"
 
 # For each type that a curve takes: the type of a single value, and how the curve is passed that value.
@@ -250,5 +250,4 @@ def bundle(sources: Path = SOURCES) -> str:
 
 
 if __name__ == "__main__":
-    for path in BUNDLES:
-        path.write_text(bundle(), encoding="utf-8", newline="\n")
+    BUNDLE.write_text(bundle(), encoding="utf-8", newline="\n")

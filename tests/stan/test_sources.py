@@ -39,11 +39,8 @@ def sources(tmp_path):
     return shutil.copytree(build.SOURCES, tmp_path / "sources")
 
 
-@pytest.mark.parametrize("folder", ["stan_models", "predcp/stan"])
-def test_the_bundle_is_a_real_file_and_up_to_date(folder):
-    path = build.ROOT / folder / "predcp.stanfunctions"
-    assert not path.is_symlink()
-    assert path.read_text(encoding="utf-8") == build.bundle(), "Run python scripts/build_stan_library.py."
+def test_the_bundle_is_up_to_date():
+    assert predcp.stan.source() == build.bundle(), "Run python scripts/build_stan_library.py."
 
 
 def test_every_name_is_prefixed_and_defined_before_it_is_called():
