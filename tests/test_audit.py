@@ -366,7 +366,7 @@ def test_names_stay_text(tmp_path):
     assert [link[:22] for link in links] == ["data:image/png;base64,"]
     assert {name, *result.warnings} <= set(text)
     figure = result.plot()
-    assert figure.axes[0].get_yticklabels()[0].get_text() == name
+    assert figure.axes[0].get_yticklabels()[0].get_text() == name.replace("$", r"\$")
     plt.close(figure)
 
 

@@ -262,7 +262,7 @@ def test_names_stay_text_in_the_page_and_the_plot(tmp_path):
     assert name in text
     assert report.warnings[0] in text
     assert report._repr_html_() in page
-    assert report.plot().axes[0].get_title("left") == name
+    assert report.plot().axes[0].get_title("left") == name.replace("$", r"\$")
     plt.close()
 
 

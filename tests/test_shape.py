@@ -35,6 +35,7 @@ from tests.replace.test_shapes import G, logp, poisson_logpdf
 LAYERS = [
     "_storage",
     "_backend",
+    "_display",
     "_numerics",
     "_likelihood",
     "_families",

@@ -42,7 +42,7 @@ class Audit(Stored):
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the audit as one page that needs no other file and no network."""
-        from predcp._report.html import page
+        from predcp._display.html import page
 
         Path(path).write_text(page("PredCP audit", self._repr_html_()), encoding="utf-8")
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from predcp._display.plots import intervals, label_rows
 from predcp._priors.plot import log_x_axis
-from predcp._report.figure import intervals, label_rows
 
 _MOST_ROWS = 60
 _REACH = 1e6

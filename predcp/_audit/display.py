@@ -4,7 +4,7 @@ from html import escape
 
 import pandas as pd
 
-from predcp._report import html
+from predcp._display import html
 
 _NOTE = (
     "Brackets hold 90% intervals. κ is how far a component moves the prediction for a typical row, in nats "

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from predcp._display.plots import intervals, label_rows
+from predcp._display.text import as_text
 from predcp._priors.kappa.r2 import r2_form
 from predcp._priors.plot import log_x_axis
 from predcp._priors.scale_kinds import is_log, to_log_sd
@@ -39,24 +40,8 @@ def draw(figure: Figure, scales: list[Scale]) -> Figure:
     panels = figure.subplots(len(rows), 2, squeeze=False, height_ratios=heights - 0.9)
     for (title, fill, _), (left, right) in zip(rows, panels, strict=True):
         fill(left, right)
-        left.set_title(title, loc="left", fontweight="bold", parse_math=False)
+        left.set_title(as_text(title, "plot"), loc="left", fontweight="bold")
     return figure
-
-
-def intervals(axes: Axes, at: np.ndarray, ends: np.ndarray, **style: Any) -> None:
-    """Draw a line and a dot for each row of `ends`, which holds a low point, a median and a high point."""
-    low, median, high = ends.T
-    axes.hlines(at, low, high, color=style["color"], linewidth=2, alpha=0.7)
-    axes.plot(median, at, "o", markersize=5, **style)
-
-
-def label_rows(axes: Axes, labels: list[str]) -> None:
-    axes.set_yticks(range(len(labels)), list(map(_short, labels)), parse_math=False)
-    axes.set_ylim(max(len(labels), 1) - 0.5, -0.5)
-
-
-def _short(label: str) -> str:
-    return label if len(label) <= 30 else f"{label[:16]}…{label[-13:]}"
 
 
 def _draw_scale(scale: Scale, left: Axes, right: Axes) -> None:

@@ -1,13 +1,11 @@
 """Write a report as one self-contained HTML page."""
 
-from html import escape
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from predcp._report import html
-from predcp._report.html import cell, interval
+from predcp._display import html
+from predcp._display.html import cell, interval
 
 _NOTE = (
     "κ is in nats per row, or per trial for a budget, and its R² form is 2κ / (1 + 2κ). "
@@ -58,7 +56,7 @@ def _shares(name: str, shares: pd.DataFrame) -> str:
         }
 
     table = pd.DataFrame([cells(row) for _, row in shares.iterrows()], list(shares.index))
-    return f"<h2>The shares of {escape(name)}</h2>" + html.table(table, classes="by-name")
+    return html.heading(f"The shares of {name}") + html.table(table, classes="by-name")
 
 
 def _ratio(row: pd.Series) -> str:

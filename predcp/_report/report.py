@@ -13,6 +13,7 @@ import xarray as xr
 
 from predcp._backend.graphs import parents
 from predcp._bambi import fit as _bambi
+from predcp._display.text import as_text, printable
 from predcp._priors.layerwise.network import Network
 from predcp._priors.prior import Prior
 from predcp._pymc.budget_rv import BudgetRV
@@ -67,10 +68,10 @@ class Report(Stored):
         table = self.summary.T.map(lambda x: f"{x:.4g}" if isinstance(x, float) else x)
         others = self.layers, self.shares.filter(regex="^(prior_share_median|share_|sd_median|kappa_ratio$)")
         tables = [
-            table.to_string(),
-            *(x.to_string(float_format="%.3g", max_rows=60) for x in others if len(x)),
+            printable(table).to_string(),
+            *(printable(x).to_string(float_format="%.3g", max_rows=60) for x in others if len(x)),
         ]
-        return "\n\n".join([*tables, "\n".join(self.warnings or ["No warnings."])])
+        return "\n\n".join([*tables, "\n".join(map(as_text, self.warnings or ["No warnings."]))])
 
     def plot(self) -> "Figure":
         """Draw each variable's prior and posterior, on κ and on its own scale, and return the figure.
@@ -86,7 +87,7 @@ class Report(Stored):
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the report as one page that needs no other file and no network."""
-        from predcp._report.html import page
+        from predcp._display.html import page
 
         Path(path).write_text(page("PredCP report", self._repr_html_()), encoding="utf-8")
 

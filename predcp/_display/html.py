@@ -2,11 +2,12 @@
 
 import base64
 import io
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from predcp._display.text import as_text, printable
 
 _STYLE = """
 .predcp { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 62em;
@@ -31,25 +32,33 @@ def page(title: str, body: str) -> str:
 """
 
 
-def fragment(title: str, warnings: list[str], parts: list[str]) -> str:
+def fragment(title: str, warnings: list[str] | None, parts: list[str]) -> str:
     """Return the body of a page. Its styles reach nothing outside it, so a notebook can show it too.
 
     The classes stop a notebook from reading a name with dollar signs as mathematics.
     """
-    said = [f'<p class="warning">{escape(warning)}</p>' for warning in warnings] or ["<p>No warnings.</p>"]
+    said = [] if warnings is None else [paragraph(x, "warning") for x in warnings] or ["<p>No warnings.</p>"]
     start = f'<div class="predcp tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>'
     return "\n".join([start, f"<h1>{title}</h1>", *said, *parts, "</div>"])
 
 
+def heading(text: str) -> str:
+    return f"<h2>{as_text(text, 'html')}</h2>"
+
+
+def paragraph(text: str, kind: str = "text") -> str:
+    """Return a paragraph of the kind "text", "note" or "warning"."""
+    return f'<p class="{kind}">{as_text(text, "html")}</p>'
+
+
 def image(figure: Any, alt: str) -> str:
     figure.savefig(png := io.BytesIO(), format="png", dpi=130)
-    return (
-        f'<img alt="{escape(alt)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
-    )
+    data = base64.b64encode(png.getvalue()).decode()
+    return f'<img alt="{as_text(alt, "html")}" src="data:image/png;base64,{data}">'
 
 
 def table(cells: pd.DataFrame, **options: Any) -> str:
-    return f'<div class="scroll">{cells.to_html(escape=True, border=0, **options)}</div>'
+    return f'<div class="scroll">{printable(cells).to_html(escape=True, border=0, **options)}</div>'
 
 
 def cell(template: str, *values: float) -> str:
