@@ -157,3 +157,26 @@ def test_a_prior_on_kappa_takes_the_place_of_the_default():
     new = with_all(lambda: normal(pm.Normal("a") + pm.Normal("b") * DOSE), kappa_prior=predcp.R2(3, 5))
     expected = stats.betaprime.logpdf(4, 3, 5, scale=25) + np.log(4)
     assert log_prior(new, ["coefficients_sd"], coefficients_sd=2.0, sigma=5.0) == pytest.approx(expected)
+
+
+def test_an_ordinal_kappa_does_not_follow_the_origin_of_a_column():
+    def build():
+        cutpoints = pm.Normal("c", np.arange(3), transform=pm.distributions.transforms.ordered)
+        pm.OrderedLogistic("y", pm.Normal("b") * YEAR, cutpoints, observed=LEVEL, compute_p=False)
+
+    new = with_all(build)
+    kappa = interpreted([new["c"], new["coefficients_sd"]], [new["budget_kappa"]])
+    information = (1 - np.sum((np.bincount(LEVEL) / N) ** 3)) / 3
+    found = kappa(0.1 * YEAR.mean() + np.arange(3.0), np.float64(0.5))[0]
+    assert found == pytest.approx(information * 0.5**2 / 2, rel=0.02)  # Each class gains half a count.
+
+
+@pytest.mark.parametrize("old_shape", [0.1, 5])
+def test_a_weibulls_intercept_does_not_depend_on_the_old_prior_of_its_shape(old_shape):
+    y = np.random.default_rng(0).uniform(1, 9, N)
+    new = with_all(
+        lambda: pm.Weibull("y", pm.Exponential("k", 1 / old_shape), pt.exp(pm.Normal("a")), observed=y)
+    )
+    spread = y.std() / y.mean()
+    centre = np.log(y.mean()) - special.gammaln(1 + spread * 6**0.5 / np.pi)
+    assert log_prior(new, ["a"], a=1.0) == pytest.approx(t(1.0, 1.5 * spread, centre))

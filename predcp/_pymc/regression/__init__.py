@@ -96,8 +96,11 @@ class Regression:
         description = self.selection.description
         likelihoods, scales = dict(description.likelihoods), dict(description.scales)
         for label, x in likelihoods.items():
-            if is_on_kappa and (x.family.predicts or hasattr(base_of(x.family), "cutpoints")):
-                # Its parameters read coefficients, whose prior cannot read them in turn.
+            has_cutpoints = hasattr(base := base_of(x.family), "cutpoints")
+            # On κ, its parameters read coefficients, whose prior cannot read them in turn. And a fixed offset
+            # needs fixed cutpoints, since free ones take up the means of the columns.
+            is_fixed = label in self.predictors and not parents([pt.as_tensor(getattr(base, "sigma", 1.0))])
+            if (has_cutpoints and (is_on_kappa or is_fixed)) or (is_on_kappa and x.family.predicts):
                 likelihoods[label] = replace(x, family=x.family.at_start(x.y))
         for label, name in self.scales.items():
             ones = sparse.csr_array(np.ones(((x := likelihoods[label]).rows, 1)))

@@ -18,6 +18,7 @@ from predcp._backend.row_means import fixed_and_random, weighted_sum
 from predcp._description import Likelihood, Term
 from predcp._description.spread import spread_in
 from predcp._families import Family
+from predcp._families.weibull import Weibull
 from predcp._likelihood.links import IDENTITY
 from predcp._likelihood.wrapper import Wrapper
 from predcp._priors.regression.joint import Columns, Conditional, JointPrior
@@ -185,9 +186,10 @@ class Predictor:
 
     @cached_property
     def _family_without_effects(self) -> Family:
-        """Between bounds the intercept depends on the noise, whose old prior must not count."""
+        """A bounded or Weibull intercept depends on the noise, whose old prior must not count."""
         family, y = self.likelihood.family_by_row, self.likelihood.y
-        x = dispersion_of(self.likelihood) if isinstance(family, Wrapper) and not family.predicts else None
+        reads_noise = isinstance(family, Wrapper | Weibull) and not family.predicts
+        x = dispersion_of(self.likelihood) if reads_noise else None
         if x and xp.is_symbolic(x.parameter) and parents([x.parameter]):
             family = family.with_parameters({x.name: np.float64(x.without_effects)})
         return family.at_start(y)
