@@ -19,6 +19,7 @@ from predcp._pymc.resnet import resnet
 from predcp._reference.black_box import BlackBox
 from predcp._reference.glm import GLM
 from predcp._report import report
+from predcp._statement import describe
 from predcp._whole_model import auto_prior, reparameterize
 
 __version__ = _version("predcp")
@@ -35,6 +36,7 @@ __all__ = [
     "audit",
     "auto_prior",
     "budget",
+    "describe",
     "horseshoe",
     "reparameterize",
     "replace_prior",

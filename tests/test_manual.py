@@ -100,6 +100,13 @@ def test_all_the_priors_of_a_regression(run):
     assert names == {"Intercept", "age", "lwt", "C(race)", "ht", "ui", "sigma", "coefficients_sd"}
 
 
+@pytest.mark.usefixtures("interpreted")
+def test_describing_a_prior(run):
+    quoted = " ".join(re.findall(r"^> (.*)", read("docs/describe.md"), re.M)).removesuffix("…")
+    assert len(quoted) > 500
+    assert run("docs/describe.md")["prior"].methods.startswith(quoted)
+
+
 def test_the_audit(run):
     (warning,) = run("docs/audit.md")["result"].warnings
     assert warning in " ".join(read("docs/audit.md").split())

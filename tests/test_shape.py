@@ -49,6 +49,7 @@ LAYERS = [
     "_pymc",
     "_bambi",
     "_whole_model",
+    "_statement",
     "_report",
     "_audit",
     "stan",

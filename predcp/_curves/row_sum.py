@@ -1,7 +1,7 @@
 """Define the curve of a generalised linear model, summed over its rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,7 +41,9 @@ class RowSum(Curve):
 
     def cheapest(self) -> Curve:
         """Return the same curve in the form that is cheapest to evaluate many times."""
-        return self if self._symbols() or np.broadcast(*self._rows).size <= _FEW_ROWS else self._table
+        if self._symbols() or np.broadcast(*self._rows).size <= _FEW_ROWS:
+            return self
+        return replace(self._table, source=replace(self))
 
     def evaluate(self, log_tau: Array) -> tuple[Array, Array]:
         if xp.is_symbolic(log_tau) or self._symbols():

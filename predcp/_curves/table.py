@@ -33,6 +33,8 @@ class Table(Curve):
     ceiling: float | None
     flattened: bool = True
     """If so, the polynomials are for `flatten(log κ)`, as they must be if κ grows exponentially."""
+    source: Curve | None = None
+    """If it stands in for a prior's own curve, this is that curve."""
 
     @classmethod
     def of(cls, curve: Curve, shape: RowKL, log_size: np.ndarray, location: Array, v: np.ndarray) -> "Table":

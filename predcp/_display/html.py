@@ -19,6 +19,10 @@ _STYLE = """
 .predcp tbody th { font-weight: normal; color: #4a5563 }
 .predcp .by-name { font-size: .9em } .predcp .by-name td { white-space: nowrap }
 .predcp .by-name tbody th { overflow-wrap: anywhere; min-width: 8em }
+.predcp h3 { font-size: 1em; margin-bottom: .3em }
+.predcp .formulas { font-size: .9em } .predcp .formulas td { vertical-align: top; padding-right: .7em }
+.predcp .formulas td:last-child { overflow-wrap: anywhere; width: 100% }
+.predcp .formulas td:first-child { min-width: 11em; overflow-wrap: anywhere }
 .predcp .warning { border-left: 4px solid #c2410c; background: #fff4ec; padding: .5em .8em }
 .predcp .note { color: #4a5563; font-size: .9em }
 """
@@ -42,8 +46,8 @@ def fragment(title: str, warnings: list[str] | None, parts: list[str]) -> str:
     return "\n".join([start, f"<h1>{title}</h1>", *said, *parts, "</div>"])
 
 
-def heading(text: str) -> str:
-    return f"<h2>{as_text(text, 'html')}</h2>"
+def heading(text: str, level: int = 2) -> str:
+    return f"<h{level}>{as_text(text, 'html')}</h{level}>"
 
 
 def paragraph(text: str, kind: str = "text") -> str:

@@ -66,11 +66,15 @@ class Budget(SymbolicTree):
         return cls(total, sizes, concentration, tuple(labels), divergence.lower())
 
     def against(
-        self, spread: Array, sizes: Array, spread_name: str, prior: KappaPrior | None = None
+        self, spread: Array, sizes: Array, spread_name: str, prior: KappaPrior | None = None, source: str = ""
     ) -> "Budget":
-        """Return the default budget for the same components: a half-t on √S, whose scale is the spread."""
+        """Return the default budget for the same components: a half-t on √S, whose scale is the spread.
+
+        The `source` of a fixed spread is the "link", the "outcome" or "each outcome".
+        """
         shown = spread_name or ("from the noise" if xp.is_symbolic(spread) else f"{spread:.3g}")
         total = Density(Linear(-2 * xp.log(spread) - np.log(2)), prior or HalfT(DEGREES, shown), "variance")
+        total = replace(total, reference={"spread": "noise" if xp.is_symbolic(spread) else source or "link"})
         return replace(self, total=total, sizes=sizes, measured=self)
 
     @property

@@ -1,6 +1,6 @@
 """Change variables by p(τ) = π(κ(τ))·κ′(τ), with π truncated to the range of the curve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Density(SymbolicTree):
     curve: Curve
     prior: KappaPrior
     on: str
+    reference: dict[str, Any] | None = field(default=None, kw_only=True)
+    """This says where the curve came from, in plain data. Only `describe` reads it."""
 
     @classmethod
     def of(cls, ref: Reference | Component, on: str, kappa_prior: Any, divergence: str) -> "Density":
@@ -35,7 +37,7 @@ class Density(SymbolicTree):
             on = inputs.choice(on, "on", POWERS)
         with np.errstate(all="ignore"):
             prior = as_kappa_prior(kappa_prior)
-            density = cls(reference.curve(divergence), prior, on)
+            density = cls(reference.curve(divergence), prior, on, reference=_facts(reference, divergence))
             ceiling = reference.known_ceiling(divergence)
             prior._check_ceiling(ceiling)
             density.log_mass()  # Raises now, rather than when sampling, if truncation lacks a CDF.
@@ -130,6 +132,24 @@ def reference_of(ref: Reference | Component) -> Component | Simulation:
     if not isinstance(ref, GLM | BlackBox | Component):
         raise TypeError(f"ref must be a reference such as predcp.GLM(X, family), not a {type(ref).__name__}.")
     return ref if isinstance(ref, Component) else ref._reference
+
+
+def _facts(reference: Component | Simulation, divergence: str) -> dict[str, Any]:
+    """Return the divergence that is used, the family, and the range of each part that is fixed."""
+    if not isinstance(reference, Component):
+        return {"divergence": divergence.lower(), "family": None}
+    family, divergence = reference.family, divergence.lower()
+    parts = family.parameters | ({"linear predictor": reference.offset} if family.needs_offset else {})
+    numbers = {
+        name: np.ravel(x) for name, x in parts.items() if isinstance(x, np.ndarray | np.number | float)
+    }
+    finite = {name: x[np.isfinite(x)] for name, x in numbers.items()}
+    return {
+        "divergence": "fisher" if family.uses_information and divergence == "kl" else divergence,
+        "family": family.name,
+        "link": family.link.name,
+        "fixed": {name: [float(x.min()), float(x.max())] for name, x in finite.items() if x.size},
+    }
 
 
 def representable(x: np.ndarray, on: str = "sd") -> np.ndarray:

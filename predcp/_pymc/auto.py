@@ -228,7 +228,7 @@ def _with_budgets(
     for x in (x for group in budgets.values() for x in group):  # A later call reads these.
         share = shares.get(x.name) if isinstance(shares, Mapping) else shares
         own = {x.scale: share} if isinstance(shares, Mapping) and share is not None else share
-        model[x.scale].tag.choices = replace(choices, shares=own)
+        model[x.scale].tag.choices, model[x.scale].tag.method = replace(choices, shares=own), x.method
     if regression:
         regression.write()
     # What the user computed from the old summaries follows the new ones.
@@ -372,6 +372,8 @@ def _add_sds(
             sd = model.register_rv(placeholder(x), f"{x.name}_sd", dims=model.named_vars_to_dims.get(x.name))
         new[x] = Free(with_inputs(x, [*x.owner.inputs[:-1], sd]), model.rvs_to_transforms[x])
     redefine(model, new)
+    for x in new.values():
+        x.variable.tag.given_sds = True
     return {f"{x.name}_sd": x.name for x in coefficients}
 
 

@@ -17,6 +17,7 @@ from predcp._priors.budget import Budget, usual_kappa_prior
 from predcp._priors.kappa import KappaPrior
 from predcp._reference.component import Component
 from predcp._reference.pooled import STANDARD, check_divergence, pooled, share_a_curve, slope
+from predcp._reference.spread import LIMITS
 from predcp._reference.typical import typical
 
 
@@ -42,6 +43,7 @@ class Spread(NamedTuple):
     """It is shown in place of the value, unless it is empty."""
     prior: KappaPrior | None = None
     """This takes the place of the half-t."""
+    source: str = "outcome"
 
 
 class Plan(NamedTuple):
@@ -60,7 +62,11 @@ class Plan(NamedTuple):
     def prior(self, concentration: np.ndarray, labels: Collection[str], kappa_prior: Any) -> Budget:
         sizes, kappa_prior = _joined(self.sizes), kappa_prior or self.kappa_prior
         prior = Budget.of(self.reference, sizes, concentration, labels, kappa_prior, self.divergence)
-        return prior.against(x.value, _joined(x.sizes), x.name, x.prior) if (x := self.spread) else prior
+        return (
+            prior.against(x.value, _joined(x.sizes), x.name, x.prior, x.source)
+            if (x := self.spread)
+            else prior
+        )
 
 
 @dataclass(frozen=True)
@@ -128,13 +134,21 @@ class ScaleGroup:
             members[k] = members[k]._replace(error=error)
         if len(spreads) == 1:
             ((label, spread),) = spreads.items()
-            return plan._replace(members=members, spread=Spread(spread, [x[label] for x in sizes], ""))
+            likelihood = self.likelihoods.get(label)
+            at_limit = (
+                likelihood and not xp.is_symbolic(spread) and spread == LIMITS.get(likelihood.family.link)
+            )
+            source = "link" if at_limit else "outcome"
+            return plan._replace(
+                members=members, spread=Spread(spread, [x[label] for x in sizes], "", None, source)
+            )
         means = [
             sum(rows[label] * v / spreads[label] ** 2 for label, v in x.items())
             / sum(rows[label] * (xp.is_symbolic(v) or v > 0) for label, v in x.items())
             for x in sizes
         ]
-        return plan._replace(members=members, spread=Spread(np.float64(1), means, "one spread of each y"))
+        pooled_spread = Spread(np.float64(1), means, "one spread of each y", source="each outcome")
+        return plan._replace(members=members, spread=pooled_spread)
 
     def _from_graph(
         self, offsets: Mapping[str, Any], divergence: str | None

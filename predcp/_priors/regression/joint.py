@@ -90,6 +90,11 @@ class JointPrior:
         given = (self._at(v)[x.kept | (x.kind == "given")] for v, x in enumerate(self.variables))
         return any(self._spans_a_constant(at) for at in given if len(at))
 
+    @property
+    def terms(self) -> int:
+        """Return how many terms share the coefficients' variance."""
+        return int(self._standardisation.terms)
+
     @cached_property
     def conditionals(self) -> list[Conditional]:
         """Return one for each variable that is set. Each reads only earlier ones, and those that are kept."""

@@ -130,14 +130,15 @@ class Regression:
             own = (y.block for y in x.effects if plan.label in y.maps)  # A walk's start is an intercept.
             if name or x.joint.has_intercept or not all(isinstance(y, Independent) for y in own):
                 return plan
-            return plan._replace(spread=spread._replace(value=(value**2 + x.distance**2) ** 0.5))
+            value = (value**2 + x.distance**2) ** 0.5
+            return plan._replace(spread=spread._replace(value=value, source="outcome"))
         family = x.likelihood.family
         if not name:  # It has one predictor.
             value = value if xp.is_symbolic(value) else x.spread
             if family.link in (LOGIT, PROBIT, CLOGLOG) and base_of(family).name != "beta":
                 value = _EVEN_ODDS * value
             if not x.joint.has_intercept:  # The coefficients must reach y from zero.
-                value = (value**2 + x.distance**2) ** 0.5
+                value, spread = (value**2 + x.distance**2) ** 0.5, spread._replace(source="outcome")
             name = "the noise" if xp.is_symbolic(value) else f"an sd of {value:.3g}"
         return plan._replace(spread=spread._replace(value=value, prior=R2OfSpread(*_R2, name)))
 
@@ -151,6 +152,11 @@ class Regression:
             x.variable.owner.inputs = [moved(y, model) for y in x.variable.owner.inputs]
         redefine(model, {model[name]: x for name, x in found.items()})
         mark([model[name] for name in found], [model[name] for name in self.scales.values()])
+        for label, predictor in self.predictors.items():
+            for name, facts in predictor.facts():
+                model[name].tag.regression = facts | {"scale": self.scales.get(label)}
+        for noise in self.noises.values():
+            model[noise.variable.name].tag.noise = {"spread": noise.spread, "is_log": noise.is_log}
 
     def figures(
         self, scales: Mapping[str, np.ndarray], levels: np.ndarray

@@ -134,7 +134,7 @@ class Lifted(Block):
     sds: TensorVariable
 
     def variances(self, A: sparse.csr_array) -> Array:
-        return known(pt.dot((A @ self.lift.M) ** 2, pt.broadcast_to(self.sds**2, self.size)))
+        return known(pt.dot((A @ self.lift.M) ** 2, pt.broadcast_to(self.sds**2, (self.size,))))
 
     def basis(self, scale: TensorVariable) -> Basis:
         if len(self.shape) == 1:

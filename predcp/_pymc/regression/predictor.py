@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -148,6 +149,26 @@ class Predictor:
             e = np.random.default_rng(0).logistic(0, self.spread, (len(theta), *shape_of(c)))
             location = theta @ self.joint.moments.means.T + rest + self._row_means(self.known)
             yield c.name, ["cutpoint"] * e.shape[1], location + (np.sort(e) if self._is_ordered else e)
+
+    def facts(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield each variable's name, with what it holds and what its prior read, for `describe`."""
+        joint = self.joint
+        shared = {
+            "predictor": self.likelihood.label,
+            "spread": self.spread,
+            "level": self.level.tolist(),
+            "level_is_from_y": self.offset is not None and not self.dispersion,
+            "intercept_sd": joint.intercept_sd,
+            "terms": joint.terms,
+            "is_centred": bool(joint.has_intercept),
+        }
+        for x in joint.conditionals:
+            parts = ["intercept"] * (INTERCEPT in x.term) + [joint.variables[x.variable].kind] * any(
+                x.term >= 0
+            )
+            yield self.variables[x.variable].name, shared | {"parts": parts + ["kept"] * (KEPT in x.term)}
+        if self.cutpoints is not None:
+            yield self.cutpoints.name, shared | {"parts": ["cutpoints"]}
 
     def _prior(self, x: Conditional, mean: Array, scale: Array) -> Free:
         """Return one of PyMC's own distributions wherever the elements are independent."""
