@@ -12,7 +12,8 @@ after `v`. Each is a `vector` or an `array[] int`:
     vector predcp_internal_NAME_curve(real sd, vector v, vector eta0, vector alpha) {
 
 From that come `predcp_NAME_lpdf`, `_lcdf`, `_lccdf`, `_rng` and `_kappa`, each with one signature for every
-mix of single values and rows.
+mix of single values and rows. If the file also defines `predcp_internal_NAME_formula`, with the same
+arguments, single values alone go to that, so that their program need not compile a sum over rows.
 
 A file in `information/` defines the log information of one row, for any number of families. A `real` may
 differ by row, and a `vector` may not. Each `@param` line ends with one of the `DOMAINS`:
@@ -51,15 +52,15 @@ FUNCTIONS = [
         "real sd, {}, vector prior",
         "log1m_exp(predcp_internal_log_below({curve}, prior))",
     ),
-    ("rng", "Draw an sd.", "{}, vector prior", "predcp_internal_{family}_rng({values}, prior)"),
+    ("rng", "Draw an sd.", "{}, vector prior", "{function}_rng({values}, prior)"),
     ("kappa", "kappa at sd, in nats per row.", "real sd, {}", "exp({curve}[1])"),
 ]
 DRAW = """
-real predcp_internal_{family}_rng({declared}, vector prior) {{
+real {function}_rng({declared}, vector prior) {{
   real log_p = log(uniform_rng(0, 1));
   real log_sd = 0;
   for (i in 1 : 52) {{
-    log_sd += predcp_internal_bisect(i, log_p, predcp_internal_{family}_curve(exp(log_sd), {names}), prior);
+    log_sd += predcp_internal_bisect(i, log_p, {function}(exp(log_sd), {names}), prior);
   }}
   return exp(log_sd);
 }}
@@ -171,21 +172,23 @@ def forms(argument: Argument) -> list[tuple[str, str]]:
     return [(f"{single} {name}", wrap.format(name)), (f"{kind} {name}", name)]
 
 
-def public_functions(family: Family) -> str:
+def public_functions(family: Family, source: str) -> str:
     density = ["The log density of the prior on an sd.", *family.purpose, ""]
     density += [f"@param {x.name} {x.meaning}: one value, or one per row" for x in family.arguments]
     density += ["@param prior From a predcp_kappa_ function"]
-    text = DRAW.format(
-        family=family.name,
-        declared=", ".join(f"{x.type} {x.name}" for x in family.arguments),
-        names=", ".join(x.name for x in family.arguments),
+    of_rows, formula = (f"predcp_internal_{family.name}_{x}" for x in ("curve", "formula"))
+    of_singles = formula if f"vector {formula}(" in source else of_rows
+    declared = ", ".join(f"{x.type} {x.name}" for x in family.arguments)
+    names = ", ".join(x.name for x in family.arguments)
+    text = "".join(
+        DRAW.format(function=x, declared=declared, names=names) for x in sorted({of_rows, of_singles})
     )
     for suffix, comment, parameters, body in FUNCTIONS:
         text += "\n" + doc_comment(comment.format(density="\n".join(density))) + "\n"
-        for mix in itertools.product(*map(forms, family.arguments)):
+        for i, mix in enumerate(itertools.product(*map(forms, family.arguments))):
             declared, values = map(", ".join, zip(*mix, strict=True))
-            curve = f"predcp_internal_{family.name}_curve(sd, {values})"
-            result = body.format(curve=curve, family=family.name, values=values)
+            function = of_rows if i else of_singles
+            result = body.format(curve=f"{function}(sd, {values})", function=function, values=values)
             text += f"real predcp_{family.name}_{suffix}({parameters.format(declared)}) {{\n"
             text += f"  return {result};\n}}\n"
     return text
@@ -240,7 +243,7 @@ def in_calling_order(texts: dict[Path, str]) -> list[Path]:
 def bundle(sources: Path = SOURCES) -> str:
     texts = {path: path.read_text(encoding="utf-8") for path in sorted(sources.glob("*/*.stanfunctions"))}
     for path in sources.glob("families/*.stanfunctions"):
-        texts[path] += public_functions(read_family(path))
+        texts[path] += public_functions(read_family(path), texts[path])
     for path in sources.glob("information/*.stanfunctions"):
         texts[path] += "".join(map(information_functions, read_informations(path)))
     parts = [NOTICE, (sources / "header.stanfunctions").read_text(encoding="utf-8")]

@@ -26,13 +26,15 @@ from scipy import special, stats
 
 import predcp
 from tests.budget.tools import budget_density
-from tests.helpers import function
+from tests.helpers import function, mostly_slow
 from tests.stan import examples, informations, parity, shared_executable
 from tests.stan.examples import assert_equal, assert_equal_but_for_a_constant, some_draws
 
 V, ETA0 = np.array([0.7, 0.0, 2.1, 0.05]), np.array([0.0, 1.0, -3.5, 1.2])
 NUISANCE, TRIALS = np.array([1.0, 2.5, 0.6, 4.0]), np.array([3, 1, 7, 0])
 BUDGET = {"sds": [0.4, 0.05, 1.3], "mean_v": [1.0, 6.5, 0.2], "concentration": [0.5, 1.0, 3.2]}
+ON_A_GRID = 1e-6
+"""On many rows Stan has the logistic function itself. A slope of Python's mixture is off by 5e-7."""
 ARGUMENTS = [f"given_x{i}" for i in range(1, 5)]
 PRIORS = [
     ((0.5, 2.0), predcp.R2(0.5, 2)),
@@ -130,7 +132,7 @@ def test_log_density_and_gradient(program, family, kind):
 @pytest.mark.parametrize("differ", ["v", "eta0", "both", "neither"])
 @pytest.mark.parametrize("family", ["binomial", "poisson", "gamma", "negative_binomial"])
 def test_many_rows(program, family, differ):
-    """They are condensed to a few, unless the sd is extreme. Python's formula visits each of them."""
+    """They are summed on a grid, unless the sd is extreme. Python's formula visits each of them."""
     rng, count = np.random.default_rng(0), 200
     v = rng.normal(size=count) ** 2 * (np.arange(count) > 0) if differ in ("v", "both") else np.array([1.3])
     eta0 = rng.normal(-1, 0.8, count if differ in ("eta0", "both") else 1)
@@ -139,11 +141,57 @@ def test_many_rows(program, family, differ):
     variables = sd, *parts = [pt.dscalar(), *(pt.dvector(shape=x.shape) for x in values)]
     arguments = arguments_in_python(family, 0, *parts, trials if len(v) > 1 else trials[0])
     python = value_and_gradient(variables, pm.logp(predcp.PredCP.dist(**arguments), sd))
+    tolerance = ON_A_GRID if family == "binomial" else 1e-7
     for x in [1e-60, 1e-30, 1e-3, 0.1, 0.5, 1.0, 12.0]:
         found = log_prob(program, family, sd=x, v=v, eta0=eta0, nuisance=nuisance, trials=trials)
         expected = np.hstack(python(x, *values))
         units = np.hstack([1, x, v, np.ones_like(eta0), nuisance])  # So the slopes are in the logs.
-        np.testing.assert_allclose(found * units, expected * units, rtol=1e-7, atol=1e-7)
+        np.testing.assert_allclose(found * units, expected * units, rtol=tolerance, atol=tolerance)
+
+
+def by_definition(family, sd, v, eta0, nuisance, trials):
+    """The log density under R2(0.5, 2), with each row's KL averaged over a fine, even grid of its normal."""
+    scale, x = (y[:, None] for y in np.broadcast_arrays(sd * np.sqrt(v), eta0))
+    z, step = np.linspace(-10, 10 + min(scale.max(), 10), int(200 + 60 * scale.max()), retstep=True)
+    move, ceiling = scale * z, np.inf
+    if family == "binomial":
+        kl = sum(
+            special.expit(k * (x + move)) * (special.log_expit(k * (x + move)) - special.log_expit(k * x))
+            for k in (1, -1)
+        )
+        size, ceiling = trials, np.mean(trials * (np.logaddexp(0, eta0) - eta0 / 2))
+    else:
+        x, size = x - np.log(nuisance)[:, None], nuisance
+        kl = sum(
+            factor * (special.log_expit(k * (x + move)) - special.log_expit(k * x))
+            for k, factor in [(1, np.exp(x + move)), (-1, 1)]
+        )
+    weights, pi = stats.norm.pdf(z) * step, stats.betaprime(0.5, 2, scale=0.5)
+    kappa, slope = (np.mean(size * (kl @ w)) for w in (weights, weights * (z**2 - 1) / sd))
+    return pi.logpdf(kappa) + np.log(slope) - pi.logcdf(ceiling)
+
+
+@pytest.mark.parametrize("seed", mostly_slow(range(60), *range(12)))
+@pytest.mark.parametrize("family", ["binomial", "negative_binomial"])
+def test_many_rows_have_the_density_and_slopes_of_the_definition(program, family, seed):
+    """The offsets are common or rare, and close or far apart. The rows' variances are alike or wild."""
+    rng, count = np.random.default_rng(seed), 40
+    v = rng.lognormal(0, rng.choice([0.01, 1, 4]), 1 if seed % 3 == 0 else count)
+    eta0 = rng.normal(rng.uniform(-8, 8), rng.choice([0.01, 0.5, 2]), 1 if seed % 3 == 1 else count)
+    nuisance = rng.lognormal(0, 0.5, count if seed % 6 == 5 else 1)
+    trials = rng.integers(1, 5, len(v))
+    sd = np.exp(rng.uniform(-4, 4 if family == "binomial" else 1.8)) / np.sqrt(v.max())
+    found = log_prob(program, family, sd=sd, v=v, eta0=eta0, nuisance=nuisance, trials=trials)
+    assert found[0] == pytest.approx(by_definition(family, sd, v, eta0, nuisance, trials), abs=5e-7)
+
+    point = np.hstack([sd, v, eta0, nuisance])
+    parts = np.cumsum([1, len(v), len(eta0)])
+    units = np.hstack([sd, v, np.ones_like(eta0), nuisance])
+    for part in np.split(np.arange(len(point)), parts):
+        step = np.zeros(len(point))
+        step[part] = 1e-4 * units[part] * rng.uniform(0.5, 1, len(part))
+        up, down = (by_definition(family, *np.split(point + x, parts), trials) for x in (step, -step))
+        assert 1e4 * found[1:] @ step == pytest.approx(1e4 * (up - down) / 2, rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize("kind", range(6))
@@ -283,7 +331,9 @@ def test_a_budget_has_the_density_and_gradient_that_it_has_in_pymc(program, kind
         values = dict(zip(passed, passed_values(*point), strict=True))
         found = log_prob(program, in_stan, kind, v=ones, trials=ones.astype(int), **BUDGET | values)
         gradient = chain_rule(*point, found[2 + len(x) : -3])
-        assert_equal(np.hstack([found[0], *gradient]), np.hstack(python(*point)))
+        tolerance = 1e-8 if in_stan in ("fisher", "normal") else ON_A_GRID
+        expected = pytest.approx(np.hstack(python(*point)), rel=tolerance, abs=tolerance)
+        assert np.hstack([found[0], *gradient]) == expected
 
 
 @pytest.mark.parametrize(
