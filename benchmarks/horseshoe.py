@@ -1,14 +1,10 @@
 """What the horseshoe costs beside the regularised horseshoe: `python -m benchmarks.horseshoe`.
 
-It gives effective samples per second, and the time to the first draw. `benchmarks.grid` times gradients.
+It gives effective samples per second. `benchmarks.grid` times gradients.
 """
 
 import argparse
 import itertools
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -31,25 +27,6 @@ _TALL = {"tall": 0.0, "tall, correlated": 0.4}
 _FITS = {"breast": 10, "colon": 6, "tall": 3, "tall, correlated": 3}
 _OURS = "horseshoe", "reparameterized"
 _SETTINGS = {"chains": 2, "cores": 1, "tune": 400, "draws": 1000, "target_accept": 0.95}
-_FIRST_DRAW = """
-import time
-start = time.process_time()
-import numpy as np, pymc as pm
-X = np.random.default_rng(0).normal(size=(80, 10))
-with pm.Model():
-    intercept = pm.Normal("intercept", 0, 2)
-    {}
-    pm.Bernoulli("y", logit_p=intercept + X @ beta, observed=X[:, 0] > 0)
-    pm.sample(1, tune=1, chains=1, nuts_sampler="nutpie", random_seed=0, compute_convergence_checks=False)
-print(time.process_time() - start)
-"""
-_COEFFICIENTS = {
-    "predcp": "import predcp; "
-    'beta = predcp.horseshoe("beta", X, "bernoulli", offset=intercept, slab_scale=2)',
-    "plain PyMC": 'scale = pm.HalfCauchy("sd", 0.2) * pm.HalfCauchy("local", 1, shape=10); '
-    'scale = scale / pm.math.sqrt(1 + scale**2 / pm.InverseGamma("slab", 2, 8)); '
-    'beta = pm.Deterministic("beta", pm.Normal("z", shape=10) * scale)',
-}
 
 
 def with_intercept(prior: str, data: Split) -> pm.Model:
@@ -100,26 +77,11 @@ def table(fits: pd.DataFrame) -> str:
     return store.markdown(pd.DataFrame(rows, columns=columns))
 
 
-def first_draw() -> None:
-    """The median of three new processes with an empty cache, and of three with a full one."""
-    seconds = np.empty((3, len(_COEFFICIENTS), 2))
-    for turn, (k, coefficients) in itertools.product(range(3), enumerate(_COEFFICIENTS.values())):
-        with tempfile.TemporaryDirectory() as cache:
-            caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
-            command = [sys.executable, "-c", _FIRST_DRAW.format(coefficients)]
-            printed = (subprocess.check_output(command, env=os.environ | caches, text=True) for _ in "12")
-            seconds[turn, k] = [float(x.split()[-1]) for x in printed]
-    for label, (cold, warm) in zip(_COEFFICIENTS, np.median(seconds, axis=0), strict=True):
-        print(f"import to first draw, {label}: {cold:.1f} s cold, {warm:.1f} s warm")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
-    store.add_arguments(parser, Path("output/horseshoe"), quick="only the time to the first draw")
+    store.add_arguments(parser, Path("output/horseshoe"), quick="two fits of the first set")
     options = parser.parse_args()
-    if not options.quick:
-        jobs = [{"data": name, "seed": seed} for name, count in _FITS.items() for seed in range(count)]
-        print(table(store.complete(partial(sampling, options.data), jobs, options)))
-    if not options.report:
-        first_draw()
+    jobs = [{"data": name, "seed": seed} for name, count in _FITS.items() for seed in range(count)]
+    jobs = jobs[:2] if options.quick else jobs
+    print(table(store.complete(partial(sampling, options.data), jobs, options)))

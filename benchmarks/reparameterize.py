@@ -8,15 +8,12 @@ set-up grows, and `--sparse` only the divergences of `auto_prior` on small binar
 import argparse
 import importlib.util
 import logging
-import os
-import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import arviz as az
-import numba
 import numpy as np
 import nutpie
 import pandas as pd
@@ -25,6 +22,7 @@ import pytensor.tensor as pt
 from scipy import stats
 
 import predcp
+from benchmarks.timing import timed
 from case_studies import multilevel_sets, store
 from case_studies.multilevel_sets import MultilevelSet, Term
 
@@ -92,7 +90,7 @@ def build(data: MultilevelSet, centred: bool) -> pm.Model:
 
 
 def vip(data: MultilevelSet) -> pm.Model:
-    """Its variational fit, at its defaults, counts as compiling."""
+    """Its variational fit, at its defaults, is not timed."""
     from pymc_extras.model.transforms.autoreparam import vip_reparametrize
 
     model, handle = vip_reparametrize(build(data, True), [term.name for term in data.terms])
@@ -112,35 +110,11 @@ def forms(data: MultilevelSet, rivals: bool) -> Iterator[tuple[str, Callable[[],
             yield "VIP", lambda: vip(data)
 
 
-def timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    def now() -> float:  # PyTensor may run a C compiler.
-        return time.process_time() + sum(os.times()[2:4])
-
-    start = now()
-    return call(), now() - start
-
-
-@numba.njit
-def _repeat(function: Any, x: np.ndarray, data: np.ndarray, count: int) -> None:
-    gradient, logp = np.empty_like(x), np.empty(1)
-    for _ in range(count):
-        function(len(x), x.ctypes, gradient.ctypes, logp.ctypes, data.ctypes)
-
-
-def gradient_seconds(compiled: Any, count: int) -> float:
-    """Of the very function that the sampler calls, with no Python in the loop."""
-    data = compiled.user_data.reshape(1).view(np.uint8)
-    return timed(
-        lambda: _repeat(compiled.compiled_logp_func.ctypes, np.full(compiled.n_dim, 0.1), data, count)
-    )[1]
-
-
 def measure(job: store.Record) -> store.Record:
     data, compiled, result = load(job["set"]), {}, {}
     watched, rivals = [x.name for x in build(data, True).free_RVs], job["set"] not in LARGE
     for form, make in forms(data, rivals):
-        compiled[form], seconds = timed(lambda make=make: nutpie.compile_pymc_model(make()))
-        result[form] = {"compile": seconds}
+        compiled[form] = nutpie.compile_pymc_model(make())
     runs = [(form, form, "diag") for form in compiled]
     runs += [(f"{form}, low rank", form, "low_rank") for form in USUAL if rivals]
     for seed in range(job["seeds"]):
@@ -154,27 +128,17 @@ def measure(job: store.Record) -> store.Record:
                 "divergences": int(trace["sample_stats"]["diverging"].sum()),
             }
             result.setdefault(label, {}).setdefault("runs", []).append(found)
-
-    for _ in range(15):
-        for form in (*USUAL, "ours"):
-            seconds = gradient_seconds(compiled[form], 10**6 // (len(data.y) + 100))
-            result[form].setdefault("gradients", []).append(seconds)
     return {"forms": result}
 
 
 def summarise(forms: dict[str, Any]) -> dict[str, float]:
     runs = {form: pd.DataFrame(entry["runs"]) for form, entry in forms.items()}
     rate = {form: (x["ess"] / x["seconds"]).mean() for form, x in runs.items()}
-    best, least = max(USUAL, key=rate.__getitem__), {x: min(forms[x]["gradients"]) for x in (*USUAL, "ours")}
+    best = max(USUAL, key=rate.__getitem__)
     row = {
         "gain": rate["ours"] / rate[best],
         "divergences": runs["ours"]["divergences"].sum(),
         "theirs": runs[best]["divergences"].sum(),
-        "gradient": least["ours"] / least[best],
-        "compile": forms["ours"]["compile"],
-        "their compile": forms[best]["compile"],
-        "sampling": runs["ours"]["seconds"].mean(),
-        "their sampling": runs[best]["seconds"].mean(),
     }
     if "budget" in rate:
         row["low rank"] = max(rate[f"{form}, low rank"] for form in USUAL) / rate[best]
@@ -232,7 +196,7 @@ def main() -> None:
     jobs = [{"set": name, "seeds": 1 if options.quick else 3} for name in options.sets]
     fits = store.complete(measure, jobs[:1] if options.quick else jobs, options)
     table = pd.DataFrame([*map(summarise, fits["forms"])], fits["set"])
-    ratios = [x for x in ("gain", "gradient", "low rank", "VIP", "prior alone", "auto_prior") if x in table]
+    ratios = [x for x in ("gain", "low rank", "VIP", "prior alone", "auto_prior") if x in table]
     table.loc["geometric mean"] = np.exp(np.log(table[ratios]).mean())
     print(store.markdown(table.map(lambda x: f"{x:.3g}", na_action="ignore").reset_index()))
 

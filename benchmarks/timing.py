@@ -1,5 +1,6 @@
 """Time rivals side by side."""
 
+import os
 import time
 import timeit
 from collections.abc import Callable
@@ -8,19 +9,16 @@ import numpy as np
 import pymc as pm
 
 
-def side_by_side(*calls: Callable[[], object], number: int, rounds: int = 41) -> np.ndarray:
-    """Return the median seconds per call of each. They take turns, so they meet the same load."""
-    for call in calls:
-        call()
-    return (
-        np.median([[timeit.timeit(call, number=number) for call in calls] for _ in range(rounds)], 0) / number
-    )
-
-
 def cpu_seconds(*calls: Callable[[], object], number: int = 1, rounds: int = 3) -> np.ndarray:
-    """The same in processor time, and without a first call to warm up."""
+    """Return the median processor time per call of each. They take turns, so they meet the same load."""
     times = [[timeit.timeit(x, number=number, timer=time.process_time) for x in calls] for _ in range(rounds)]
     return np.median(times, axis=0) / number
+
+
+def timed[T](call: Callable[[], T]) -> tuple[T, float]:
+    """Return what a call gives, and its processor time. That includes any C compiler that PyTensor runs."""
+    start = time.process_time() + sum(os.times()[2:4])
+    return call(), time.process_time() + sum(os.times()[2:4]) - start
 
 
 def gradient(model: pm.Model, near_start: bool = False) -> Callable[[], object]:

@@ -32,4 +32,4 @@ def test_the_posterior_is_that_of_the_data(model):
     if model == "correlated_slopes":  # The REML estimates of Bates et al. (2015).
         assert [x[0] for x in ours["sds"].values()] == pytest.approx([24.74, 5.92], rel=0.15)
     fits = pd.DataFrame([usual, ours]).assign(model=model, prior=real_models.PRIORS)
-    assert "auto_prior" in real_models.tables(fits.assign(prior_medians=None))
+    assert "auto_prior" in real_models.tables(fits)
