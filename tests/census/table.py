@@ -1,29 +1,36 @@
 """The manual's table of coverage. `python -m tests.census.table` writes it from what the entries expect."""
 
 import re
-from itertools import groupby
+from collections import defaultdict
 
 from tests.census.entry import CALLS
 from tests.census.models import CENSUS
 from tests.helpers import ROOT
 
 PAGE = ROOT / "docs/coverage.md"
-_TABLE = re.compile(r"^\| model \| `auto_prior`.*\n(\|.*\n)*", re.M)
+_TABLE = re.compile(r"^\| model \| `auto_prior`.*", re.M | re.S)
+"""It runs to the end of the page."""
 
 
 def table():
+    """The models that some call does not read in full, and then a list of the others."""
     entries = CENSUS.values()
     taken = (sum(x.expected[call].verdict in ("yes", "simulated") for x in entries) for call in CALLS)
     rows = [
         ["model", *(f"`{call}`" for call in CALLS)],
         ["---"] * (1 + len(CALLS)),
-        [f"**Taken in full, of {len(CENSUS)}**", *(f"**{count}**" for count in taken)],
+        [f"**taken in full, of {len(CENSUS)}**", *(f"**{count}**" for count in taken)],
     ]
-    groups = list(dict.fromkeys(x.group for x in entries))
-    for group, members in groupby(sorted(entries, key=lambda x: groups.index(x.group)), lambda x: x.group):
-        rows.append([f"**{group}**", *[""] * len(CALLS)])
-        rows.extend([x.about, *(x.expected[call].verdict for call in CALLS)] for x in members)
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    read = defaultdict(list)
+    for entry in entries:
+        verdicts = [entry.expected[call].verdict for call in CALLS]
+        if set(verdicts) == {"yes"}:
+            read[entry.group].append(entry.about)
+        else:
+            rows.append([entry.about, *verdicts])
+    lines = [f"| {' | '.join(row)} |" for row in rows] + ["", "Every call takes these in full:", ""]
+    lines += [f"- **{group}.** {'; '.join(models)}." for group, models in read.items()]
+    return "\n".join([*lines, ""])
 
 
 def printed():
