@@ -140,8 +140,9 @@ def test_so_does_one_whose_information_is_simulated():
 
 def test_the_audit_suggests_no_prior_for_rounding_errors():
     result = predcp.audit(slopes(FLAT["sine"]), seed=0)
-    assert result.summary["kappa_median"].isna().to_dict() == {"sd_a": 0, "sd_b": 1, "sd_h": 0, "total": 0}
-    assert "zero in every row, to rounding" in result.warnings[-1]
+    assert list(result.summary["sd_median"].dropna().index) == ["sd_a", "sd_h", "total"]
+    assert "zero in every row, to rounding" in result.summary.loc["sd_b", "note"]
+    assert "sd_b" not in str(result.warnings)
 
 
 @pytest.mark.parametrize(

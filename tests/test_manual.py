@@ -75,11 +75,21 @@ def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
     assert set(predcp.__all__) <= set(listed)
 
 
+def assert_shows(shown, printed):
+    """The words are the same. An audit's figures follow an optimiser, so another processor may round them apart."""
+    number = r"-?\d+\.?\d*(?:e[-+]\d+)?"
+    words, figures = (
+        [f(x) for x in (shown, printed)] for f in (partial(re.sub, number, ""), partial(re.findall, number))
+    )
+    assert words[0].split() == words[1].split()
+    np.testing.assert_allclose(*np.array(figures, float), rtol=0.1, atol=0.011)
+
+
 def test_the_demo_prints_what_the_readme_shows(output):
     output()
     runpy.run_path(ROOT / "scripts/readme_example.py", run_name="__main__")
     shown = re.findall(r"^```text\n(.*?)^```", read("README.md"), re.S | re.M)
-    assert re.sub(r" +\n", "\n", output()) == "".join(shown)
+    assert_shows("".join(shown), output())
 
 
 def test_the_readme_links_to_files_that_exist():
@@ -108,8 +118,9 @@ def test_describing_a_prior(run):
 
 
 def test_the_audit(run):
-    (warning,) = run("docs/audit.md")["result"].warnings
-    assert warning in " ".join(read("docs/audit.md").split())
+    result = run("docs/audit.md")["result"]
+    assert len(result.warnings) == 2
+    assert_shows(re.search(r"^```text\n(.*?)^```", read("docs/audit.md"), re.S | re.M)[1], str(result))
 
 
 def test_faster_sampling(run, caplog):

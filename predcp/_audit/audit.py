@@ -3,17 +3,20 @@
 import copy
 import os
 from pathlib import Path
-from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import xarray as xr
 
-from predcp._audit.findings import COLUMNS, FIGURES, Findings
-from predcp._bambi.defaults import is_users
+from predcp._audit.assembly import assemble
+from predcp._audit.simulation.findings import ALL
+from predcp._bambi.defaults import is_users, is_users_fixed
 from predcp._bambi.fit import is_model
+from predcp._bambi.places import places_of
 from predcp._bambi.scales import scaled_terms
+from predcp._pymc.read.simulated import quietly
 from predcp._storage import Stored
 
 if TYPE_CHECKING:
@@ -21,24 +24,48 @@ if TYPE_CHECKING:
 
 
 class Audit(Stored):
-    """`summary` has a row for each scale and for each total, and `warnings` is a list of sentences."""
+    """This is what `audit` found.
 
-    def __init__(self, summary: pd.DataFrame, warnings: list[str]) -> None:
+    Attributes
+    ----------
+    summary
+        A row for each free variable or element, but for hierarchical effects, and for each total of scales.
+    warnings
+        A list of sentences.
+    predictive
+        The mean, sd and extremes of each observed variable, in the data and under the prior.
+    prior_predictive
+        Some draws from the prior beside the data, for ArviZ.
+    """
+
+    def __init__(
+        self,
+        summary: pd.DataFrame,
+        warnings: list[str],
+        predictive: pd.DataFrame,
+        prior_predictive: xr.DataTree,
+    ) -> None:
         self.summary, self.warnings = summary, warnings
+        self.predictive, self.prior_predictive = predictive, prior_predictive
 
     def __repr__(self) -> str:
-        from predcp._audit.display import cells, notes
+        from predcp._audit.display import text
 
-        said = [fill(text, 100) for text in (*notes(self.summary), *(self.warnings or ["No warnings."]))]
-        return "\n\n".join([cells(self.summary).to_string(max_rows=60)] * (len(self.summary) > 0) + said)
+        return text(self.summary, self.predictive, self.warnings)
 
     def plot(self) -> "Figure":
-        """Draw each row's R² form, and the size of its effects beside the data's, and return the figure."""
+        """Draw how far each prior moves the predictions, against the noise and the data."""
         import matplotlib.pyplot as plt  # Matplotlib is slow to import.
 
         from predcp._audit.chart import draw
 
         return draw(plt.figure(), self.summary)
+
+    def plot_predictive(self) -> "Figure":
+        """Draw the data beside draws of them from the prior, and return the figure."""
+        from predcp._audit.chart import draw_predictive
+
+        return draw_predictive(self.prior_predictive)
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the audit as one page that needs no other file and no network."""
@@ -49,19 +76,20 @@ class Audit(Stored):
     def _repr_html_(self) -> str:
         from predcp._audit.display import fragment
 
-        return fragment(self.summary, self.warnings)
+        return fragment(self.summary, self.predictive, self.prior_predictive, self.warnings)
 
 
 def audit(model: Any, *, seed: Any = None) -> Audit:
-    """Show what each scale's prior says about predictions, and warn of any that is absurd for the data.
+    """Show what each prior says about predictions, and warn of any that is absurd for the data.
 
-    It draws from the priors, whatever they are. It samples no posterior, and leaves the model as it was.
+    It draws from the priors, whatever they are, and finds a rough mode. It samples no posterior, and leaves
+    the model as it was.
 
     Parameters
     ----------
     model : a PyMC or Bambi model
     seed
-        For the prior draws, and for any simulated information.
+        For the draws.
 
     Examples
     --------
@@ -71,19 +99,27 @@ def audit(model: Any, *, seed: Any = None) -> Audit:
     >>> audit(model, seed=0).summary.loc["sd", "verdict"]
     'too large'
     """
-    call = usual = "predcp.auto_prior(model)"
+    advice: dict[str, str] = {}
     if is_model(model):
-        if any(is_users(model, x) for x in scaled_terms(model)):  # Those are replaced only if they are named.
-            call = f"predcp.auto_prior(model, {[x.name for x in scaled_terms(model) if x.scales]})"
+        advice = _advice_for_bambi(model)
         if not model.built:
             (model := copy.copy(model)).build()
         model = model.backend.model
     if not isinstance(model, pm.Model):
         raise TypeError(f"model must be a PyMC or a Bambi model, not a {type(model).__name__}.")
-    with np.errstate(all="ignore"):
-        found = Findings.of(model, np.random.default_rng(seed))
-    rows = found.in_order()
-    table = pd.DataFrame(rows.values(), pd.Index(rows, name="scale"), COLUMNS)
-    texts = {name: "" for name in COLUMNS if name not in FIGURES}
-    table = table.astype(dict.fromkeys(texts, object) | dict.fromkeys(FIGURES, float)).fillna(texts)
-    return Audit(table, [text.replace(usual, call) for text in found.warnings])
+    with quietly():
+        summary, warnings, predictive, draws = assemble(model, np.random.default_rng(seed))
+    for usual, own in advice.items():
+        warnings = [x.replace(usual, own) for x in warnings]
+    return Audit(summary, warnings, predictive, draws)
+
+
+def _advice_for_bambi(model: Any) -> dict[str, str]:
+    """Return the calls to advise in place of the usual ones, which would keep a prior that the user set."""
+    advice = {}
+    if any(is_users(model, x) for x in scaled_terms(model)):
+        names = [x.name for x in scaled_terms(model) if x.scales]
+        advice["predcp.auto_prior(model)"] = f"predcp.auto_prior(model, {names})"
+    if advice or any(not x.scaled and is_users_fixed(model, x) for x in places_of(model).values()):
+        advice[ALL] = f"{ALL} on the model without your own priors"
+    return advice

@@ -1,13 +1,17 @@
-"""Draw each prior's claim as an interval: against the noise, and against the data's own spread."""
+"""Draw each prior's claim as an interval, and the prior predictive beside the data."""
 
+import warnings
+
+import arviz as az
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.figure import Figure
 
-from predcp._display.plots import intervals, label_rows
+from predcp._display.plots import intervals, label_rows, short
 from predcp._priors.plot import log_x_axis
 
-_MOST_ROWS = 60
+_MOST_ROWS, _MOST_OUTCOMES = 60, 8
 _REACH = 1e6
 """An effect further than this from the data's spread is drawn at the edge."""
 
@@ -35,15 +39,50 @@ def draw(figure: Figure, summary: pd.DataFrame) -> Figure:
     right.axvline(1, color="0.3", linestyle=":", linewidth=1)
     right.set_xscale("log")
     log_x_axis(right)
-    right.set(title="Against the data", xlabel="sd of the effects\n(in spreads of y, or on the link's scale)")
+    right.set(
+        title="Against the data", xlabel="size of the effect\n(in spreads of y, or on the link's scale)"
+    )
     if not shown.all():
         figure.supxlabel(f"{(~shown).sum()} more rows are in the summary.", fontsize="small")
     return figure
 
 
+def draw_predictive(draws: xr.DataTree) -> Figure:
+    """Draw distribution functions by ArviZ. For a yes or no they are of probabilities, beside the fit's."""
+    if not draws.children or not (data := draws["observed_data"].dataset):
+        raise ValueError("There is no prior predictive to draw, because no observed variable could be drawn.")
+    names = [str(x) for x in data if f"{x}_probability" not in data][:_MOST_OUTCOMES]
+    limits, shown = {x: _limits(draws["prior_predictive"][x], data[x]) for x in names}, draws.copy()
+    for name, (low, high) in limits.items():  # Or a few wild draws would leave no points for the rest.
+        shown["prior_predictive"][name] = draws["prior_predictive"][name].clip(2 * low - high, 2 * high - low)
+    options = {"kind": "ecdf", "visuals": {"observed_dist": {}, "title": False, "remove_axis": False}}
+    size = 10, 3 * -(-len(names) // 2)
+    with warnings.catch_warnings(action="ignore"):
+        plots = az.plot_ppc_dist(
+            shown,
+            var_names=names,
+            group="prior_predictive",
+            backend="matplotlib",
+            col_wrap=2,
+            figure_kwargs={"figsize": size, "layout": "constrained"},
+            **options,
+        )
+    for name in names:
+        is_fit = name.removesuffix("_probability") in data and name.endswith("_probability")
+        title = f"{'The fit' if is_fit else 'The data'} in black, and draws from the prior"
+        axes = plots.viz["plot"][name].item()
+        axes.set(xlim=limits[name], xlabel=short(name), ylabel="share of rows below", title=title)
+    return plots.viz["figure"].item()
+
+
+def _limits(drawn: xr.DataArray, data: xr.DataArray) -> tuple[float, float]:
+    """Return a range that holds the data and most of the draws, and in which the data can still be seen."""
+    low, high = np.quantile(drawn, [0.02, 0.98], method="nearest")
+    least, most = float(data.min()), float(data.max())
+    reach = 100 * (max(most - least, abs(least), abs(most)) or 1)
+    low, high = np.clip([min(low, least), max(high, most)], least - reach, most + reach)
+    return low - (margin := 0.03 * ((high - low) or 1)), high + margin
+
+
 def _remark(row: pd.Series) -> str:
-    if np.isnan(row["r2_median"]):
-        return "not audited"
-    if np.isnan(row["effect_median"]):
-        return "simulated, no verdict" if row["method"] == "simulated" else "no verdict"
-    return str(row["verdict"])
+    return str(row["verdict"]) or "see its note" * bool(np.isnan(row["r2_median"]))

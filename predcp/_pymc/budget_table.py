@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from rich import get_console
 
 from predcp._backend import inputs
 from predcp._backend.graphs import evaluate, is_fixed
-from predcp._backend.ops import is_elemwise
+from predcp._backend.ops import is_elemwise, shape_of
 from predcp._priors.budget import Budget
 from predcp._priors.scale_kinds import from_sd
 from predcp._pymc.auto import Outcome
@@ -94,19 +95,23 @@ def _total(group: list[Member], prior: Budget) -> str:
     return f"κ ({'information, for want of a KL curve' if is_limit else prior.divergence})"
 
 
-def prior_text(x: TensorVariable) -> str:
-    """Return the prior as PyMC prints it, but with numbers where PyMC would print "<constant>"."""
+def prior_text(x: TensorVariable, element: int | None = None) -> str:
+    """Return the prior of a variable or an element as PyMC prints it, with numbers for "<constant>"."""
     if isinstance(x.owner.op, BudgetRV):
         return f"Budget({x.owner.op.template.total.prior})"
 
     def number(value: TensorVariable) -> TensorVariable:
-        if not isinstance(value, TensorVariable) or value.owner is None or not is_fixed(value):
+        if not isinstance(value, TensorVariable) or not is_fixed(value):
             return value
-        while isinstance(value.owner and value.owner.op, DimShuffle):
+        while isinstance(value.owner and value.owner.op, DimShuffle) and not value.owner.inputs[0].ndim:
             value = value.owner.inputs[0]
         # A gamma or an exponential holds its scale, and is written with its rate.
         rate = isinstance(x.owner.op, pm.Gamma | pm.Exponential) and is_elemwise(value, ps.Reciprocal)
-        return pt.constant(evaluate(value.owner.inputs[0] if rate else value))
+        numbers = np.asarray(evaluate(value.owner.inputs[0] if rate else value))
+        if numbers.size > 1 and element is not None and not x.owner.op.ndim_supp:
+            with suppress(ValueError):  # It is the size, or the parameter of a distribution inside.
+                numbers = np.broadcast_to(numbers, shape_of(x)).flat[element]
+        return pt.constant(numbers.flat[0] if numbers.ndim and len(np.unique(numbers)) == 1 else numbers)
 
     shown = Apply(x.owner.op, [*map(number, x.owner.inputs)], [y.type() for y in x.owner.outputs])
     return str_for_dist(shown.outputs[x.index])

@@ -85,10 +85,13 @@ def auto_prior(entry):
 def audit(entry):
     result = predcp.audit(entry.build(), seed=0)
     table = result.summary
-    measured = table.index[table["kappa_median"] > 0]
+    measured = table.index[(table["kappa_median"] > 0) & (table["on"] != "")]
     # A vector's rows are "name[label]", and PyMC calls the sds of an LKJCholeskyCov "name_stds".
     found = {re.sub(r"(_stds)?(\[.*)?$", "", label) for label in measured}
-    unread = [x for x in result.warnings if "cannot be audited" in x or "nothing to audit" in x]
+    unread = [f"{name!r} {x}" for name, x in table["note"].items() if "No total counts it" in x]
+    # Every prior has figures or a reason, and the models are sound.
+    assert ((table["move_median"] >= 0) | (table["note"] != "")).all(), table
+    assert not any("far too" in x or "conflicts" in x or "not complete" in x for x in result.warnings), result
     if missed := [x for x in entry.scales if x not in found]:
         return falling_short(missed, entry.scales, unread)
     if unread:

@@ -6,6 +6,7 @@ import pytensor.tensor as pt
 import pytest
 
 import predcp
+from predcp._audit.scales.groups import AuditedModel
 from predcp._pymc.read import read
 from tests.budget import tools
 from tests.replace.test_shapes import G, N, x, z
@@ -145,13 +146,10 @@ def test_any_other_scale_is_named_with_its_reason(name):
     reason, write = NAMED[name]
     with pytest.warns(UserWarning, match="keeps its prior") as said:
         predcp.auto_prior(model := built(write), reparameterize=False)
-    for texts in (
-        [str(y.message) for y in said if y.category is UserWarning],
-        predcp.audit(model, seed=0).warnings,
-    ):
-        (text,) = texts
-        assert text.startswith("'s' ")
-        assert reason in text
+    (text,) = [str(y.message) for y in said if y.category is UserWarning]
+    assert text.startswith("'s' ")
+    assert reason in text
+    assert reason in AuditedModel.of(model, 0).unread["s"]
 
 
 @pytest.mark.parametrize(

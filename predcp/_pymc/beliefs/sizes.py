@@ -16,7 +16,7 @@ from predcp._likelihood.links import IDENTITY
 from predcp._likelihood.wrapper import Wrapper
 from predcp._priors.belief import lognormal_through
 from predcp._reference.design import ROUNDING
-from predcp._reference.movement import movement
+from predcp._reference.movement import Movement, movement
 
 
 class Sizes(NamedTuple):
@@ -33,13 +33,16 @@ class Sizes(NamedTuple):
 
         The log sds are independent, or if they are `shared`, differ only by constants.
         """
-        likelihood, y = self.likelihood, self.likelihood.y
-        if is_lognormal := _is_lognormal(likelihood, model):
-            y = _as_seen(likelihood, model)
-        family, shares = likelihood.family_by_row, likelihood.trial_shares
-        move, v = movement(family, y, shares, self.variances[at], is_lognormal)
+        move, v = movement_in(self.likelihood, self.variances[at], model)
         mean, sd = lognormal_through(move, *pair, 1 if shared else len(at))
         return mean - xp.log(v * (len(at) if shared else 1)) / 2, sd
+
+
+def movement_in(likelihood: Likelihood, variances: Array, model: pm.Model) -> tuple[Movement, Array]:
+    """Return `movement` for one predictor of a model."""
+    is_lognormal = _is_lognormal(likelihood, model)
+    y = _as_seen(likelihood, model) if is_lognormal else likelihood.y
+    return movement(likelihood.family_by_row, y, likelihood.trial_shares, variances, is_lognormal)
 
 
 def of_scale(scale: HierarchicalScale) -> Sizes:

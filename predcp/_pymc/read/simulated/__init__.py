@@ -38,14 +38,14 @@ def simulate(
     """
     names, found, refused = list(names), dict[str, SimulatedInformation](), dict[str, str]()
     if names:
-        with _quietly(), _refusing(names, refused):
+        with quietly(), _refusing(names, refused):
             _simulate(Conditionals(model), names, likelihoods, [seed], found, refused)
     return found, {name: refused[name] for name in names if name not in found}
 
 
 def reference_point(model: FrozenModel, *, seed: int = 0) -> Point:
     """Return the mode of the model without its hierarchical effects, which is empty if none is found."""
-    with _quietly(), _refusing([], {}):
+    with quietly(), _refusing([], {}):
         first = start(conditionals := Conditionals(model), [seed])
         return fitted(conditionals, _scales(conditionals, [], first, [seed], {}), first, [seed])
     return {}
@@ -118,7 +118,8 @@ def _rows(experiment: Experiment) -> float:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
+    """Let nothing compile or warn while a model is simulated."""
     flags = pytensor.config.change_flags(mode=INTERPRETED, cxx="")
     with flags, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         yield

@@ -16,7 +16,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.rewriting.linalg.solvers import batched_vector_b_solve_to_matrix_b_solve
 
-from predcp._backend.graphs import is_random_variable, substitute
+from predcp._backend.graphs import freeze, is_random_variable, substitute
 from predcp._backend.interpreter import Program
 from predcp._backend.ops import Refusal, describe
 from predcp._pymc.read.frozen import FrozenModel
@@ -27,9 +27,9 @@ type Point = dict[str, np.ndarray]
 
 
 class Conditionals:
-    """Hold the observed variables and the Potentials, and the free variables that those depend on."""
+    """Hold the observed variables and the Potentials, and the free variables that those depend on, or all."""
 
-    def __init__(self, model: FrozenModel) -> None:
+    def __init__(self, model: FrozenModel, everything: bool = False) -> None:
         self.model, self.variables = model, model.free | model.observed
         self.observed = list(model.observed)
         self.symbols = {name: x.type(name=name) for name, x in (model.free | model.data).items()}
@@ -41,7 +41,7 @@ class Conditionals:
         for name in self.observed:
             self._add(name)
         self.potentials = {name: self.cut(x) for name, x in model.potentials.items()}
-        for name in self.read_by(self.potentials.values()):
+        for name in model.free if everything else self.read_by(self.potentials.values()):
             self._add(name)
         self.free = [name for name in self.parents if name not in self.observed]
         self.data = {name: self.value(graph, {}) for name, graph in model.data.items()}
@@ -76,6 +76,18 @@ class Conditionals:
 
     def distribution(self, name: str) -> TensorVariable:
         return self._cut[name]
+
+    def repeated(self, name: str, count: int) -> TensorVariable:
+        """Return several draws of a variable's distribution, along a new first axis.
+
+        PyMC 6.5 gives a resized `CustomDist` the parameters of the original model, so those are cut again.
+        """
+
+        def symbol(x: Any) -> TensorVariable | None:
+            return self.symbols[x.name] if is_random_variable(x) and x.name else None
+
+        many = substitute(change_dist_size(self._cut[name], count, expand=True), symbol, stop=lambda _: False)
+        return freeze(many, stop=lambda _: False)
 
     def transform(self, name: str) -> Any:
         return self.model.transforms.get(self.variables[name])

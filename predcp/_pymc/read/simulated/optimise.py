@@ -44,8 +44,13 @@ def best_mode(
     return best
 
 
-def mode(loss: Loss, at: np.ndarray, sizes: Sequence[int], slack: float = 1.0) -> Mode:
-    """`sizes` are those of the variables that make up the vector. `slack` loosens the tolerances."""
+def mode(
+    loss: Loss, at: np.ndarray, sizes: Sequence[int], slack: float = 1.0, enough: float = -np.inf
+) -> Mode:
+    """Minimise the loss, or bring it below `enough`.
+
+    `sizes` are those of the variables that make up the vector. `slack` loosens the tolerances.
+    """
     value, gradient = loss(at)
     if not np.isfinite([value, *gradient]).all():
         return Mode(at, np.inf, False)
@@ -56,7 +61,7 @@ def mode(loss: Loss, at: np.ndarray, sizes: Sequence[int], slack: float = 1.0) -
         found = optimize.minimize(_scaled, 0 * at, arguments, "L-BFGS-B", jac=True, options=options)
         if found.fun < 0:
             at, value = at + widths * found.x, value + found.fun
-        if before - value < _GAIN * slack:
+        if before - value < _GAIN * slack or value < enough:
             return Mode(at, value, True)
     return Mode(at, value, False)
 

@@ -9,8 +9,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from predcp._audit.measure import AuditedScale
-from predcp._audit.observed import Observed
+from predcp._audit.scales.measure import AuditedScale
+from predcp._audit.scales.observed import Observed
 from predcp._backend.ops import Refusal
 from predcp._description import Description
 from predcp._pymc.budget import BudgetRV, with_budgets_joined
@@ -115,9 +115,7 @@ class AuditedModel:
         return AuditedGroup(label, members, reference, str(plan.divergence), predictors, adds_up)
 
     def _divergence(self, group: ScaleGroup) -> str:
-        for x in group.scales:
-            if isinstance(op := self.model[x.name].owner.op, BudgetRV):
-                return str(op.template.divergence)
+        """It does not depend on the priors, so that two audits of one model can be compared."""
         family = (reference := group.plan({}, "fisher", {}).reference).family
         # Under a ceiling, every large sd would have nearly the same κ.
         return "fisher" if reference is STANDARD or family.uses_information or family.bounded else "kl"

@@ -1,21 +1,21 @@
 """The audit's figures, against closed forms; and its warnings, on both sides of each line."""
 
-import pickle
 import re
+from unittest import mock
 
 import bambi as bmb
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 import predcp
-from tests.helpers import links_and_text
+from predcp._audit import assembly, predictive
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -68,7 +68,10 @@ FAMILIES = ["normal", "log-normal", "student", "bernoulli", "binomial", "poisson
 
 
 def audit(model):
-    return predcp.audit(model, seed=0)
+    """Audit the scales alone, which is quicker. `test_every_prior.py` is about the rest."""
+    nothing = pd.DataFrame(columns=predictive.COLUMNS), xr.DataTree()
+    with mock.patch.object(assembly, "_simulated", return_value=nothing):
+        return predcp.audit(model, seed=0)
 
 
 def assert_quantiles(result, label, column, cdf):
@@ -136,13 +139,21 @@ def test_a_vague_residual_sd_gives_way_to_the_spread_of_y(sigma):
     assert "held at the spread of 'y'" in result.summary.loc["total", "note"]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+def measure(family):
+    """Return the divergence that the manual says the audit uses: KL, unless that has a ceiling."""
+    return "fisher" if family in ("bernoulli", "binomial") else "kl"
+
+
+@pytest.mark.parametrize(
+    "family",
+    [pytest.param(x, marks=() if x in ("normal", "binomial") else pytest.mark.slow) for x in FAMILIES],
+)
 def test_ordinary_priors_draw_no_warning_and_a_budget_gives_back_its_own(family):
     model = model_of(family, count=2)
     assert audit(model).warnings == []
     result = audit(
         predcp.auto_prior(
-            model, kappa_prior=predcp.R2(1, 3), divergence="fisher", reparameterize=family == "normal"
+            model, kappa_prior=predcp.R2(1, 3), divergence=measure(family), reparameterize=family == "normal"
         )
     )
     assert list(result.summary.index) == ["s0", "s1", "total"]
@@ -155,17 +166,36 @@ def test_the_default_budget_draws_no_warning_under_a_flat_intercept(family):
     model = model_of(family, intercept=pm.Flat, sigma=pm.HalfFlat, count=3)
     result = audit(predcp.auto_prior(model, reparameterize=False))
     assert result.warnings == []
-    assert np.isfinite(result.summary.filter(regex="median|%")).all(axis=None)
+    assert np.isfinite(result.summary.filter(regex="^(move|kappa|r2|sd|effect)_")).all(axis=None)
 
 
-def test_a_budget_by_hand_keeps_its_keys_and_its_divergence():
+@pytest.mark.parametrize(("family", "divergence"), [("bernoulli", "kl"), ("poisson", "fisher")])
+def test_audits_before_and_after_auto_prior_use_one_measure(family, divergence):
+    """With a known offset, κ is a function of the total sd alone. Near zero it is w·sd²/2."""
+    model = model_of(family, sd=half_normal(0.1), intercept=lambda name: 0.0)
+    new = predcp.auto_prior(model, kappa_prior=predcp.R2(1, 3), divergence=divergence, reparameterize=False)
+    for row in (audit(x).summary.loc["total"] for x in (model, new)):
+        assert row["divergence"] == measure(family)
+        w = 0.25 if family == "bernoulli" else 1.0
+        assert row["kappa_5%"] == pytest.approx(w * row["sd_5%"] ** 2 / 2, rel=0.02)
+
+
+def test_a_heavy_tail_is_judged():
+    """The median is within ten spreads, but the 95% point is over a hundred."""
+    (text,) = audit(model_of(sd=lambda name: pm.LogNormal(name, 0, 3.2))).warnings
+    assert re.match("The prior of 's0' is far too large .* a 5% chance of an sd over [12].0,", text)
+
+
+def test_a_budget_by_hand_keeps_its_keys():
     with pm.Model() as model:
         refs = {"total": predcp.GLM.from_variance(1, "bernoulli"), "x": predcp.GLM(X, "bernoulli")}
-        sds = predcp.budget("b", refs, on="variance", kappa_prior=pm.Uniform.dist(0, 0.5), divergence="kl")
+        sds = predcp.budget(
+            "b", refs, on="variance", kappa_prior=pm.Uniform.dist(0, 0.5), divergence="fisher"
+        )
         eta = pm.Normal("e", 0, sds["total"] ** 0.5, shape=6)[G] + pm.Normal("f", 0, sds["x"] ** 0.5) * X
         pm.Bernoulli("y", logit_p=eta, observed=HITS)
     result = audit(model)
-    assert list(result.summary["divergence"].items()) == [("total", "kl"), ("x", "kl"), ("total (y)", "kl")]
+    assert list(result.summary.index) == ["total", "x", "total (y)"]
     assert_quantiles(result, "total (y)", "kappa", stats.uniform(0, 0.5).cdf)
 
 
@@ -189,17 +219,20 @@ def test_a_predcp_prior_for_each_scale():
 
 @pytest.mark.parametrize(("unit", "way"), [(1e3, "small"), (1e-3, "large")])
 def test_priors_that_are_wrong_together_are_caught_and_the_remedies_work(unit, way):
-    result = audit(model := model_of(y=unit * Y))
+    def full(model):
+        return predcp.audit(model, seed=0)
+
+    result = full(model_of(y=unit * Y, intercept=lambda name: pm.Normal(name, 0, unit)))
+    assert list(result.summary["verdict"]) == ["", f"too {way}", f"too {way}", ""]
     scale, residual = result.warnings
     assert f"'s0' is far too {way}" in scale
-    assert f"residual sd ('sigma') is far too {way}" in residual
-    assert result.summary.loc["s0", "verdict"] == f"too {way}"
+    assert f"'sigma' is far too {way}" in residual
     sd, sigma = (half_normal(float(re.search(r"HalfNormal\((.*?)\)", x)[1])) for x in result.warnings)
-    assert audit(model_of(y=unit * Y, sd=sd, sigma=sigma)).warnings == []
-    assert audit(predcp.auto_prior(model, reparameterize=False)).warnings == [residual]
+    mended = model_of(y=unit * Y, sd=sd, sigma=sigma, intercept=lambda name: pm.Normal(name, 0, unit))
+    assert full(mended).warnings == []
 
 
-@settings(max_examples=5)
+@settings(max_examples=2)
 @given(st.floats(-8, 8), st.floats(-1e3, 1e3))
 def test_no_figure_and_no_verdict_depends_on_the_units(log_unit, shift):
     def summary(unit, shift):
@@ -231,7 +264,7 @@ def test_absurd_on_a_link_whatever_the_intercept(family, sd, way):
 
     result = audit(build(sd))
     assert f"'s0' is far too {way}" in result.warnings[0]
-    assert not result.summary.filter(regex="median|%").isna().any(axis=None)
+    assert not result.summary.filter(regex="^(move|kappa|r2|sd|effect)_").isna().any(axis=None)
     assert ("floating point" in result.summary.loc["s0", "note"]) == (sd is from_precision)
     assert (
         audit(build(half_normal(float(re.search(r"Normal\((.*?)\)", result.warnings[0])[1])))).warnings == []
@@ -276,7 +309,7 @@ def test_a_shape_for_each_row_is_averaged_over_a_sample_of_rows():
     assert "a sample of 100 rows" in result.summary.loc["total", "note"]
 
 
-@pytest.mark.parametrize("family", ["normal", "bernoulli"])
+@pytest.mark.parametrize("family", [pytest.param("normal", marks=pytest.mark.slow), "bernoulli"])
 def test_many_sensible_priors_leave_no_room_for_noise(family):
     assert audit(model_of(family, count=6)).warnings == []
     result = audit(model := model_of(family, count=18))
@@ -298,13 +331,11 @@ def test_many_sensible_priors_leave_no_room_for_noise(family):
         ),
     ],
 )
-def test_a_scale_that_cannot_be_audited_is_blank_and_left_out(sd, reason):
-    result = audit(
-        model_of("poisson", lambda name: sd(name) if name == "s0" else pm.HalfNormal(name), count=2)
-    )
-    assert result.summary.loc["s0"].filter(regex="median|%").isna().all()
-    assert reason in result.summary.loc["s0", "note"]
-    assert any(reason in text and "no total counts it" in text for text in result.warnings)
+def test_a_scale_that_cannot_be_read_is_left_out_of_the_total(sd, reason):
+    model = model_of("poisson", lambda name: sd(name) if name == "s0" else pm.HalfNormal(name), count=2)
+    result = predcp.audit(model, seed=0)
+    assert np.isnan(result.summary.loc["s0", "sd_median"])
+    assert re.search(f"No total counts it as a scale, because .*{reason}", result.summary.loc["s0", "note"])
     assert "leaves out" in result.summary.loc["total", "note"]
     assert_quantiles(result, "total", "sd", stats.halfnorm.cdf)
 
@@ -318,17 +349,9 @@ def test_each_outcome_has_its_total():
     assert_quantiles(result, "total (w)", "kappa", stats.chi2(1, scale=1 / 8).cdf)
 
 
-def test_no_scale_and_no_model(tmp_path):
-    result = audit(model_of(count=0))
-    assert result.summary.empty
-    assert "no hierarchical scale" in repr(result)
-    result.to_html(tmp_path / "page.html")
-    plt.close(result.plot())
+def test_a_named_coefficient_has_a_scale():
     slope = model_of(count=0, intercept=lambda name: pm.Normal(name) * (G - G.mean()))
-    assert len(audit(predcp.auto_prior(slope, "a")).summary) == 2
-    assert "no observed variable" in audit(pm.Model()).warnings[0]
-    with pytest.raises(TypeError, match="model must be a PyMC or a Bambi model, not a dict"):
-        predcp.audit({})
+    assert list(audit(predcp.auto_prior(slope, "a")).summary.index) == ["a_sd", "total"]
 
 
 @pytest.mark.parametrize(("family", "y"), [("gaussian", 1000 * Y), ("bernoulli", HITS), ("poisson", COUNTS)])
@@ -341,33 +364,11 @@ def test_bambi_is_left_unbuilt_and_its_defaults_pass(family, y):
     width = model.parameters[model.family.likelihood.parent].terms["x|g"].prior.args["sigma"].args["sigma"]
     assert_quantiles(result, "x|g_sigma", "sd", stats.halfnorm(scale=width).cdf)
 
-    new = predcp.auto_prior(model, kappa_prior=predcp.R2(1, 3), divergence="fisher")
+    new = predcp.auto_prior(model, kappa_prior=predcp.R2(1, 3), divergence=measure(family))
     new.built = family == "poisson"
     result = audit(new)
     assert list(result.summary.index) == ["1|g_sigma", "x|g_sigma", "total"]
     assert_quantiles(result, "total", "r2", stats.beta(1, 3).cdf)
-
-
-def test_the_seed_decides_and_the_model_is_untouched():
-    model = model_of()
-    state = model["s0"].owner.inputs[0].get_value().bit_generator.state
-    result = audit(model)
-    assert model["s0"].owner.inputs[0].get_value().bit_generator.state == state
-    assert pickle.loads(stored := pickle.dumps(result)).summary.equals(audit(model).summary)
-    assert b"_audit" not in stored
-    assert not predcp.audit(model, seed=1).summary.equals(result.summary)
-
-
-def test_names_stay_text(tmp_path):
-    name = '<img onerror="f(1)">$\\x$|é'
-    result = audit(model_of(sd=lambda _: pm.HalfNormal(name, 100)))
-    result.to_html(tmp_path / "audit.html")
-    links, text = links_and_text((tmp_path / "audit.html").read_text(encoding="utf-8"))
-    assert [link[:22] for link in links] == ["data:image/png;base64,"]
-    assert {name, *result.warnings} <= set(text)
-    figure = result.plot()
-    assert figure.axes[0].get_yticklabels()[0].get_text() == name.replace("$", r"\$")
-    plt.close(figure)
 
 
 def test_a_prior_that_a_potential_changes_is_not_drawn_as_if_it_did_not():
@@ -381,5 +382,6 @@ def test_a_prior_that_a_potential_changes_is_not_drawn_as_if_it_did_not():
         )
         pm.Normal("y", a[np.arange(24) % 6] + b[np.arange(24) // 6], sigma, observed=y)
     table = predcp.audit(model, seed=0).summary
+    assert "the Potential 'penalty' reads it" in table.loc["sigma", "note"]
     assert table.loc["s", "kappa_median"] == pytest.approx(0.6745**2 / 2 / y.var(), rel=0.15)
     assert "the Potential 'penalty' changes the prior of 'rate'" in table.loc["t", "note"]

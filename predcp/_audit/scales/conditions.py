@@ -9,9 +9,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from predcp._audit.groups import AuditedModel
-from predcp._audit.observed import Observed, starting_values
-from predcp._audit.prior_draws import Held, blocks, refuse_if_not_drawn_as_fitted
+from predcp._audit.scales.groups import AuditedModel
+from predcp._audit.scales.observed import Observed, starting_values
+from predcp._audit.scales.prior_draws import Held, blocks, refuse_if_not_drawn_as_fitted
 from predcp._backend import xp
 from predcp._backend.graphs import parents, substitute
 

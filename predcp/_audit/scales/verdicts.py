@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from predcp._audit.conditions import Condition
-from predcp._audit.measure import AuditedScale, Sample
-from predcp._audit.observed import LOGISTIC_SD, Observed
+from predcp._audit.rows import TAIL, number
+from predcp._audit.scales.measure import AuditedScale, Sample
+from predcp._audit.scales.observed import LOGISTIC_SD, Observed
 from predcp._likelihood.links import CLOGLOG, LOG, PROBIT
 from predcp._priors.kappa.r2 import r2_form
 from predcp._pymc.budget import BudgetRV
 from predcp._pymc.distribution import PredCPRV
-from predcp._pymc.supports import is_positive
 
 _LARGE_FOR_Y, _LARGE_FOR_LINK = 10.0, 6.0
 """A median sd above this, in spreads of y or on the link's scale, is absurd."""
@@ -39,10 +38,9 @@ class View(NamedTuple):
 
 
 def of(members: Sequence[AuditedScale], views: Sequence[View]) -> Iterator[Verdict]:
-    for member, rows in _with_rows(members):
-        if not member.icars:
-            yield from _on_units(member, rows, views)
-    for view in views:
+    found = [y for x, rows in _with_rows(members) if not x.icars for y in _on_units(x, rows, views)]
+    yield from found
+    for view in views if all(x.label != "too large" for x in found) else ():
         family = view.observed.rows.family
         is_noise = family.link is LOG and family.predicts
         # The default budget is in the units of y, so only the prior of the noise itself can be at fault.
@@ -84,9 +82,11 @@ def _on_units(member: AuditedScale, rows: np.ndarray, views: Sequence[View]) -> 
     median, high = np.exp(np.quantile(log_variance / 2, [0.5, 0.95], axis=1, method="nearest"))
     limits = [[x.unit * (_LARGE_FOR_Y if x.has_units else _LARGE_FOR_LINK)] for x, _, _ in views]
     dwarfed = [x.observed.dwarfs(_SMALL * sd) for x, sd in zip(views, high, strict=True)]
-    for label, absurd, sds in [
-        ("too large", np.any(median > limits, axis=0), median),
-        ("too small", np.all(dwarfed, axis=0) & high.any(axis=0), high),
+    is_large = np.any(median > limits, axis=0)
+    for label, absurd, sds, size in [
+        ("too large", is_large, median, "a median sd of"),
+        ("too large", np.any(high / TAIL > limits, axis=0) & ~is_large, high, "a 5% chance of an sd over"),
+        ("too small", np.all(dwarfed, axis=0) & high.any(axis=0), high, "an sd that is 95% sure to be under"),
     ]:
         if not absurd.any():
             continue
@@ -94,7 +94,7 @@ def _on_units(member: AuditedScale, rows: np.ndarray, views: Sequence[View]) -> 
         observed, _, at_data = views[nearest := int(np.argmax((sds / limits)[:, first]))]
         if isinstance(op, BudgetRV | PredCPRV):
             kappa = 0.5 if observed.has_units else np.exp(np.median(at_data.log_kappa_at_one))
-            example = f", such as predcp.Tail({_number(kappa, 1)}, 0.1)" * (whole and len(views) == 1)
+            example = f", such as predcp.Tail({number(kappa, 1)}, 0.1)" * (whole and len(views) == 1)
             remedy = (
                 f"Give it a kappa_prior on {'smaller' if label == 'too large' else 'larger'} values"
                 f"{example}, or check that its reference is the model's."
@@ -107,30 +107,8 @@ def _on_units(member: AuditedScale, rows: np.ndarray, views: Sequence[View]) -> 
             label,
             f"The prior of {labels[first]!r}{f' (and of {others} more of its elements)' * bool(others)} is "
             f"far {label} for {'the data' if len(views) == 1 else repr(observed.name)}. "
-            f"{_claim(label, sds[nearest, first], observed)} {remedy}",
+            f"{_claim(size, sds[nearest, first], observed)} {remedy}",
         )
-
-
-def on_residual_sd(condition: Condition) -> Iterator[str]:
-    """Every κ is relative to this one, so the same slip in it and in a scale would cancel."""
-    observed = condition.observed
-    if condition.what != observed.residual or condition.quantiles is None or observed.why_no_verdict():
-        return
-    _, median, high = np.exp(condition.quantiles)
-    if median > _LARGE_FOR_Y * observed.spread:
-        label, claim = "large", f"Its median is {_number(median)}"
-    elif observed.dwarfs(_SMALL * high):
-        label, claim = "small", f"It is 95% sure to be under {_number(high)}"
-    else:
-        return
-    if all(map(is_positive, condition.variables)):
-        remedy = f"give the residual sd a prior such as HalfNormal({_number(observed.spread, 1)})"
-    else:
-        remedy = f"centre the prior of the residual sd's log near {np.log(observed.spread):.1f}"
-    yield (
-        f"The prior of the residual sd ({condition.names}) is far too {label} for the data. {claim}, but "
-        f"{observed.name!r} has a spread of {_number(observed.spread)}. Standardise it, or {remedy}."
-    )
 
 
 def _on_noise(view: View) -> Iterator[Verdict]:
@@ -144,7 +122,7 @@ def _on_noise(view: View) -> Iterator[Verdict]:
         log_variance = at_data.log_variance[:, -1]
         room = np.mean(log_variance < 2 * np.log(LOGISTIC_SD * observed.unit))
         low = np.exp(np.quantile(log_variance, 0.05, method="nearest") / 2)
-        claim = f"have an sd of over {_number(low)} {_on_link(low, observed)}"
+        claim = f"have an sd of over {number(low)} {_on_link(low, observed)}"
     if room < _ROOM:
         yield Verdict(
             [-1],
@@ -155,12 +133,11 @@ def _on_noise(view: View) -> Iterator[Verdict]:
         )
 
 
-def _claim(label: str, sd: float, observed: Observed) -> str:
-    size = "a median sd of" if label == "too large" else "an sd that is 95% sure to be under"
+def _claim(size: str, sd: float, observed: Observed) -> str:
     if not observed.has_units:
-        return f"It gives its effects {size} {_number(sd)} {_on_link(sd, observed)}."
-    spread = f"{observed.name!r} has a spread of {_number(observed.spread)}"
-    return f"It gives its effects {size} {_number(sd)}, but {spread}."
+        return f"It gives its effects {size} {number(sd)} {_on_link(sd, observed)}."
+    spread = f"{observed.name!r} has a spread of {number(observed.spread)}"
+    return f"It gives its effects {size} {number(sd)}, but {spread}."
 
 
 def _on_link(sd: float, observed: Observed) -> str:
@@ -168,12 +145,12 @@ def _on_link(sd: float, observed: Observed) -> str:
     if family.link is PROBIT:
         return "on the probit scale"
     if family.link.power:
-        mean = _number(observed.unit / abs(family.link.power))
+        mean = number(observed.unit / abs(family.link.power))
         return f"in a predictor that must stay positive, and is near {mean} under the {family.link.name} link"
     what = (
         (family.predicts or "mean") if family.link is LOG else "hazard" if family.link is CLOGLOG else "odds"
     )
-    change = f"{_number(100 * np.expm1(sd))}%" if sd < 0.5 else f"a factor of {_number(np.exp(sd))}"
+    change = f"{number(100 * np.expm1(sd))}%" if sd < 0.5 else f"a factor of {number(np.exp(sd))}"
     change = change if sd < np.log(1e6) else "a factor of over a million"
     return f"in the log {what}, which moves the {what} by {change}"
 
@@ -181,9 +158,5 @@ def _on_link(sd: float, observed: Observed) -> str:
 def _half_normal(member: AuditedScale, effect: float, log_size: float) -> str:
     which = "it" if member.on == "sd" else f"the sd, in place of this {member.on},"
     what = "its covariance an sd_dist" if member.in_covariance else f"{which} a prior"
-    width = _number(effect * np.exp(-log_size / 2), 1)
+    width = number(effect * np.exp(-log_size / 2), 1)
     return f"Give {what} such as HalfNormal({width}), or use predcp.auto_prior(model)."
-
-
-def _number(x: float, digits: int = 2) -> str:
-    return "more than 1e+100" if x > 1e100 else f"{float(f'{x:.{digits}g}'):g}"

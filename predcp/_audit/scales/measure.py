@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import special
 
-from predcp._audit.prior_draws import Held, blocks
+from predcp._audit.scales.prior_draws import Held, blocks
 from predcp._curves import Curve, RowSum
 from predcp._priors.scale_kinds import to_log_sd
 from predcp._reference.component import Component

@@ -2,7 +2,6 @@
 
 import re
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 import pymc.dims as pmd
@@ -11,9 +10,8 @@ import pytest
 from scipy import special, stats
 
 import predcp
-from tests.helpers import links_and_text
+from tests.audit.test_scales import COUNTS, HITS, G, H, N, X, Y, assert_quantiles, audit
 from tests.simulated import models as simulated
-from tests.test_audit import COUNTS, HITS, G, H, N, X, Y, assert_quantiles, audit
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -223,39 +221,31 @@ def test_too_large_for_any_likelihood_and_too_small_for_all():
 
 
 @pytest.mark.parametrize(
-    ("likelihood", "reason"),
+    "likelihood",
     [
-        (lambda x: pm.Censored("y", pm.Normal.dist(x), lower=1, observed=np.maximum(Y, 1)), "cut off"),
-        (lambda x: pm.Truncated("y", pm.Normal.dist(x), lower=0, observed=np.exp(Y)), "cut off"),
-        (lambda x: pm.Normal("y", x, pm.HalfNormal("sigma"), observed=np.zeros(N)), "does not vary"),
+        lambda x: pm.Censored("y", pm.Normal.dist(x), lower=1, observed=np.maximum(Y, 1)),
+        lambda x: pm.Truncated("y", pm.Normal.dist(x), lower=0, observed=np.exp(Y)),
     ],
+    ids=["censored", "truncated"],
 )
-def test_no_verdict_where_the_spread_of_y_is_unknown(likelihood, reason):
+def test_a_scale_is_judged_by_simulation_where_the_spread_of_y_is_unknown(likelihood):
     with pm.Model() as model:
         likelihood(effects(1e3))
-    result = audit(model)
-    assert not any(result.summary["verdict"])
-    assert result.summary["kappa_median"].notna().all()
-    (text,) = result.warnings
-    assert reason in text
+    assert not any(audit(model).summary["verdict"])
+    assert predcp.audit(model, seed=0).summary.loc["s", "verdict"] == "too large"
 
 
-def test_simulated_information_is_named_with_its_error_and_has_no_verdict(tmp_path):
+def test_simulated_information_is_named_with_its_error():
     model, c = simulated.built(simulated.a_mixture)
     result = audit(model)
     row = result.summary.loc["s"]
     assert (row["method"], row["verdict"]) == ("simulated", "")
     assert abs(row["kappa_median"] / row["sd_median"] ** 2 / c - 1) < 3.5 * row["error"] < 0.1
     assert_quantiles(result, "s", "sd", stats.halfnorm.cdf)
-    assert np.isnan(row["effect_median"])
-    assert "no verdict on 's'" in result.warnings[0]
-    result.to_html(tmp_path / "audit.html")
-    shown = f"simulated ± {row['error']:.1%}"
-    assert shown in repr(result)
-    assert shown in links_and_text((tmp_path / "audit.html").read_text(encoding="utf-8"))[1]
-    plt.close(result.plot())
+    assert f"simulated ± {row['error']:.1%}" in repr(result)
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_simulation_too():
     model, _ = simulated.built(simulated.custom_with_dist)
     first, again, other = (predcp.audit(model, seed=seed).summary for seed in (0, 0, 1))
@@ -268,11 +258,10 @@ def test_the_seed_decides_the_simulation_too():
     [(lambda u: u**3, "κ is not linear in the variance near zero"), (abs, "opposite signs")],
     ids=["cube", "abs"],
 )
-def test_a_scale_whose_kappa_is_not_linear_is_refused(bend, reason):
+def test_a_scale_whose_kappa_is_not_linear_is_in_no_total(bend, reason):
     with pm.Model() as model:
         pm.Normal("y", bend(effects()), 1, observed=Y)
-    result = audit(model)
-    assert result.summary.filter(regex="median|%").isna().all(axis=None)
-    (text,) = result.warnings
-    assert "'s' cannot be audited" in text
-    assert reason in text
+    summary = predcp.audit(model, seed=0).summary
+    assert list(summary.index) == ["s"]
+    assert summary.loc["s", "move_median"] > 0
+    assert re.match(f"No total counts it as a scale, because .*{reason}", summary.loc["s", "note"])

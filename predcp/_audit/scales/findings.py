@@ -1,9 +1,8 @@
-"""Find the rows of an audit's summary, and its warnings."""
+"""Find the rows of the scales and of their totals, and the warnings about them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -11,59 +10,53 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from predcp._audit import verdicts
-from predcp._audit.conditions import Condition, conditions
-from predcp._audit.groups import AuditedGroup, AuditedModel
-from predcp._audit.measure import AuditedScale, Sample, curve_of, sample
-from predcp._audit.observed import Observed, starting_values
-from predcp._audit.prior_draws import Held, blocks, refuse_if_not_drawn_as_fitted, variables
-from predcp._backend.graphs import has_named_axes
-from predcp._backend.ops import Refusal
+from predcp._audit.rows import Row, quantiles
+from predcp._audit.scales import verdicts
+from predcp._audit.scales.conditions import Condition, conditions
+from predcp._audit.scales.groups import AuditedGroup, AuditedModel
+from predcp._audit.scales.measure import AuditedScale, Sample, curve_of, sample
+from predcp._audit.scales.observed import Observed, starting_values
+from predcp._audit.scales.prior_draws import Held, blocks, refuse_if_not_drawn_as_fitted, variables
+from predcp._backend.ops import Refusal, shape_of
 from predcp._curves import Curve
 from predcp._priors.kappa.r2 import r2_form
-from predcp._priors.scale_kinds import to_log_sd
+from predcp._priors.scale_kinds import from_sd, to_log_sd
+from predcp._pymc.beliefs.sizes import movement_in
 from predcp._pymc.budget import BudgetRV
-from predcp._pymc.budget_table import prior_text
 from predcp._pymc.distribution import PredCPRV
 from predcp._report.blanks import reason_of
-from predcp._report.draws import quantiles
-
-FIGURES = [f"{x}_{part}" for x in ("kappa", "r2", "sd", "effect") for part in ("median", "5%", "95%")]
-FIGURES += ["error"]
-COLUMNS = ["observed", "on", "prior", "divergence", "method", *FIGURES, "verdict", "note"]
-
-type Row = dict[str, Any]
 
 
 @dataclass
-class Findings:
+class ScaleFindings:
     scales: AuditedModel
     rng: np.random.Generator
     unread: dict[str, str]
-    rows: dict[str, Row] = field(default_factory=dict)
+    rows: dict[str, dict[str, Row]] = field(default_factory=dict)
+    """They go by the name of the variable, and then by label."""
+    totals: list[tuple[list[str], str, Row]] = field(default_factory=list)
+    """Each has the names of its scales, and its label."""
+    starts: dict[str, np.ndarray] = field(default_factory=dict)
+    """These values of the scales would give their effects a likely size."""
     warnings: list[str] = field(default_factory=list)
     counted: set[str] = field(default_factory=set)
     """These variables are no scales of their own, but are drawn as part of one."""
 
     @classmethod
-    def of(cls, model: pm.Model, rng: np.random.Generator) -> "Findings":
+    def of(cls, model: pm.Model, rng: np.random.Generator) -> "ScaleFindings":
         scales = AuditedModel.of(model, int(rng.integers(2**31)))
         found, model = cls(scales, rng, dict(scales.unread)), scales.model
         for group in scales.groups:
-            found._add(group)
+            try:
+                found._add(group)
+            except (ValueError, ArithmeticError) as error:  # Other priors may be so wide that it overflows.
+                found.unread |= {x.variable.name: reason_of(error) for x in group.members}
         for name in sorted(
             found.unread, key=lambda x: not isinstance(model[x].owner.op, BudgetRV | PredCPRV)
         ):
             if name not in found.counted:
                 found._add_unread(name, found.unread[name])
-        if not found.rows:
-            found.warnings.append(_why_there_is_nothing(scales))
         return found
-
-    def in_order(self) -> dict[str, Row]:
-        """Sort the rows by their first observed variable. Each total follows its scales."""
-        observed = self.scales.data
-        return dict(sorted(self.rows.items(), key=lambda x: [*observed, ""].index([*x[1]["reaches"], ""][0])))
 
     def _add(self, group: AuditedGroup) -> None:
         parts = [part for x in group.predictors for part in conditions(x, self.scales, self.rng)]
@@ -74,36 +67,33 @@ class Findings:
         rows = _rows(members, drawn := sample(members, curve, held, self.rng), group.adds_up)
 
         found = list(verdicts.on_icars(members))
-        if reason := _why_no_verdict(group):
-            names = ", ".join(repr(x.variable.name) for x in members)
-            self.warnings.append(
-                f"There is no verdict on {names}, because {reason}. Judge by the R² form, or with "
-                "pm.sample_prior_predictive."
-            )
-        else:
+        if group.predictors and not any(x.why_no_verdict() for x in group.predictors):
             alone = (curve, drawn) if len(group.predictors) == 1 else None
             views = [self._view(x, members, group.divergence, parts, alone) for x in group.predictors]
-            effects = [np.exp(x.at_data.log_variance.T / 2) / x.observed.spread for x in views]
-            for row, *by_predictor in zip(rows, *effects, strict=True):
-                row |= quantiles("effect", max(by_predictor, key=np.median))
+            for i, row in enumerate(rows):
+                row |= _effects(views, i, self.scales.model) | {"is_judged": True}
             found += verdicts.of(members, views)
         for verdict in found:
             self.warnings.append(verdict.warning)
             for index in verdict.rows:
                 rows[index]["verdict"] = verdict.label
-        on_noise = (x for part in parts for x in verdicts.on_residual_sd(part))
-        self.warnings = list(dict.fromkeys([*self.warnings, *on_noise]))
 
         reaches = self.scales.outcomes([x.variable.name for x in members])
         notes += [
             f"With a vague, improper, ordered or penalised prior, {x.names} had to be held at {x.at_data[1]}."
             for x in vague
         ]
+        notes += ["Its effects have no common units, so it has only a κ."] * ("move_median" not in rows[-1])
         notes = [rows[-1]["note"], *notes, *self._coverage(group, members, reaches)]
         rows[-1]["note"] = " ".join(dict.fromkeys(notes)).strip()
-        common = {"observed": group.label, "reaches": reaches, "divergence": group.divergence}
-        labels = [*(label for x in members for label in x.labels), self._total(group)]
-        self.rows |= {label: row | common for label, row in zip(labels, rows, strict=True)}
+        left = (row | {"observed": group.label, "divergence": group.divergence} for row in rows)
+        for x in members:
+            own = self.rows[x.variable.name] = {label: next(left) for label in x.labels}
+            if np.isfinite(
+                start := from_sd(np.array([_likely_sd(y, len(rows)) for y in own.values()]), x.on)
+            ).all():
+                self.starts[x.variable.name] = start.reshape(shape_of(x.variable))
+        self.totals.append(([x.variable.name for x in members], self._total(group), next(left)))
 
     def _view(
         self,
@@ -168,26 +158,11 @@ class Findings:
 
     def _add_unread(self, name: str, reason: str) -> None:
         variable, labels = self.scales.model[name], self.scales.labels[name]
-        rows: dict[str, Row] = {}
         if isinstance(variable.owner.op, PredCPRV):
             with suppress(Exception):  # What it is conditional on may have no draws.
-                rows = dict(zip(labels, self._as_stated(variable, reason), strict=True))
-        if not rows:
-            labels = labels if isinstance(variable.owner.op, BudgetRV) else [name]
-            rows = {label: {"note": f"It cannot be audited, because {reason}."} for label in labels}
-            self.warnings.append(
-                f"{name!r} cannot be audited, and no total counts it, because {reason}. "
-                + (
-                    f"Give that a proper prior{', or use predcp.auto_prior(model)' * (repr(name) in reason)}."
-                    if "improper" in reason
-                    else "Only a fit of the model without its data can show that prior."
-                    if "could not be drawn" in reason or "Potential" in reason
-                    else "Look at its effect with pm.sample_prior_predictive."
-                )
-            )
-        reaches = self.scales.outcomes([name])
-        common = {"observed": ", ".join(reaches), "reaches": reaches, "prior": _text(variable)}
-        self.rows |= {label: row | common for label, row in rows.items()}
+                self.rows[name] = dict(zip(labels, self._as_stated(variable, reason), strict=True))
+        if isinstance(variable.owner.op, BudgetRV):
+            self.rows[name] = {label: {} for label in labels}
 
     def _as_stated(self, variable: TensorVariable, reason: str) -> list[Row]:
         """A PredCP prior knows its own κ, even where the graph cannot confirm it."""
@@ -210,36 +185,26 @@ def _at_data(parts: list[Condition]) -> Held:
     return {x: value for part in parts for x, value in part.at_data[0].items()}
 
 
-def _why_there_is_nothing(scales: AuditedModel) -> str:
-    if not scales.data:
-        return "The model has no observed variable, so there is nothing to audit. Pass the data as observed."
-    for name, reason in scales.description.reasons("likelihood").items():
-        if has_named_axes([scales.model[name]]):
-            return f"There is nothing to audit, because {reason}."
-    return (
-        "The model has no hierarchical scale, so there is nothing to audit. To give coefficients one, name "
-        "them in predcp.auto_prior(model, var_names)."
-    )
+def _effects(views: list[verdicts.View], index: int, model: pm.Model) -> Row:
+    """Return what a row's effects add to the predictor that they move most, and how far that moves y."""
+    pairs = ((x.observed, np.exp(x.at_data.log_variance[:, index] / 2)) for x in views)
+    observed, sds = max(pairs, key=lambda x: np.median(x[1]) / x[0].spread)
+    row, likelihood = quantiles("effect", sds / observed.spread), observed.likelihood
+    with suppress(Refusal):  # They move a shape, say. Then the move is simulated.
+        move, v = movement_in(likelihood, np.ones((1, likelihood.family.rows_per_observation)), model)
+        row |= {name: move(sd * np.sqrt(v[0])) for name, sd in quantiles("move", sds).items()}
+    return row
 
 
-def _why_no_verdict(group: AuditedGroup) -> str:
-    if not group.predictors:
-        error = max(x.error.max() for x in group.members)
-        return (
-            f"κ comes from simulated information (with a standard error of {error:.1%}), and the effects are "
-            "in no known units"
-        )
-    return next(filter(None, (x.why_no_verdict() for x in group.predictors)), "")
+def _likely_sd(row: Row, count: int) -> float:
+    """Return the sd at which the effects would be half a spread in all, or have a κ of 0.2."""
+    size = 2 * row["effect_median"] if "effect_median" in row else np.sqrt(row["kappa_median"] / 0.2)
+    return row["sd_median"] / size / np.sqrt(count - 1) or np.nan
 
 
 def _rows(members: list[AuditedScale], drawn: Sample, adds_up: bool) -> list[Row]:
     """One for each element, and then the total, whose error is at most the largest of theirs."""
-    about = [
-        {"on": x.on, "prior": text, "method": x.method, "error": error}
-        for x in members
-        for text in [_text(x.variable)]
-        for error in x.error
-    ]
+    about = [{"on": x.on, "method": x.method, "error": error} for x in members for error in x.error]
     about.append({"method": members[0].method, "error": max(x["error"] for x in about)})
     log_sd = np.column_stack([drawn.log_sd, drawn.log_variance[:, -1] / 2 + (0 if adds_up else np.nan)])
     return [row | _figures(drawn.log_kappa[:, i], log_sd[:, i]) for i, row in enumerate(about)]
@@ -252,9 +217,3 @@ def _figures(log_kappa: np.ndarray, log_sd: np.ndarray) -> Row:
     log_kappa = log_kappa if lost.all() else log_kappa[~lost]
     figures = quantiles("kappa", np.exp(log_kappa)) | quantiles("r2", r2_form(log_kappa))
     return figures | quantiles("sd", np.exp(log_sd)) | {"note": " ".join(notes)}
-
-
-def _text(variable: TensorVariable) -> str:
-    if isinstance(op := variable.owner.op, PredCPRV):
-        return f"PredCP({getattr(op.template, 'prior', 'layer-wise')})"
-    return prior_text(variable)

@@ -1,0 +1,1 @@
+"""Judge the hierarchical scales that the reader found, by the κ and the variance that their effects add."""
