@@ -76,7 +76,7 @@ def test_every_page_with_an_example_is_run_and_every_public_name_is_listed():
 
 
 def assert_shows(shown, printed):
-    """The words are the same. An audit's figures follow an optimiser, so another processor may round them apart."""
+    """The words are the same. Figures that follow an optimiser may round apart on another processor."""
     number = r"-?\d+\.?\d*(?:e[-+]\d+)?"
     words, figures = (
         [f(x) for x in (shown, printed)] for f in (partial(re.sub, number, ""), partial(re.findall, number))
