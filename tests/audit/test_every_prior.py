@@ -182,6 +182,27 @@ def test_a_resized_custom_likelihood_is_drawn_at_the_point_and_not_from_the_prio
     np.testing.assert_allclose(figures(audit(model), "a"), 30 * HALF_NORMAL, rtol=0.08)
 
 
+def test_a_cauchy_likelihood_has_the_moves_of_any_other():
+    with pm.Model() as model:
+        pm.Cauchy("y", pm.Normal("a", 0, 10), 1, observed=Y)
+    np.testing.assert_allclose(figures(audit(model), "a"), 10 * HALF_NORMAL, rtol=0.08)
+
+
+@pytest.mark.parametrize(("width", "found"), [(1, {}), (1000, {"b": "too wide"})])
+def test_separable_classes_are_no_conflict(width, found):
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("b", 0, width) * X, observed=X > 0)
+    assert verdicts(audit(model)) == found
+
+
+def test_the_sds_of_a_residual_covariance_are_judged():
+    with pm.Model() as model:
+        chol, _, _ = pm.LKJCholeskyCov("c", n=2, eta=2, sd_dist=pm.HalfNormal.dist([3, 3000]))
+        pm.MvNormal("y", pm.Normal("mu", 0, 3, shape=2), chol=chol, observed=np.c_[X, Y])
+    assert verdicts(result := audit(model)) == {"c_stds[1]": "too large"}
+    assert result.summary.loc["c", "prior"] == "LKJ(2)"
+
+
 def test_no_row_is_blank_without_a_reason():
     with pm.Model() as model:
         pm.Normal("unused")

@@ -21,7 +21,7 @@ from predcp._pymc.editing import moved
 from predcp._pymc.names import element_names
 from predcp._pymc.normalising import icars, with_icars_normalised
 from predcp._pymc.plans import ScaleGroup, scale_groups
-from predcp._pymc.read import fit_without_effects, possible_scales, read
+from predcp._pymc.read import fit_without_effects, read
 from predcp._pymc.reparameterized import readable
 from predcp._reference.component import Component
 from predcp._reference.pooled import STANDARD
@@ -58,7 +58,7 @@ class AuditedModel:
 
     @classmethod
     def of(cls, model: pm.Model, seed: int) -> "AuditedModel":
-        model, renamed = with_sds_apart(model := with_budgets_joined(readable(model)), possible_scales(model))
+        model, renamed = with_sds_apart(model := with_budgets_joined(readable(model)), model.named_vars)
         sigmas = {x.name: names for x, names in icars(model).items()}
         model = with_icars_normalised(model, model.named_vars)
         ours = [x.name for x in model.free_RVs if isinstance(x.owner.op, BudgetRV | PredCPRV)]

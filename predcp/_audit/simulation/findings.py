@@ -54,7 +54,7 @@ class Findings:
         sizes = {
             name: max(np.nan_to_num(row.get("kappa_median", 0)) for row in self.rows[name].values())
             for name, x in self.simulation.variables.items()
-            if name in self._judged and x.draws is not None and x.support in ("real", "positive")
+            if name in self._judged and x.draws is not None
             if outcome in [y.name for y in self.simulation.outcomes(name)]
         }
         widest = sorted((x for x in sizes if sizes[x] >= max(sizes.values()) / 3), key=lambda x: -sizes[x])
@@ -106,7 +106,11 @@ class Findings:
         row |= quantiles("kappa", kappas) | quantiles("r2", r2_form(np.log(kappas)))
         if not prediction.can_be_drawn:
             row["note"] = f"It has no move, because PyMC cannot draw {prediction.outcome.name!r}."
-        has_effect = x.support in ("real", "positive") and not self._is_judged(x.name) and self.simulation.fit
+        has_effect = (
+            x.support in ("real", "positive")
+            and not self._is_judged(x.name)
+            and not self.simulation.why_no_fit
+        )
         return row | (quantiles("effect", judged.effects) if has_effect else {})
 
     def _verdicts(self, x: Variable) -> list[Verdict | None]:

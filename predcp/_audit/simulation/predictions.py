@@ -54,6 +54,12 @@ class Outcome:
         )
         return np.broadcast_to(p, (*self.y.shape, p.shape[-1]))
 
+    def is_separated(self, point: Point) -> bool:
+        """Return whether every row has the class that is likeliest, so that the likelihood has no mode."""
+        return self.has_probabilities and bool(
+            np.all(self.probabilities(point).argmax(axis=-1) * self.trials(point) == self.y)
+        )
+
     def trials(self, point: Point) -> np.ndarray:
         is_binomial = isinstance(self.model.distribution(self.name).owner.op, pm.Binomial)
         return self._parameters(point)[0] if is_binomial else np.ones(())
@@ -100,7 +106,7 @@ class Prediction:
         self._sorted: np.ndarray | None = None
         with suppress(Exception):  # A likelihood may be any code, with or without draws or a density.
             draws = outcome.drawn(point, seed, int(np.clip(_VALUES // outcome.y.size, _FEWEST, _MOST)))
-            self._sorted = np.sort(draws, axis=0).astype(float)
+            self._sorted = _sorted(draws)
             self.draws, self.logp = draws, outcome.logp(point, draws)
         if np.isnan(self.logp).all():
             with suppress(Exception):
@@ -112,7 +118,7 @@ class Prediction:
 
     @cached_property
     def noise(self) -> float:
-        """Return the sd of a typical row's draws, from their mean deviation, which heavy tails spare."""
+        """Return the sd of a typical row's draws, from their mean deviation."""
         if self._sorted is None:
             return np.nan
         deviations = abs(self._sorted - self._sorted.mean(axis=0)).mean(axis=0) / _MEAN_DEVIATION
@@ -186,7 +192,7 @@ class Prediction:
             draws = self.outcome.drawn(point, (*self._seed, 1), len(self._sorted))
         except (ValueError, ArithmeticError):  # A parameter has overflowed.
             return np.inf
-        return float(np.nan_to_num(_rms(abs(np.sort(draws, axis=0) - self._sorted).mean(axis=0)), nan=np.inf))
+        return float(np.nan_to_num(_rms(abs(_sorted(draws) - self._sorted).mean(axis=0)), nan=np.inf))
 
     @cached_property
     def _area_by_chance(self) -> float:
@@ -206,6 +212,14 @@ def _without_waiting(x: TensorVariable) -> TensorVariable | None:
     tries = change_dist_size(op.base_rv_op.make_node(*inputs).default_output(), _TRIES, expand=True)
     first = pt.argmax((tries >= lower) & (tries <= upper), axis=0, keepdims=True)
     return pt.clip(pt.take_along_axis(tries, first, axis=0)[0], lower, upper).astype(x.dtype)
+
+
+def _sorted(draws: np.ndarray) -> np.ndarray:
+    """Sort each row's draws, and bring in those far beyond its quartiles, since a Cauchy has no mean."""
+    draws = np.sort(draws, axis=0).astype(float)
+    low, high = draws[len(draws) // 4], draws[-1 - len(draws) // 4]
+    reach = np.where((high > low) & (len(draws) >= 20), 4 * (high - low), np.inf)
+    return np.clip(draws, low - reach, high + reach)
 
 
 def _rms(x: np.ndarray) -> float:

@@ -55,6 +55,8 @@ class Simulation:
         except Exception as error:  # A model may hold any code, with or without a density or a gradient.
             self.why_no_fit = reason_of(error)
         outcomes = [Outcome(given, y, self._is_additive(y)) for y in given.observed]
+        if self.fit and any(y.is_separated(self.fit.point) for y in outcomes):
+            self.fit = None  # Only the priors bound the variables, so those are measured about their centres.
         self.setting = Setting(self.variables, outcomes, self.fit.point if self.fit else point, [seed])
         with_effects = self._with_effects(starts)
         self.parts = {
