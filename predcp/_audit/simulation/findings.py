@@ -1,6 +1,7 @@
 """Write a row, and any warning, for each free variable that is not hierarchical effects."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -95,9 +96,15 @@ class Findings:
     def _figures(self, judged: Judged, has_move: bool) -> Row:
         part, x = judged.part, judged.part.variable
         row = quantiles("value", part.draws)
-        if x.support == "real" and 0 < (width := row["value_95%"] - row["value_5%"]) < np.inf:
-            # Or the error of the draws would show, as a median of 0.19 for Normal(0, 10).
-            row["value_median"] = row["value_median"] if abs(row["value_median"]) > width / 40 else 0.0
+        with suppress(
+            NotImplementedError
+        ):  # Or the error of the draws would show in the median of Normal(0, 10).
+            centre = np.ravel(x.centre(part.setting.point))[part.index or 0]
+            if (
+                x.support == "real"
+                and abs(centre - row["value_median"]) < (row["value_95%"] - row["value_5%"]) / 40
+            ):
+                row["value_median"] = centre
         if has_move or not self.simulation.outcomes(x.name):
             return row
         prediction, moves, kappas = part.distances
