@@ -12,6 +12,7 @@ from predcp._priors.kappa import as_kappa_prior
 from predcp._pymc import hooks  # noqa: F401  They install themselves.
 from predcp._pymc.auto import Choices, check_choices, earlier_choices
 from predcp._pymc.beliefs.arguments import checked_beliefs, checked_keep
+from predcp._pymc.old_priors import remember
 from predcp._pymc.reparameterized import readable, reparameterized, set_coordinates
 from predcp._pymc.wishes import Wishes, var_names_of, with_priors
 from predcp._reference.component import refuse_joint
@@ -85,6 +86,7 @@ def auto_prior(
     result = with_priors(copy, wishes, choices.over(earlier_choices(model)).moved(copy), terms=reparameterize)
     new = result.outcome.model
     new.predcp_summary = result.say()
+    remember(new, copy)
     if reparameterize:
         set_coordinates(new, result.outcome.new_description)
     return new

@@ -272,7 +272,7 @@ def test_bad_input(correct):
     for arguments, keywords, message in [
         (({}, model), {}, "idata must be a fit"),
         ((idata,), {}, "model must be .* pass priors"),
-        ((idata, pm.Model()), {}, "model has no PredCP variable"),
+        ((idata, pm.Model()), {}, "model has no free variable"),
         ((idata, model), {"priors": {"s": prior}}, "not both"),
         ((idata,), {"priors": {"s": 1}}, "priors must map"),
         ((idata,), {"priors": {"t": prior}}, "no posterior draws of 't'"),

@@ -85,7 +85,7 @@ def test_few_draws_and_a_block_that_cannot_be_drawn_and_a_prior_with_no_cdf(tmp_
     ):
         assert reason in " ".join(report.warnings)
     report.to_html(tmp_path / "page.html")
-    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<td>–</td>") == 7
+    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<td>–</td>") == 9
 
 
 @pytest.mark.parametrize("centred", [True, False])

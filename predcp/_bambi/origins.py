@@ -6,6 +6,8 @@ from predcp._bambi.builder import SdBuilder
 from predcp._bambi.defaults import is_users, is_users_fixed
 from predcp._bambi.marks import Automatic, InBudget, OwnPrior
 from predcp._bambi.places import places_of
+from predcp._bambi.rebuilt import copy_of, unedited
+from predcp._pymc.old_priors import OldPriors, old_priors, was_set
 
 
 def origins(model: Any) -> dict[str, Any]:
@@ -26,3 +28,18 @@ def origins(model: Any) -> dict[str, Any]:
         "has_only_defaults": len(defaults) == len(places),
         "centred_intercepts": centred,
     }
+
+
+def replaced_priors(model: Any) -> OldPriors:
+    """Return the priors that `auto_prior` replaced in a built model. Its marks hold them, as Bambi's."""
+    marks = {name: x.prior.dist for name, x in places_of(model).items()}
+    marks = {name: x for name, x in marks.items() if isinstance(x, Automatic | InBudget)}
+    if not marks or any(x.original is None for x in marks.values()):  # An earlier release kept none.
+        return {}
+    for name, place in places_of(old := copy_of(model)).items():
+        if name in marks:
+            place.set(marks[name].original)
+    before, new = unedited(old)[0], model.backend.model
+    changed = [x.name for x in new.free_RVs if was_set(x, before)]
+    lost = [x.name for x in before.free_RVs if x.name not in {y.name for y in new.free_RVs}]
+    return old_priors(before, [*changed, *lost])

@@ -18,11 +18,11 @@ _STYLE = """
 .predcp th, .predcp td { text-align: left; padding: .3em 1.4em .3em 0; border-bottom: 1px solid #dde2e8 }
 .predcp tbody th { font-weight: normal; color: #4a5563 }
 .predcp .by-name { font-size: .9em } .predcp .by-name td { white-space: nowrap }
-.predcp .by-name tbody th { overflow-wrap: anywhere; min-width: 8em }
+.predcp .by-name tbody th { overflow-wrap: anywhere; min-width: 11em }
 .predcp h3 { font-size: 1em; margin-bottom: .3em }
 .predcp .formulas { font-size: .9em } .predcp .formulas td { vertical-align: top; padding-right: .7em }
 .predcp .formulas td:last-child { overflow-wrap: anywhere; width: 100% }
-.predcp .formulas td:first-child { min-width: 11em; overflow-wrap: anywhere }
+.predcp .formulas td:first-child { min-width: 14em; overflow-wrap: anywhere }
 .predcp .warning { border-left: 4px solid #c2410c; background: #fff4ec; padding: .5em .8em }
 .predcp .note { color: #4a5563; font-size: .9em }
 """

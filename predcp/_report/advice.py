@@ -11,10 +11,8 @@ from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
 from predcp._backend.graphs import parents
 from predcp._backend.ops import dist_params, shape_of
-from predcp._pymc.budget_rv import BudgetRV
-from predcp._pymc.covariances import prior_of
-from predcp._pymc.distribution import PredCPRV
 from predcp._pymc.reparameterized import is_reparameterized, reparameterized
+from predcp._pymc.roles import horseshoes, is_ours
 from predcp._reference.component import log
 
 _TARGETS = {0.95: 0.93, 0.99: 0.98}
@@ -27,9 +25,9 @@ class Advice(NamedTuple):
 
     def on_divergences(self, stats: xr.Dataset) -> str:
         remedies = [*self._sampler(stats), *self._coordinates(), *self._slabs()]
-        remedies = remedies or [
-            "a kappa_prior with a lighter tail, or narrower priors on the other variables"
-        ]
+        narrower = "a kappa_prior with a lighter tail, or narrower priors on the other variables"
+        has_ours = self.model is None or any(map(is_ours, self.model.free_RVs))
+        remedies = remedies or [narrower if has_ours else "narrower priors"]
         return f"Try {'; or '.join(remedies)}."
 
     def on_ceiling(self, name: str) -> str:
@@ -64,14 +62,13 @@ class Advice(NamedTuple):
 
     def _without_slabs(self) -> list[str]:
         """Return the names of the horseshoes that have none."""
-        names = {} if self.model is None else self.model.named_vars
-        stems = [x.removesuffix("_local") for x in names if x.endswith("_local")]
-        ours = [x for x in stems if f"{x}_kappa" in names and f"{x}_z" in names and f"{x}_sd" in names]
-        return [x for x in ours if f"{x}_slab_variance" not in names]
+        if self.model is None:
+            return []
+        return [x for x in horseshoes(self.model) if f"{x}_slab_variance" not in self.model.named_vars]
 
 
 def _is_centred(x: TensorVariable, model: pm.Model) -> bool:
     """Say whether these are normal effects that are sampled as they are, with a scale that has our prior."""
     if not isinstance(x.owner.op, NormalRV | MvNormalRV) or model.rvs_to_transforms[x] or not shape_of(x):
         return False
-    return any(isinstance(prior_of(y).owner.op, PredCPRV | BudgetRV) for y in parents(dist_params(x)[1:]))
+    return any(map(is_ours, parents(dist_params(x)[1:])))

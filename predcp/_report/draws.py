@@ -47,6 +47,11 @@ class Scale(Stored):
         """Return what a warning calls it."""
         return self.name
 
+    @property
+    def log_size(self) -> np.ndarray:
+        """Return log κ, or the log variance if a Stan fit has no κ."""
+        return 2 * np.log(self.value) if np.isnan(self.log_kappa).all() else self.log_kappa
+
 
 def group(idata: xr.DataTree, name: str, posterior: xr.Dataset | None = None) -> xr.Dataset:
     """Return a group of the fit, at the posterior's draws if it is given. It is empty if it lacks them."""

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy import special
 
 from predcp._display.plots import intervals, label_rows
 from predcp._display.text import as_text
@@ -16,12 +19,13 @@ from predcp._priors.scale_kinds import is_log, to_log_sd
 from predcp._report.depth import LayerScale, above_prior_median, networks, verdict
 from predcp._report.draws import Scale
 from predcp._report.shares import BudgetScale
+from predcp._report.summary import SENSITIVE
 
 _COLOURS = {"prior": "C0", "posterior": "C1"}
-_HEIGHT, _MOST_SHARES = 2.6, 40
+_HEIGHT, _MOST_SHARES, _MOST_QUANTITIES = 2.6, 40, 12
 
 
-def draw(figure: Figure, scales: list[Scale]) -> Figure:
+def draw(figure: Figure, scales: list[Scale], sensitivity: pd.DataFrame) -> Figure:
     rows: list[tuple[str, Callable[[Axes, Axes], None], float]] = []
     for scale in scales:
         if isinstance(scale, BudgetScale):
@@ -34,6 +38,10 @@ def draw(figure: Figure, scales: list[Scale]) -> Figure:
         elif not isinstance(scale, LayerScale):
             rows.append((scale.name, partial(_draw_scale, scale), _HEIGHT))
     rows += [(name, partial(_draw_network, layers), _HEIGHT) for name, layers in networks(scales).items()]
+    if count := len(shown := most_sensitive(sensitivity, _MOST_QUANTITIES)):
+        rows.append(("Sensitivity", partial(_draw_sensitivity, shown, len(sensitivity)), 1.5 + 0.27 * count))
+    if not rows:
+        return figure
     heights = np.array([height for *_, height in rows])
     figure.set_size_inches(10, 0.3 + heights.sum())
     figure.set_layout_engine("constrained")
@@ -44,6 +52,48 @@ def draw(figure: Figure, scales: list[Scale]) -> Figure:
     return figure
 
 
+def most_sensitive(table: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Return at most so many rows, in their order."""
+    if len(table) <= count:
+        return table
+    return table[table["prior_sensitivity"].fillna(0).rank(ascending=False, method="first") <= count]
+
+
+def _draw_sensitivity(table: pd.DataFrame, total: int, left: Axes, right: Axes) -> None:
+    at = np.arange(len(table))
+    above: Any = {"frameon": False, "ncols": 2, "loc": "lower right", "borderpad": 0}
+    for kind, style in [("prior", "oC0"), ("likelihood", "xk")]:
+        left.plot(table[f"{kind}_sensitivity"], at, style, label=kind, markersize=5, clip_on=False)
+    left.axvline(SENSITIVE, color="C3", linestyle="--", linewidth=1)
+    label_rows(left, list(table.index))
+    label = "sensitivity to power-scaling" + f" (the top {len(table)} of {total})" * (len(table) < total)
+    left.set(xlim=(0, max(left.get_xlim()[1], 2 * SENSITIVE)), xlabel=label)
+    left.legend(bbox_to_anchor=(1, 1), handletextpad=0, **above)
+    if "old_median" not in table or table["old_median"].isna().all():
+        right.set_axis_off()
+        if "old_median" in table:
+            right.text(0.5, 0.5, "The old priors need a refit.", ha="center", color="0.4")
+        return
+    sd = (table["95%"] - table["5%"]) / (2 * special.ndtri(0.95))
+    for prefix, name, shift, colour in [
+        ("", "these priors", -0.17, "C1"),
+        ("old_", "the old priors", 0.17, "0.4"),
+    ]:
+        ends = (
+            table[[prefix + x for x in ("5%", "median", "95%")]].sub(table["median"], axis=0).div(sd, axis=0)
+        )
+        intervals(right, at + shift, ends.to_numpy(), color=colour, label=name)
+        for column, marker in zip(ends.columns[[0, 2]], "<>", strict=True):  # These ends need a refit.
+            is_open = (ends[column].isna() & ends.iloc[:, 1].notna()).to_numpy()
+            middle, reach = ends.iloc[is_open, 1], 1 if marker == ">" else -1
+            right.hlines(at[is_open] + shift, middle, middle + 2 * reach, color=colour, linestyle=":")
+            right.plot(middle + 2 * reach, at[is_open] + shift, marker, color=colour, markersize=4)
+            other = ends.iloc[is_open, 1 - reach].fillna(middle)
+            right.hlines(at[is_open] + shift, other, middle, color=colour, linewidth=2, alpha=0.7)
+    right.set(ylim=left.get_ylim(), yticks=[], xlabel="median and 90% interval, in sds of this posterior")
+    right.legend(bbox_to_anchor=(1, 1), handletextpad=0, **above)
+
+
 def _draw_scale(scale: Scale, left: Axes, right: Axes) -> None:
     _draw_kappa(scale, left)
     on, label = (scale.on, "sd") if is_log(scale.on) else ("sd", scale.on)
@@ -51,6 +101,12 @@ def _draw_scale(scale: Scale, left: Axes, right: Axes) -> None:
 
 
 def _draw_total(budget: BudgetScale, left: Axes, right: Axes) -> None:
+    if np.isnan(budget.log_kappa).all():  # A Stan fit may have none.
+        _compare(left, np.log(budget.prior_value), np.log(budget.value), "total sd")
+        left.set_ylabel("probability per decade")
+        left.legend(frameon=False)
+        right.set_axis_off()
+        return
     _draw_kappa(budget, left)
     for name, log_kappa in [("prior", budget.prior_log_kappa), ("posterior", budget.log_kappa)]:
         counts, edges = np.histogram(r2_form(log_kappa), 50, (0, 1))

@@ -6,6 +6,8 @@ from matplotlib.figure import Figure
 
 from predcp._display import html
 from predcp._display.html import cell, interval
+from predcp._report.figure import most_sensitive
+from predcp._statement import Statement
 
 _NOTE = (
     "κ is in nats per row, or per trial for a budget, and its R² form is 2κ / (1 + 2κ). "
@@ -14,25 +16,67 @@ _NOTE = (
     "the prior's is its density on log κ, and values above 0.05 matter. A dash is a figure that could not "
     "be computed, or does not apply."
 )
+_SENSITIVITY = (
+    "Sensitivity is how far the posterior moves when all the top-level priors, or the likelihood, are raised "
+    "to a power. Values above 0.05 matter."
+)
+_OLD_PRIORS = " The old priors' figures come from reweighting these draws, and a dash there needs a refit."
+_MOST_ROWS = 40
 
 
 def fragment(
-    summary: pd.DataFrame, layers: pd.DataFrame, shares: pd.DataFrame, warnings: list[str], figure: Figure
+    warnings: list[str],
+    figure: Figure,
+    summary: pd.DataFrame,
+    layers: pd.DataFrame,
+    shares: pd.DataFrame,
+    sensitivity: pd.DataFrame,
+    diagnostics: pd.Series,
+    prior: Statement | None,
 ) -> str:
     budgets = shares.index.unique("budget")
     scales = {name: _scale_cells(row, name in budgets) for name, row in summary.iterrows()}
-    parts = [
-        "<h2>Prior and posterior</h2>",
-        html.image(figure, "The prior and posterior of κ and of each scale"),
-        *([] if layers.empty else ["<h2>Layers</h2>", _layers(layers)]),
-        *(_shares(name, shares.loc[name]) for name in budgets),
-        "<h2>Scales</h2>",
-        html.table(pd.DataFrame(scales)),
-        f'<p class="note">{_NOTE}</p>',
-        "<h2>The whole model</h2>",
-        html.table(pd.DataFrame({"": _model_cells(summary.iloc[0])}), header=False),
-    ]
+    parts = [html.heading("Prior and posterior"), html.image(figure, "Each prior against the posterior")]
+    parts += [] if sensitivity.empty else _sensitivity(sensitivity)
+    parts += [] if layers.empty else [html.heading("Layers"), _layers(layers)]
+    parts += (_shares(name, shares.loc[name]) for name in budgets)
+    if scales:
+        parts += html.heading("Scales"), html.table(pd.DataFrame(scales)), html.paragraph(_NOTE, "note")
+    parts += (
+        html.heading("The whole model"),
+        html.table(pd.DataFrame({"": _model_cells(diagnostics)}), header=False),
+    )
+    parts += [html.heading("The prior"), *prior._parts()] if prior else []
     return html.fragment("PredCP report", warnings, parts)
+
+
+def _sensitivity(table: pd.DataFrame) -> list[str]:
+    def cells(row: pd.Series) -> dict[str, str]:
+        old = {"Under the old priors": _figures(row, "old_")} if "old_median" in row else {}
+        return {
+            "Posterior": _figures(row, ""),
+            **old,
+            "Prior sensitivity": cell("{:.3f}", row["prior_sensitivity"]),
+            "Likelihood sensitivity": cell("{:.3f}", row["likelihood_sensitivity"]),
+            "R‑hat": cell("{:.3f}", row["r_hat"]),
+            "": row["diagnosis"],
+        }
+
+    shown = most_sensitive(table, _MOST_ROWS)
+    note = _SENSITIVITY + _OLD_PRIORS * ("old_median" in table)
+    note += f" These are the most sensitive of {len(table)} in report.sensitivity." * (
+        len(shown) < len(table)
+    )
+    rows = pd.DataFrame([cells(row) for _, row in shown.iterrows()], list(shown.index))
+    return [html.heading("Sensitivity"), html.table(rows, classes="by-name"), html.paragraph(note, "note")]
+
+
+def _figures(row: pd.Series, prefix: str) -> str:
+    texts = [
+        "–" if np.isnan(x := row[prefix + part]) else f"{float(f'{x:.3g}'):g}"
+        for part in ("median", "5%", "95%")
+    ]
+    return "–" if set(texts) == {"–"} else "{} [{}, {}]".format(*texts)
 
 
 def _layers(layers: pd.DataFrame) -> str:
@@ -68,7 +112,7 @@ def _scale_cells(row: pd.Series, is_budget: bool) -> dict[str, str]:
     r2 = {"R² form, prior": "prior_r2", "R² form, posterior": "r2"} if has_r2 else {}
     return {
         "The variable is a": "budget, whose scale is its total sd" if is_budget else row["on"],
-        "Prior on κ": row["kappa_prior"],
+        "Prior on κ": row["kappa_prior"] or "not known",
         "Conditional on": row["given"] or "nothing",
         "κ, prior": interval(row, "prior_kappa"),
         "κ, posterior": interval(row, "kappa"),

@@ -14,10 +14,9 @@ from predcp._backend.progress import track
 from predcp._priors.budget import Budget
 from predcp._priors.scale_kinds import to_sd
 from predcp._pymc.budget import budgets_in, with_budgets_joined
-from predcp._pymc.budget_rv import BudgetRV
-from predcp._pymc.covariances import prior_of, vine_of, with_sds_apart
-from predcp._pymc.distribution import PredCPRV
+from predcp._pymc.covariances import vine_of, with_sds_apart
 from predcp._pymc.lkj import sds_and_vine
+from predcp._pymc.roles import is_ours
 from predcp._report.blanks import blank_on_failure
 from predcp._report.draws import PRIOR_CONDITIONS, PRIOR_DRAWS, Scale, flat, quantiles, scales_of
 
@@ -43,16 +42,22 @@ class BudgetScale(Scale):
         return f"{self.name}'s total"
 
 
+def parted(model: pm.Model, posterior: xr.Dataset, names: list[str]) -> tuple[pm.Model, xr.Dataset]:
+    """Return the model with the named covariances as their sds and correlations, and the draws of those."""
+    (model, sds), new = with_sds_apart(model, names), dict[str, np.ndarray]()
+    for name in sds.keys() & set(names):
+        new[sds[name]], new[vine_of(model[name]).name] = sds_and_vine(flat(posterior, name))
+    return model, _with_vectors(posterior, new)
+
+
 def as_vectors(model: pm.Model, posterior: xr.Dataset) -> tuple[pm.Model, xr.Dataset]:
     """Return the model with each of our priors on a free variable of its own, and the draws of those.
 
     A covariance is parted into its sds and its correlations, and a budget becomes one vector of sds.
     """
-    ours = [x.name for x in model.free_RVs if isinstance(prior_of(x).owner.op, PredCPRV | BudgetRV)]
-    (parted, sds), new = with_sds_apart(model, ours), dict[str, np.ndarray]()
-    for name in sds.keys() & set(ours):
-        new[sds[name]], new[vine_of(parted[name]).name] = sds_and_vine(flat(posterior, name))
-    for node, free in budgets_in(parted).items():
+    model, posterior = parted(model, posterior, [x.name for x in model.free_RVs if is_ours(x)])
+    new = {}
+    for node, free in budgets_in(model).items():
         if (layout := node.op.layout).is_joined:
             continue
         for output in (x for x in layout.outputs if x not in free):
@@ -60,11 +65,15 @@ def as_vectors(model: pm.Model, posterior: xr.Dataset) -> tuple[pm.Model, xr.Dat
                 f"{output.name!r} is in the budget {layout.name!r} but was not sampled, so the fit has "
                 "another prior than that. Fix the scale in the original model, and then call auto_prior."
             )
-        draws = {x: new[x.name] if x.name in new else flat(posterior, x.name) for x in layout.outputs}
-        new[layout.name] = np.hstack([to_sd(y.reshape(-1, x.size), x.on) for x, y in draws.items()])
+        sds = (to_sd(flat(posterior, x.name).reshape(-1, x.size), x.on) for x in layout.outputs)
+        new[layout.name] = np.hstack([*sds])
+    return with_budgets_joined(model), _with_vectors(posterior, new)
+
+
+def _with_vectors(posterior: xr.Dataset, new: dict[str, np.ndarray]) -> xr.Dataset:
     shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
-    by_draw = {name: (("chain", "draw", f"{name} elements"), x.reshape(shape)) for name, x in new.items()}
-    return with_budgets_joined(parted), posterior.assign(by_draw)
+    dims = {name: ("chain", "draw", f"{name} elements") for name in new}
+    return posterior.assign({name: (dims[name], x.reshape(shape)) for name, x in new.items()})
 
 
 def total_of(
@@ -125,3 +134,13 @@ def describe(budget: BudgetScale, k: int) -> dict[str, float]:
 def table(rows: dict[tuple[str, str], dict[str, float]]) -> pd.DataFrame:
     index = pd.MultiIndex.from_tuples(list(rows), names=["budget", "component"])
     return pd.DataFrame(rows.values(), index, FIGURES, dtype=float)
+
+
+def in_polar_form(log_prior: np.ndarray, scales: Sequence[Scale]) -> np.ndarray:
+    """Turn a density of each budget's K sds into one of their total and their direction.
+
+    That is the form to scale. The density of the sds has a factor 1/total^(K − 1), which is no belief.
+    """
+    return log_prior + sum(
+        (len(x.labels) - 1) * np.log(x.value) for x in scales if isinstance(x, BudgetScale)
+    )

@@ -18,7 +18,7 @@ from predcp._report.draws import Scale, quantiles
 from predcp._report.shares import BudgetScale
 
 _NEAR_CEILING = 0.9
-_SENSITIVE = 0.05
+SENSITIVE = 0.05
 """This is the threshold of Kallioinen et al. (2024), which ArviZ uses."""
 _TAIL = 0.025
 _MISMATCH = 1.5
@@ -42,13 +42,14 @@ def describe(scale: Scale, log_likelihood: np.ndarray | None, said: list[str]) -
         "prior_below": scale.prior_cdf.mean(),
         "ceiling": np.median(np.exp(scale.log_ceiling)),
         "truncated": np.abs(np.expm1(scale.log_mass)).mean(),
-        "near_ceiling": np.mean(scale.log_kappa > scale.log_ceiling + np.log(_NEAR_CEILING)),
+        "near_ceiling": np.heaviside(scale.log_kappa - scale.log_ceiling - np.log(_NEAR_CEILING), 0).mean(),
     }
-    for label, log_density in [("prior", scale.log_prior), ("likelihood", log_likelihood)]:
+    log_prior = scale.log_prior if scale.kappa_prior else None  # A Stan fit may not say what it is.
+    for label, log_density in [("prior", log_prior), ("likelihood", log_likelihood)]:
         row[f"{label}_sensitivity"] = np.nan
         with blank_on_failure(f"The sensitivity to the {label} could not be computed", said):
-            row[f"{label}_sensitivity"] = _sensitivity(scale.log_kappa, log_density)
-    return row | _convergence(scale.value)
+            row[f"{label}_sensitivity"] = float(sensitivity(scale.log_size, log_density))
+    return row | convergence(scale.value)
 
 
 def as_r2(scale: Scale) -> dict[str, float]:
@@ -57,15 +58,15 @@ def as_r2(scale: Scale) -> dict[str, float]:
 
 def describe_shares(budget: BudgetScale, said: list[str]) -> Iterator[dict[str, float]]:
     """Yield each component's row. Its sensitivity is to a power of the Dirichlet density of log ratios."""
-    log_prior = budget.log_shares @ budget.concentration
+    log_prior = None if np.isnan(budget.concentration).any() else budget.log_shares @ budget.concentration
     for k in range(len(budget.labels)):
-        row = shares.describe(budget, k) | _convergence(budget.sds[..., k])
+        row = shares.describe(budget, k) | convergence(budget.sds[..., k])
         with blank_on_failure("The sensitivity to the prior could not be computed", said):
-            row["prior_sensitivity"] = _sensitivity(budget.log_shares[..., k], log_prior)
+            row["prior_sensitivity"] = float(sensitivity(budget.log_shares[..., k], log_prior))
         yield row
 
 
-def _convergence(draws: np.ndarray) -> dict[str, float]:
+def convergence(draws: np.ndarray) -> dict[str, float]:
     return {
         "r_hat": float(az.rhat(draws)) if len(draws) > 1 else np.nan,
         "ess_bulk": float(az.ess(draws, method="bulk")),
@@ -73,19 +74,20 @@ def _convergence(draws: np.ndarray) -> dict[str, float]:
     }
 
 
-def _sensitivity(log_kappa: np.ndarray, log_density: np.ndarray | None) -> float:
-    """Return how far the posterior of log κ moves when this one density is raised to a power."""
+def sensitivity(draws: np.ndarray, log_density: np.ndarray | None) -> np.ndarray:
+    """Return how far each quantity's posterior moves when one density is raised to a power."""
     if log_density is None:
-        return np.nan
-    _check_weights(log_density)
+        return np.full(draws.shape[2:], np.nan)
+    check_weights(log_density)
     if not np.ptp(log_density):
-        return 0.0
-    groups = {"posterior": {"log_kappa": log_kappa}, "log_prior": {"scaled": log_density}}
+        return np.zeros(draws.shape[2:])
+    groups = {"posterior": {"x": draws}, "log_prior": {"scaled": log_density}}
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's own use of xarray.
-        return float(az.psense(az.from_dict(groups), group="prior")["log_kappa"])
+        found = az.psense(az.from_dict(groups), group="prior")["x"].to_numpy()
+    return np.where(np.ptp(draws, axis=(0, 1)) > 0, found, 0.0)
 
 
-def _check_weights(log_density: np.ndarray) -> None:
+def check_weights(log_density: np.ndarray) -> None:
     if (draws := np.prod(log_density.shape[:2])) < _FEWEST_DRAWS:
         raise ValueError(f"it needs {_FEWEST_DRAWS} draws, and the fit has {draws}")
     if not np.isfinite(log_density).all():
@@ -99,16 +101,16 @@ def _prior_shift(scale: Scale) -> tuple[float, float]:
     """
     weights = special.softmax(np.nan_to_num(-scale.log_prior_of_sd))
     log_kappa, value = (
-        np.quantile(x, 0.5, weights=weights, method="inverted_cdf") for x in (scale.log_kappa, scale.value)
+        np.quantile(x, 0.5, weights=weights, method="inverted_cdf") for x in (scale.log_size, scale.value)
     )
-    return special.ndtri(np.mean(scale.log_kappa > log_kappa)), value
+    return special.ndtri(np.mean(scale.log_size > log_kappa)), value
 
 
 def scale_warnings(scale: Scale, row: pd.Series, advice: Advice) -> Iterator[str]:
-    name, sensitive = scale.subject, row["prior_sensitivity"] > _SENSITIVE
+    name, sensitive = scale.subject, row["prior_sensitivity"] > SENSITIVE
     if _is_mismatch(row) and not isinstance(scale, BudgetScale):
         yield _mismatch(name, row, f"its {row['on']}")
-    if np.isnan(row["prior_below"]):
+    if np.isnan(row["prior_below"]) and scale.kappa_prior:
         yield f"The prior of {name} could not be checked for conflict, because its kappa_prior has no CDF."
     if sensitive and abs(row["prior_below"] - 0.5) >= 0.5 - _TAIL:
         direction = "larger" if row["prior_below"] > 0.5 else "smaller"
@@ -116,7 +118,7 @@ def scale_warnings(scale: Scale, row: pd.Series, advice: Advice) -> Iterator[str
             f"The prior of {name} conflicts with the data, which want a {direction} κ than it expects. "
             f"Check what the prior claims, or refit with a kappa_prior that allows {direction} values."
         )
-    elif sensitive and row["likelihood_sensitivity"] < _SENSITIVE:
+    elif sensitive and row["likelihood_sensitivity"] < SENSITIVE:
         yield (
             f"The data say little about {name}, so its posterior follows its prior. Make sure that you "
             "believe the kappa_prior, and compare a fit with another."
@@ -149,7 +151,7 @@ def share_warnings(budget: BudgetScale, rows: pd.DataFrame) -> Iterator[str]:
     if len(rows) == 1:  # The total has said the rest.
         return
     extreme = abs(rows["prior_below"] - 0.5)
-    if len(found := rows[(rows["prior_sensitivity"] > _SENSITIVE) & (extreme >= 0.5 - _TAIL / len(rows))]):
+    if len(found := rows[(rows["prior_sensitivity"] > SENSITIVE) & (extreme >= 0.5 - _TAIL / len(rows))]):
         name, row = named(found, extreme)
         direction = "larger" if row["prior_below"] > 0.5 else "smaller"
         # The elements of a vector have one concentration between them.
@@ -179,8 +181,16 @@ def _mismatch(name: str, row: pd.Series, role: str) -> str:
 
 
 def _sampler_warnings(name: str, row: pd.Series, chains: int) -> Iterator[str]:
+    yield from disagreement(name, row)
+    yield from few_draws(name, row, chains)
+
+
+def disagreement(name: str, row: pd.Series) -> Iterator[str]:
     if row["r_hat"] > 1.01:
         yield f"The chains disagree about {name} (R-hat {row['r_hat']:.3f}). Run them for longer."
+
+
+def few_draws(name: str, row: pd.Series, chains: int) -> Iterator[str]:
     if np.isnan(ess := min(row["ess_bulk"], row["ess_tail"])):
         yield f"{name} has too few distinct draws for an effective sample size. Take more draws."
     elif ess < 100 * chains:
@@ -193,7 +203,7 @@ def divergences(stats: xr.Dataset) -> float:
 
 def leave_one_out(pointwise: np.ndarray) -> tuple[dict[str, float], list[str]]:
     """Compute PSIS-LOO from the log-likelihood by chain, draw and observation."""
-    _check_weights(pointwise)
+    check_weights(pointwise)
     # A row that no draw moves needs no weights. One that is certain, as 0 of 0 trials is, does not count.
     first, varies = pointwise[0, 0], np.ptp(pointwise, axis=(0, 1)) > 1e-12
     moving = pointwise if varies.all() else pointwise[..., varies]

@@ -21,8 +21,8 @@ QUICK = ["textbook", "unusual", "correlated budget", "logit budget on kappa", "a
 QUICK += ["beliefs", "replaced", "tabulated", "horseshoe", "resnet", "all of bambi"]
 
 
-def points(model):
-    """Yield two points in the support, each with PyMC's log prior and Potentials, without a Jacobian."""
+def points(model, count=2):
+    """Yield points in the support, each with PyMC's log prior and Potentials, without a Jacobian."""
     if not isinstance(model, pm.Model):
         model.built or model.build()
         model = model.backend.model
@@ -30,7 +30,7 @@ def points(model):
     total = model.logp([*model.free_RVs, *model.potentials], jacobian=False)
     function = interpreted(model.value_vars, [total, *model.replace_rvs_by_values(model.free_RVs)])
     start = model.initial_point()
-    for _ in range(2):
+    for _ in range(count):
         values = (start[x.name] for x in model.value_vars)
         values = (
             0.3 * rng.normal(size=x.shape) + x.clip(-1, 1) if x.dtype.kind == "f" else x for x in values
