@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from pymc.model.transform.optimization import freeze_dims_and_data
 from scipy import special, stats
 
 import predcp
@@ -186,6 +187,7 @@ def test_only_what_was_changed_is_remembered_and_it_holds_nothing_of_the_model()
     old = remembered(new)
     assert old.keys() == {"sd", "a", "sigma"}
     assert [(x.name, x.owner) for x in old["sd"].conditions] == [("rate", None)]
+    assert remembered(freeze_dims_and_data(new)) == old
     pm.set_data({"k": 5.0}, model=model)
     found = old["sd"].log_density(np.float64(0.7), {"rate": pm.math.constant(np.float64(3))}).eval()
     assert found == pytest.approx(stats.expon.logpdf(0.7, 0, 1 / 6))
@@ -270,7 +272,5 @@ def test_each_model_of_the_census_gets_a_report_with_its_own_priors(name):
     report = predcp.report(points_as_fit(graph(model)), model, seed=0)
     assert report.prior.to_dict() == predcp.describe(model).to_dict()
     assert report.sensitivity["prior_sensitivity"].notna().all()
-    assert {x.partition("[")[0] for x in report.sensitivity.index} >= {
-        x if x in graph(model) and graph(model)[x].owner.op.name != "_lkjcholeskycov" else f"{x}_stds"
-        for x in CENSUS[name].scales
-    }
+    listed = {x.partition("[")[0].removesuffix("_stds") for x in report.sensitivity.index}
+    assert listed >= set(CENSUS[name].scales)

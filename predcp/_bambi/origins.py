@@ -41,5 +41,5 @@ def replaced_priors(model: Any) -> OldPriors:
             place.set(marks[name].original)
     before, new = unedited(old)[0], model.backend.model
     changed = [x.name for x in new.free_RVs if was_set(x, before)]
-    lost = [x.name for x in before.free_RVs if x.name not in {y.name for y in new.free_RVs}]
+    lost = sorted({x.name for x in before.free_RVs} - {x.name for x in new.free_RVs})
     return old_priors(before, [*changed, *lost])

@@ -7,7 +7,6 @@ from typing import Any
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from predcp._backend.graphs import freeze, substitute
@@ -15,6 +14,7 @@ from predcp._blocks.icar import NormalisedICARRV
 from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.covariances import prior_of
 from predcp._pymc.regression.renewal import is_marked
+from predcp._pymc.roles import conditions
 from predcp._storage import Stored
 
 
@@ -28,16 +28,13 @@ class OldPrior(Stored):
 
     @classmethod
     def of(cls, x: TensorVariable, model: pm.Model) -> "OldPrior":
-        stand_ins = {y: y.type(name=y.name) for y in model.basic_RVs if y is not x}
+        stand_ins = {model[name]: model[name].type(name=name) for name in conditions(x)}
         inputs = (substitute(y, stand_ins.get, stop=lambda _: False) for y in x.owner.inputs)
         node = x.owner.clone()
         node.inputs = [freeze(y, stop=lambda _: False) for y in inputs]
         (distribution := node.outputs[x.index]).name = None
         distribution.tag.clear()
-        used = set(ancestors([distribution]))
-        return cls(
-            distribution, tuple(y for y in stand_ins.values() if y in used), model.rvs_to_transforms[x]
-        )
+        return cls(distribution, tuple(stand_ins.values()), model.rvs_to_transforms[x])
 
     def log_density(self, value: TensorVariable, values: Mapping[str, TensorVariable]) -> TensorVariable:
         """Return it at a value, given those of the other variables by name. A transform may bound it."""
@@ -59,18 +56,22 @@ def old_priors(before: pm.Model, names: Iterable[str]) -> OldPriors:
 
 
 def remember(new: pm.Model, before: pm.Model) -> None:
-    """Tag what `auto_prior` has set with the prior that its author wrote, even after several calls."""
+    """Keep, for all that `auto_prior` has set, the prior that its author wrote, even after several calls.
+
+    Every free variable is tagged with all of them, since PyMC's transformations drop the tags of some.
+    """
     earlier = remembered(before)
     if any(x.name not in earlier for x in before.free_RVs if _is_automatic(x)):
         return  # An earlier release made it, and kept no old priors.
     changed = [x.name for x in new.free_RVs if x.name not in earlier and was_set(x, before)]
-    for name, prior in (earlier | old_priors(before, changed)).items():
-        if name in new.named_vars:
-            new[name].tag.old_prior = prior
+    found = earlier | old_priors(before, changed)
+    for x in new.free_RVs:
+        x.tag.old_priors = found
 
 
 def remembered(model: pm.Model) -> OldPriors:
-    return {x.name: x.tag.old_prior for x in model.free_RVs if hasattr(x.tag, "old_prior")}
+    found: OldPriors = next((x.tag.old_priors for x in model.free_RVs if hasattr(x.tag, "old_priors")), {})
+    return {name: x for name, x in found.items() if x or name in model.named_vars}
 
 
 def was_set(x: TensorVariable, before: pm.Model) -> bool:

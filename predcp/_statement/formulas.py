@@ -84,7 +84,7 @@ class Formulas:
             case "Budget":
                 return f"the joint prior {x['budget']!r}"
             case "PredCP":
-                return f"PredCP on the {x['on']}: {self.density(x, 'τ')}"
+                return f"PredCP on the {x['on']}, for the variance τ: {self.density(x, 'τ')}"
             case "ByElement":
                 options = "; ".join(f"{i}: {self(y)}" for i, y in enumerate(x["options"]))
                 return f"by element {self(x['parameters']['which'])}, where {options}"

@@ -35,7 +35,8 @@ def record_of(
     }
     opaque = sorted({x["function"] for x in write.steps if "digest" in x})
     write.with_values = False  # The prior needs no other array, and those are the user's data.
-    for x in (x for x in model.deterministics if x.name not in _summaries(model)):
+    summaries = _summaries(model)
+    for x in (x for x in model.deterministics if x.name not in summaries):
         write(x)
     found["deterministics"] = [{"name": name, "expression": x} for name, x in write.deterministics.items()]
     found["likelihoods"] = [
