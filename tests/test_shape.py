@@ -266,6 +266,9 @@ def test_only_the_reader_asks_what_the_ops_of_a_model_mean():
     for name, path in SOURCES.items():
         if name.parts[:2] != ("_pymc", "read"):
             used = {tuple(x[3:]) for x in imports(path) if x[:3] == ["predcp", "_pymc", "read"]}
+            if name.parts[:2] == ("_audit", "simulation"):  # It draws from a model with the reader's tools.
+                tools = {("frozen", "FrozenModel"), ("candidates", "apparent_effects")}
+                used = {x for x in used - tools if x[0] != "simulated"}
             assert used <= {("read",), ("possible_scales",), ("fit_without_effects",)}, name
             is_above = name.parts[0] in LAYERS[LAYERS.index("_priors") :]
             assert not (

@@ -12,11 +12,11 @@ import xarray as xr
 
 from predcp._audit.assembly import assemble
 from predcp._audit.simulation.findings import ALL
+from predcp._backend.graphs import quietly
 from predcp._bambi.defaults import is_users, is_users_fixed
 from predcp._bambi.fit import is_model
 from predcp._bambi.places import places_of
 from predcp._bambi.scales import scaled_terms
-from predcp._pymc.read.simulated import quietly
 from predcp._storage import Stored
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """Inspect, copy and evaluate PyTensor graphs."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -229,3 +230,11 @@ def parents(outputs: Iterable[Variable]) -> list[Variable]:
     """Return the nearest random variables that some graphs read."""
     reached = walk(outputs, lambda x: x.owner.inputs if x.owner and not is_random_variable(x) else [])
     return list(dict.fromkeys(filter(is_random_variable, reached)))
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Let nothing compile or warn while a model is simulated."""
+    flags = pytensor.config.change_flags(mode=INTERPRETED, cxx="")
+    with flags, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        yield

@@ -21,7 +21,6 @@ from predcp._families import Family
 from predcp._likelihood.links import log_of, logit_of
 from predcp._reference.component import Component
 from predcp._reference.design import Design
-from predcp._reference.typical import per_trial
 
 _LINKS: list[tuple[Callable, Callable]] = [
     (pt.as_tensor, pt.as_tensor),
@@ -87,12 +86,17 @@ class Likelihood:
         return self.family.mapped(self._by_row).checked()
 
     @cached_property
+    def trials(self) -> np.ndarray:
+        """Return each row's number of trials, times any weight."""
+        rows = self.component(0.0)
+        if xp.is_symbolic(trials := rows.weights * rows.family.per_trial()[1]):
+            raise Refusal("the number of trials is random")
+        return np.broadcast_to(trials, self.rows)
+
+    @cached_property
     def trial_shares(self) -> np.ndarray:
         """Return each row's share of the trials."""
-        weights = per_trial(rows := self.component(0.0)).weights
-        if xp.is_symbolic(weights):
-            raise Refusal("the number of trials is random")
-        return np.broadcast_to(weights, self.rows) * len(rows.weights) / self.rows
+        return self.trials / self.trials.sum()
 
     def component(self, offset: Any, design: Design | None = None) -> Component:
         """Return the component that adds effects of variance v, which is 1 by default, to an offset."""

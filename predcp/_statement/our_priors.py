@@ -70,6 +70,12 @@ def _coefficients(names: dict[str, list[str]], facts: dict[str, Any]) -> Iterato
         f"They were scaled to the {spread} of their predictors, so that {who} was expected to add a "
         f"variance of {scale}²{share} to the linear predictor."
     )
+    if kept := facts["confounded"]:
+        yield (
+            f"So that this shrinkage would not bias {listed(kept)}, it applied to what the terms predict in "
+            "all, directly and through the columns whose coefficients had priors of their own "
+            "(Hahn et al. 2018)."
+        )
 
 
 def horseshoes(show: Formulas) -> Iterator[str]:

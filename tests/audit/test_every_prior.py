@@ -259,10 +259,10 @@ def test_names_stay_text(tmp_path):
     name, shown = '<img onerror="f(1)">$\\x$|é\x1b\n', '<img onerror="f(1)">$\\x$|é\\x1b\\n'
     with pm.Model() as model:
         pm.Bernoulli(f"y{name}", logit_p=pt.ones(N) * pm.Normal(name, 0, 100), observed=HITS)
-    result = audit(model)
+    result, open_before = audit(model), plt.get_fignums()
     result.to_html(tmp_path / "audit.html")
     links, text = links_and_text((tmp_path / "audit.html").read_text(encoding="utf-8"))
     assert [link[:22] for link in links] == ["data:image/png;base64,"] * 2
     assert shown in text
     assert "\x1b" not in str(text) + repr(result)
-    assert not plt.get_fignums()
+    assert plt.get_fignums() == open_before

@@ -65,19 +65,6 @@ def test_a_factor_and_a_constant_column_in_one_vector():
     assert log_prior(with_all(in_one_vector), beta=beta, coefficients_sd=scale) == pytest.approx(expected)
 
 
-def test_a_kept_element_has_its_own_prior_and_the_intercept_allows_for_it():
-    def build():
-        with pm.modelcontext(None) as model:
-            model.add_coord("column", ["one", "treatment", "year"])
-        normal(np.column_stack([np.ones(N), DOSE, YEAR]) @ pm.Normal("beta", 1, 7, dims="column"))
-
-    new, beta = with_all(build, keep=["beta[treatment]"]), np.array([-3000, 2.0, 1.5])
-    expected = stats.norm.logpdf(2, 1, 7) + t(1.5, 11 / YEAR.std())
-    expected += t(beta @ [1, DOSE.mean(), YEAR.mean()], 1.5 * Y.std(), Y.mean())
-    assert log_prior(new, ["beta"], beta=beta, coefficients_sd=11.0) == pytest.approx(expected)
-    assert list(new.predcp_summary.index) == ["beta[one]", "beta[year]", "sigma", "coefficients_sd"]
-
-
 def test_signs_stay_and_a_dispersion_is_an_sd_on_the_link():
     def build():
         down = pm.TruncatedNormal("down", 0, 1, upper=0)

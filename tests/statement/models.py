@@ -177,6 +177,7 @@ MODELS = {
     "resnet": network,
     "plain network": lambda: network(residual=False, kappa_prior=[predcp.R2(1, 2), predcp.R2(), predcp.R2()]),
     "bambi": lambda: bambi.Model("yes ~ x + f + (x|g)", FRAME, family="bernoulli"),
+    "all but a term": lambda: auto(bambi.Model("y ~ x + f", FRAME), "all", keep="f"),
     "all of bambi": lambda: auto(bambi.Model("y ~ x * f + (1|g)", FRAME), "all", keep="sigma"),
     "own priors of bambi": with_own_bambi_priors,
 }

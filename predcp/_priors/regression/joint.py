@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from predcp._priors.regression.confounding import Confounders, centres
 from predcp._priors.regression.moments import Moments
 from predcp._priors.regression.sizes import relative_sds
 from predcp._priors.regression.standardising import (
@@ -36,7 +37,7 @@ class Columns(NamedTuple):
     is_term: bool
     """It says whether the columns are known to be one term."""
     kept: np.ndarray
-    """This marks the elements that keep their priors, although the others do not."""
+    """This marks the elements that were to keep their priors, and that the others may confound."""
     variance: float = 1.0
     """A zero-sum variable adds this to the mean row when its sd is 1."""
 
@@ -59,7 +60,7 @@ class Conditional(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class JointPrior:
-    """An observation has `width` rows, and the weights are by observation."""
+    """An observation has `width` rows, and the weights are the trials of each observation."""
 
     variables: list[Columns]
     weights: np.ndarray
@@ -89,6 +90,11 @@ class JointPrior:
             return True
         given = (self._at(v)[x.kept | (x.kind == "given")] for v, x in enumerate(self.variables))
         return any(self._spans_a_constant(at) for at in given if len(at))
+
+    @property
+    def confounded(self) -> list[int]:
+        """Number the variables whose kept elements move the centres of the others."""
+        return np.unique(self.owner[self._pruned(self._centres, self._free).any(axis=0)]).tolist()
 
     @property
     def terms(self) -> int:
@@ -146,15 +152,19 @@ class JointPrior:
         (M, term, to_intercept, _), free = self._standardisation, self._free
         owner, sizes = self.owner[free], self.moments.sizes[free]
         M = M * np.where(term == INTERCEPT, self.intercept_sd, 1.0)
-        # An interaction comes before its main effects, and the intercept last.
+        # An interaction comes before its main effects, and the intercept last. Else what is kept is first.
         moved = {v: np.any(M[owner != v][:, owner == v], axis=1).sum() for v in np.unique(owner)}
-        order = sorted(moved, key=lambda v: (INTERCEPT in term[owner == v], -moved[v]))
+        has = {v: term[owner == v] for v in moved}
+        order = sorted(moved, key=lambda v: (INTERCEPT in has[v], -moved[v], KEPT not in has[v]))
         rank = np.array([order.index(v) for v in owner])
-        M = M * (rank[:, None] >= rank)
+        shift = self._centres.copy()
+        shift[:, free] *= rank[:, None] >= rank
+        shift -= to_intercept @ (self.moments.means[:, free] @ shift)
+        M = (M + shift[:, free]) * (rank[:, None] >= rank)
         whole, own = (sizes[:, None] * x for x in (M, M * (owner[:, None] == owner)))
         A = np.linalg.solve(whole.T, own.T).T / sizes[:, None] * sizes
         of_level = A @ to_intercept * np.isin(owner, owner[term == INTERCEPT])[:, None]
-        slopes = -of_level @ self.linear_means
+        slopes = A @ shift - of_level @ self.linear_means
         slopes[:, free] = -A * (rank[:, None] > rank)
         for v in order:
             at, mine = self._at(v), owner == v
@@ -185,6 +195,18 @@ class JointPrior:
     def _spans_a_constant(self, at: np.ndarray) -> bool:
         X, term = sparse.csc_array(self._design[:, at]), ColumnTerm(np.arange(len(at)), at[:0])
         return bool(intercepts(X, self.moments.of_columns(at), [term])[0].size)
+
+    @cached_property
+    def _centres(self) -> np.ndarray:
+        """Return the matrix that takes θ to the centres of the free coefficients."""
+        free, size = self._free, len(self.owner)
+        M, term = np.zeros((size, size)), np.full(size, KEPT)
+        M[np.ix_(free, free)], term[free] = self._standardisation[:2]
+        gram = self.moments.covariance if self.has_intercept else self.moments.about_zero
+        is_kept = np.concatenate([[], *(x.kept & x.is_linear for x in self.variables)]) > 0
+        return centres(Confounders(self._design, gram, M, term, is_kept), self.weights.sum(), self.width)[
+            free
+        ]
 
     @cached_property
     def _design(self) -> sparse.csr_array:

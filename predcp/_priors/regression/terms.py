@@ -26,7 +26,7 @@ class ColumnTerm(NamedTuple):
 def terms_of(X: sparse.csc_array, variable: np.ndarray, whole: np.ndarray, width: int) -> list[ColumnTerm]:
     """`variable` numbers each column's variable, and `whole` marks the columns whose variable is one term."""
     term = np.where(whole, np.searchsorted(variable, variable), np.arange(len(variable)))
-    factors = _products(X, term) if width == 1 else {}
+    factors = products(X, term) if width == 1 else {}
     for v in np.unique(variable[~whole]):
         plain = [j for j in np.flatnonzero(variable == v).tolist() if j not in factors]
         for run in _partitions(X, plain) if width == 1 else ():
@@ -67,7 +67,7 @@ def _partitions(X: sparse.csc_array, columns: list[int]) -> Iterator[list[int]]:
     yield from (run for run, total in runs if total.max() >= 1 - _TOLERANCE)
 
 
-def _products(X: sparse.csc_array, term: np.ndarray) -> dict[int, set[int]]:
+def products(X: sparse.csc_array, term: np.ndarray) -> dict[int, set[int]]:
     """Return the columns below each that is a product of two others, whatever their origins and units."""
     if not 1 < X.shape[1] <= _MOST_SEARCHED:
         return {}

@@ -52,7 +52,7 @@ class Predictor:
     @cached_property
     def joint(self) -> JointPrior:
         family = self.likelihood.family
-        weights = self.likelihood.trial_shares[:: family.rows_per_observation]
+        weights = self.likelihood.trials[:: family.rows_per_observation]
         has_cutpoints = xp.is_symbolic(getattr(base_of(family), "cutpoints", None))
         sd = _INTERCEPT_SD * self.spread
         return JointPrior([*self.columns.values()], weights, family.rows_per_observation, sd, has_cutpoints)
@@ -160,6 +160,7 @@ class Predictor:
             "level_is_from_y": self.offset is not None and not self.dispersion,
             "intercept_sd": joint.intercept_sd,
             "terms": joint.terms,
+            "confounded": [self.variables[v].name for v in joint.confounded],
             "is_centred": bool(joint.has_intercept),
         }
         for x in joint.conditionals:

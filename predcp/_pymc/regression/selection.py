@@ -85,7 +85,7 @@ class Selection:
             except Refusal as reason:
                 self.reasons[name] = str(reason)
             if term not in found and design is not None:
-                found[term] = Columns(design, "given", True, True, np.zeros(size, bool))
+                found[term] = Columns(design, "given", True, True, np.full(size, self._is_an_effect(term)))
             room -= size * (term in found)
         return self._without_flat(found, likelihood)
 
@@ -131,6 +131,10 @@ class Selection:
         variance = likelihood.trial_shares @ term.block.variances(design) if kind == "zero sum" else 1.0  # type: ignore[union-attr]
         is_term = self.terms_are_variables or term.role == "intercept"
         return Columns(design, kind, is_linear, is_term, kept, variance)
+
+    def _is_an_effect(self, term: Term) -> bool:
+        """Say whether it was to be kept, and the other coefficients' prior can read it."""
+        return term.name in self.kept and not parents(term.variable.owner.inputs)
 
     def _has_others(self, term: Term, likelihood: Likelihood) -> bool:
         return any(x is not term and likelihood.label in x.maps for x in self.description.terms.values())

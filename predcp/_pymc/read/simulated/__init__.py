@@ -4,14 +4,12 @@
 `variances` measures the same draws on the scale of each predictor.
 """
 
-import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
-import pytensor
 
-from predcp._backend.graphs import INTERPRETED
+from predcp._backend.graphs import quietly
 from predcp._backend.ops import Refusal
 from predcp._backend.progress import track
 from predcp._description import Likelihood, SimulatedInformation
@@ -115,14 +113,6 @@ def _check_it_acts_alone(whole: Experiment, others: list[Experiment]) -> None:
 
 def _rows(experiment: Experiment) -> float:
     return sum(count_rows(experiment.scale.model, y, experiment.point) for y in experiment.scale.observed)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Let nothing compile or warn while a model is simulated."""
-    flags = pytensor.config.change_flags(mode=INTERPRETED, cxx="")
-    with flags, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        yield
 
 
 @contextmanager
