@@ -1,1 +1,1 @@
-"""`auto_prior` against the default priors of its rivals, on real multilevel data."""
+"""`auto_prior` against rival default priors, on real regressions and under simulated confounding."""

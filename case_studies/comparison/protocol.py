@@ -1,74 +1,59 @@
-"""The sets, their division, the priors and the fits of the comparison.
+"""The protocol of the comparison, which was committed before any test set was fitted.
 
-The defaults of a budget are chosen on the development sets, with the help of `screen.py`. The test sets are
-fitted once, afterwards. They were divided by family and number of components, before any test set was fitted.
+The sets are those of `sets.py`, and the priors those of `priors.py`. No default was chosen on these sets.
+Every prior meets the same splits, with one sampler and one rule for refits. A set's score is the mean over its
+splits. The summaries are over sets: the median and mean gain, the mean rank, and the worst loss to the best prior.
 """
 
-from itertools import product
+from collections.abc import Callable
 
-from case_studies.multilevel_catalogue import ENTRIES
+import numpy as np
+
+from case_studies.comparison.posterior import Prior
+from case_studies.comparison.priors import Priors
+from case_studies.comparison.sets import SETS
 from case_studies.store import Record
 
-DEVELOPMENT = [
-    *("Dyestuff", "Pastes", "Penicillin", "sleepstudy", "radon", "oats", "Assay"),
-    *("VerbAgg", "bacteria", "nassCDS", "Arrests", "cbpp", "esoph", "soup", "wine"),
-    *(
-        "grouseticks",
-        "epil",
-        "Insurance",
-        "Insurance totals",
-        "Arabidopsis",
-        "coop",
-        "GasolineYield",
-        "polls",
-    ),
-]
-TEST = [
-    *("RatPupWeight", "cake", "Machines", "Orthodont", "Oxide", "barley", "mpg"),
-    *("Greene", "respiratory", "Chile", "CES11", "cane", "snails", "knowledge", "arthritis"),
-    *("prussian", "dja", "medpar", "Suicide", "quine", "Affairs", "tinting", "Sacramento", "elections"),
-]
-IDLE = ["Dyestuff2", *(f"{name} shuffled" for name in ("sleepstudy", "bacteria", "wine", "coop", "polls"))]
-"""Sets whose groups explain nothing. Published sets seldom are, so without these the screen would reward a
-prior that rules it out."""
-WITH_SLOPES = ["sleepstudy", "radon", "Orthodont", "mpg", "respiratory", "prussian", "elections"]
-MANY = 5
-"""A model with so many components or more is reported apart."""
-
-OURS = "auto_prior"
-"""This is the budget on κ that `divergence="kl"` gives. Only the screen has the default."""
-RIVALS = ["Bambi", "brms", "PC", "PredCP each"]
-SCREEN = "screen"
-"""One fit under a wide budget, which is reweighted to every candidate."""
-
-ROWS, MOST_SCORED, FOLDS = 80, 400, 5
-"""A subsample fits half of the rows, up to `ROWS`. A full fit leaves out one fold of `FOLDS`."""
-UNITS = 1000
-SIMULATED = [f"{family} {count}" for family in ("normal", "bernoulli", "poisson") for count in (2, 6)]
-
-PARTS = {
-    "screen": (DEVELOPMENT + IDLE, 8),
-    "small": (TEST, 12),
-    "full": (TEST, FOLDS),
-    "units": (WITH_SLOPES, 6),
-    "coverage": (SIMULATED, 25),
+OURS, ON_SDS = 'auto_prior(model, "all")', "auto_prior(model)"
+PRIORS: dict[str, Callable[[Priors], Prior]] = {
+    OURS: Priors.ours,
+    "Bambi": lambda priors: priors.bambi,
+    ON_SDS: Priors.ours_on_sds,
+    "brms": Priors.brms,
+    "R2D2": Priors.r2d2,
+    "horseshoe": Priors.horseshoe,
+    "PC": Priors.penalised_complexity,
 }
-"""The sets of each part, and the splits of each set."""
+"""Without groups `auto_prior(model)` has nothing to set, so there it takes Bambi's fit."""
+
+FULL, FOLDS, MOST_SCORED = "full", 5, 400
+SPLITS: dict[int | str, int] = {80: 4, 300: 2, FULL: 1}
+"""Each round has so many splits of each size, and there is a round for each fold."""
+
+CHAINS, WARMUP, DRAWS = 2, 300, 700
+MOST_DIVERGENT, MOST_RHAT = 0.05, 1.05
+"""A fit is stuck if a larger share of any chain diverges, or any coefficient or effect has a larger split R-hat."""
+REFIT = {"tune": 2 * WARMUP, "target_accept": 0.95}
+"""A stuck fit is run once more with these settings and another seed, and that run counts, stuck or not."""
+FLOOR = -20.0
+"""No row scores less than this, in units of y's sd if y is continuous. Under a flat prior one can score −∞."""
 
 
-def family(name: str) -> str:
-    return name.split()[0] if name in SIMULATED else ENTRIES[name.removesuffix(" shuffled")].family
-
-
-def jobs(part: str, quick: bool = False) -> list[Record]:
-    """Split by split, so that an unfinished part is balanced."""
-    sets, splits = (["poisson 2"], 2) if quick else PARTS[part]
-    first = 100 if part == "screen" else 0
-    warmup, draws = (100, 100) if quick else (300, 500)
+def jobs(rounds: int = FOLDS) -> list[Record]:
+    """Return the splits of all the sets, round by round, so that an unfinished run is balanced."""
     return [
-        {"set": name, "full": part == "full", "split": split, "prior": prior, "units": units}
-        | {"warmup": warmup, "draws": 3 * draws if prior == SCREEN else draws}
-        for split, name in product(range(first, first + splits), sets)
-        for prior in ([SCREEN] if part == "screen" else [*RIVALS, OURS])
-        for units in ([1, UNITS] if part == "units" else [1])
+        {"set": name, "rows": rows, "split": count * turn + split}
+        for turn in range(rounds)
+        for rows, count in SPLITS.items()
+        for split in range(count)
+        for name in SETS
     ]
+
+
+def divide(size: int, rows: int | str, split: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows to fit and to score. At full size, the split is the fold that is left out."""
+    if rows == FULL:
+        order, held = np.random.default_rng(0).permutation(size), np.arange(size) % FOLDS == split
+        return order[~held], order[held]
+    train, test = np.split(np.random.default_rng([int(rows), split]).permutation(size), [int(rows)])
+    return train, test[:MOST_SCORED]

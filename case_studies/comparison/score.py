@@ -1,61 +1,52 @@
 """The log predictive density of held-out rows."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
-from case_studies.comparison.splits import Split
+from case_studies.comparison.design import NEW, Design
+from case_studies.comparison.posterior import Draws
+from case_studies.comparison.protocol import FLOOR
 
-NEW_GROUPS = 8
-"""How many times a new group's effect is drawn for each posterior draw."""
-
-
-def log_densities(data: Split, draws: dict[str, np.ndarray], seed: int) -> np.ndarray:
-    """Draws by held-out rows, with the effects of new groups drawn from their prior and averaged out."""
-    test, sds = data.test, draws["sds"]
-    extra = draws["cutpoints"] if data.family == "ordinal" else draws.get("extra")
-    coefficients = np.hstack([draws["beta"], sds[:, data.component] * draws["z"]])
-    eta = (test.design @ coefficients.T).T + test.log_exposure
-    result = _log_likelihood(data.family, test.y, test.trials, eta, extra)
-
-    new = test.unseen.any(axis=1)
-    spread = np.sqrt(sds**2 @ test.unseen[new].T ** 2)
-    jitter = np.random.default_rng(seed).uniform(size=spread.shape)
-    noise = special.ndtri(
-        (np.arange(NEW_GROUPS)[:, None, None] + jitter) / NEW_GROUPS
-    )  # One from each stratum.
-    each = _log_likelihood(data.family, test.y[new], test.trials[new], eta[:, new] + spread * noise, extra)
-    result[:, new] = _log_mean_exp(each)
-    return result
+_GOLDEN = (5**0.5 - 1) / 2
 
 
-def score(densities: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The mean over rows of the log predictive density, for each row of `weights` on the draws."""
-    return _log_mean_exp(densities, weights).mean(axis=-1)
+@np.errstate(over="ignore", under="ignore", divide="ignore")
+def log_densities(design: Design, draws: Draws) -> np.ndarray:
+    """Return that of each row under each chain, in units of y's sd if y is continuous.
+
+    The effects of new groups are integrated out: exactly in a normal model, and otherwise by giving each draw
+    one of an evenly spread sequence of normal quantiles.
+    """
+    y, X, effects, multipliers = design.test
+    eta = draws.intercept[..., None] + draws.slopes @ X.T
+    for at, x in zip(effects, multipliers * (effects != NEW), strict=True):
+        eta += draws.effects[..., at] * x
+    variance, noise = draws.sds**2 @ (multipliers * (effects == NEW)) ** 2, draws.noise[..., None]
+    if design.family == "gaussian":
+        variance += noise**2
+        each = -((y - eta) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+    else:
+        quantiles = special.ndtri(np.arange(1, noise.size + 1) * _GOLDEN % 1).reshape(noise.shape)
+        each = _log_likelihood(design.family, y, eta + np.sqrt(variance) * quantiles, noise)
+    unit = design.train.y.std() if design.family in ("gaussian", "gamma") else 1
+    return np.log(unit * np.exp(each).mean(axis=1))
 
 
-def _log_mean_exp(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    top = x.max(axis=0)
-    relative = np.exp(x - top)
-    return top + np.log(relative.mean(axis=0) if weights is None else weights @ relative)
+def score(log_densities: np.ndarray) -> float:
+    """Return the mean over rows, with these chains pooled."""
+    with np.errstate(divide="ignore"):
+        return float(np.maximum(np.log(np.exp(log_densities).mean(axis=0)), FLOOR).mean())
 
 
-def _log_likelihood(family: str, y: np.ndarray, trials: np.ndarray, eta: np.ndarray, extra) -> np.ndarray:
-    """Written in η, since SciPy's forms take a mean, which rounds to its bounds under the widest priors."""
-    if family == "normal":
-        return stats.norm.logpdf(y, eta, extra)
+def _log_likelihood(family: str, y: np.ndarray, eta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Work in η, since SciPy takes a mean, which rounds to its bounds under the widest priors."""
+    if family == "bernoulli":
+        return -np.log1p(np.exp((1 - 2 * y) * eta))
     if family == "poisson":
         return y * eta - np.exp(eta) - special.gammaln(y + 1)
     if family == "gamma":
-        return stats.loggamma.logpdf(np.log(y * extra) - eta, extra) - np.log(y)
-    if family == "beta":
-        return stats.beta.logpdf(y, *(extra * special.expit(np.clip(x, -500, 500)) for x in (eta, -eta)))
-    if family == "ordinal":
-        edges = np.pad(extra, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
-        low, high = edges[:, y], edges[:, y + 1]
-        return special.log_expit(high - eta) + special.log_expit(eta - low) + np.log(-np.expm1(low - high))
-    if family == "negative_binomial":
-        eta, trials = eta - np.log(extra), y + extra
-        ways = -np.log(trials) - special.betaln(extra, y + 1)
-    else:
-        ways = np.log(special.comb(trials, y))
-    return ways + y * eta - trials * np.logaddexp(0, eta)
+        log_ratio = np.log(alpha) + np.log(y) - eta
+        return alpha * log_ratio - np.exp(log_ratio) - special.gammaln(alpha) - np.log(y)
+    log_odds, (values, at) = eta - np.log(alpha), np.unique(y, return_inverse=True)
+    ways = -np.log(values + alpha) - special.betaln(alpha, values + 1)
+    return ways[..., at] + y * log_odds - (y + alpha) * np.log1p(np.exp(log_odds))

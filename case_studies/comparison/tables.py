@@ -1,93 +1,74 @@
-"""The tables of the comparison. Scores are in millinats a row, and every ± is one standard error."""
+"""Summarise the fits of the test sets. Every score here is in millinats a row."""
 
 import numpy as np
 import pandas as pd
-from pandas.api.typing import DataFrameGroupBy
 
 from case_studies import store
-from case_studies.comparison.protocol import MANY, OURS, RIVALS, UNITS
+from case_studies.comparison.protocol import OURS, PRIORS
+from case_studies.comparison.sets import SETS
 
-PRIORS = [OURS, *RIVALS]
-_BANDS = {"below 0.15": 0.15, "0.15 to 0.5": 0.5, "above 0.5": np.inf}
+
+def by_prior(jobs: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each prior of each job."""
+    return pd.DataFrame([job | fit for job in jobs.to_dict("records") for fit in job.pop("fits")])
 
 
 def scores(fits: pd.DataFrame) -> pd.DataFrame:
-    """A column for each prior, on the splits that all have finished."""
-    table = fits.pivot(index=["components", "set", "family", "split"], columns="prior", values="score")
-    return 1000 * table.reindex(columns=PRIORS).dropna()
+    """Return sets by priors: the mean over splits."""
+    return 1000 * fits.pivot_table("score", "set", "prior", sort=False)[list(PRIORS)]
 
 
-def gains(fits: pd.DataFrame) -> DataFrameGroupBy:
-    """Our score less each rival's on each split, grouped by set."""
-    table = scores(fits)
-    return table[RIVALS].rsub(table[OURS], axis=0).groupby(["components", "set", "family"])
+def gains(fits: pd.DataFrame) -> pd.DataFrame:
+    """Return sets by priors: what `"all"` gains over each."""
+    return (table := scores(fits)).rsub(table[OURS], axis=0)
+
+
+def ranks(fits: pd.DataFrame) -> pd.DataFrame:
+    return scores(fits).rank(axis=1, ascending=False)
 
 
 def summary(fits: pd.DataFrame) -> str:
-    """Sets count equally, and errors are over sets. A loss is to the best prior of a set."""
-    means, gain = scores(fits).groupby("set").mean(), gains(fits).mean()
-    ranks, losses = means.rank(axis=1, ascending=False), means.rsub(means.max(axis=1), axis=0)
-    many = gain.index.get_level_values("components") >= MANY
-    rows = []
-    for prior in PRIORS:
-        own = fits[fits.prior == prior]
-        row = {"prior": prior, "mean rank": store.mean_and_error(ranks[prior])}
-        row["worst loss"] = f"{losses[prior].max():.1f} ({losses[prior].idxmax()})"
-        for label, chosen in {"all": many | True, f"{MANY}+ components": many}.items():
-            shown = prior != OURS and chosen.any()
-            row[f"our gain: {label}, {chosen.sum()} sets"] = _signed(gain[prior][chosen]) if shown else ""
-        row["divergences in 1,000 draws"] = _divergences(own)
-        rows.append(row | {"fits with any": f"{(own.divergent > 0).mean():.0%}"})
-    return store.markdown(pd.DataFrame(rows))
+    gain = gains(fits)
+    loss = gain.sub(gain.min(axis=1), axis=0)
+    counts = fits.groupby("prior")[["refitted", "stuck", "floored"]].sum()
+    table = {
+        "mean rank": ranks(fits).agg(store.mean_and_error, digits=1),
+        "worst loss": loss.agg(lambda x: f"{x.max():.0f} ({x.idxmax().split(':')[-1]})"),
+        "our median gain": gain.median().map(_signed),
+        "our mean gain": gain.agg(store.mean_and_error, digits=1),
+        "our least gain": gain.min().map(_signed),
+        "sets that we win": (gain > 0).sum(),
+        "divergences in 1,000": (1000 * fits.groupby("prior").divergent.mean()).round(1),
+        **counts,
+    }
+    return store.markdown(pd.DataFrame(table).loc[list(PRIORS)].reset_index(names="prior"))
+
+
+def by_groups(fits: pd.DataFrame) -> str:
+    """Give the mean rank, and our median gain, on the sets with groups and on those without."""
+    kind = {name: "with groups" if entry.groupings else "without" for name, entry in SETS.items()}
+    rank, gain = ranks(fits).groupby(kind).mean().T, gains(fits).groupby(kind).median().T
+    return store.markdown((rank.map("{:.1f}, ".format) + gain.map(_signed)).reset_index())
 
 
 def by_set(fits: pd.DataFrame) -> str:
-    table = gains(fits).agg(_signed).add_prefix("over ").reset_index()
-    return store.markdown(
-        table[["set", "family", "components", *table.columns[3:]]].replace("_", " ", regex=True)
+    """Give our gain over each prior, with its standard error over the splits."""
+    table = 1000 * fits.pivot_table("score", ["set", "split"], "prior", sort=False)
+    gain = table.drop(columns=OURS).rsub(table[OURS], axis=0)
+    return store.markdown(gain.groupby("set", sort=False).agg(store.mean_and_error, digits=1).reset_index())
+
+
+def monte_carlo_error(fits: pd.DataFrame) -> str:
+    """Analyse each of the two chains alone. Half their difference estimates the error of both together."""
+    first, second = (fits.assign(score=fits.by_chain.str[chain]) for chain in range(2))
+    errors = (gains(first) - gains(second)).drop(columns=OURS) / 2
+    of_means = np.sqrt((errors**2).sum()) / len(errors)
+    of_ranks = (ranks(first).mean() - ranks(second).mean()).abs() / 2
+    return (
+        f"The Monte Carlo error of one set's gain is typically {1.4826 * errors.abs().stack().median():.1f}, "
+        f"and of a mean rank at most {of_ranks.max():.2f}. Of the mean gains it is {of_means.round(2).to_dict()}."
     )
 
 
-def units(fits: pd.DataFrame) -> str:
-    """What changes, on the same split, when each predictor with varying slopes is multiplied."""
-    slope = [np.log(np.compress(x.slopes, x.quantiles[1])).mean() for x in fits.itertuples()]
-    pairs = fits.assign(slope=slope).pivot(index=["prior", "set", "split"], columns="units").dropna(how="all")
-    rows = []
-    for prior in PRIORS:
-        own = pairs.loc[prior]
-        change = (1000 * (own.score[UNITS] - own.score[1])).astype(float).dropna().groupby("set")
-        ratio = np.exp((own.slope[UNITS] - own.slope[1]).astype(float).groupby("set").mean()) * UNITS
-        worst = change.mean().abs().idxmax()
-        rows.append(
-            {
-                "prior": prior,
-                "change in score: mean": _signed(change.mean()),
-                "largest": f"{_signed(change.get_group(worst))} ({worst})",
-                "median sd of the slopes, after over before": f"{ratio.min():.2f} to {ratio.max():.2f}",
-            }
-        )
-    return store.markdown(pd.DataFrame(rows))
-
-
-def coverage(fits: pd.DataFrame) -> str:
-    """The share of true sds inside their central 90% intervals. Errors are over data sets."""
-    ends = {name: [x[i] for x in fits.quantiles] for name, i in [("low", 0), ("high", 2)]}
-    sds = fits[["prior", "truth"]].assign(**ends).explode(["truth", *ends])
-    sds = sds.astype(dict.fromkeys(["truth", *ends], float))
-    sds["covered"] = 100 * sds.truth.between(sds.low, sds.high)
-    sds["band"] = pd.cut(sds.truth, [0, *_BANDS.values()], labels=list(_BANDS))
-    rows = []
-    for prior in PRIORS:
-        own = sds[sds.prior == prior]
-        row = {"prior": prior, "covered (%)": store.mean_and_error(own.covered.groupby(level=0).mean(), 1)}
-        row |= {f"true sd {band}": f"{own.covered[own.band == band].mean():.0f}" for band in _BANDS}
-        rows.append(row | {"median width": f"{(own.high - own.low).median():.2f}"})
-    return store.markdown(pd.DataFrame(rows))
-
-
-def _divergences(fits: pd.DataFrame) -> str:
-    return f"{1000 * fits.divergent.sum() / fits.draws.sum():.1f}"
-
-
-def _signed(values: pd.Series) -> str:
-    return f"{values.mean():+.1f} ± {values.sem():.1f}".replace("-", "−").removesuffix(" ± nan")
+def _signed(value: float) -> str:
+    return f"{value:+.1f}".replace("-", "−")
