@@ -54,7 +54,7 @@ def fit(job: store.Record) -> store.Record:
 
 
 def table(fits: pd.DataFrame) -> str:
-    """Give the bias of the posterior mean, its root mean square error, and the coverage of the 90% interval."""
+    """Give the posterior mean's bias and root mean square error, and the coverage of the 90% interval."""
 
     def described(x: pd.DataFrame) -> str:
         error, covered = x["mean"] - EFFECT, (x.low < EFFECT) & (x.high > EFFECT)

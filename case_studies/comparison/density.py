@@ -1,8 +1,8 @@
 """One log posterior density, with its gradient, that holds every family and every prior of the comparison.
 
-The coefficients θ are the intercept, the slopes and the groups' effects. They fall into blocks, and each block
-is normal or Student-t with a scale s. The logs of the scales are linear in some log hyperparameters h, of which
-the first is the log of σ or of the shape. So a prior is only data, and Numba compiles once.
+The coefficients θ are the intercept, the slopes and the groups' effects. They fall into blocks, and each
+block is normal or Student-t with a scale s. The logs of the scales are linear in some log hyperparameters h,
+of which the first is the log of σ or of the shape. So a prior is only data, and Numba compiles once.
 
 The sampler moves z = θ/w and h, where 1/w² = 1/s² + I and I is the information in θ's column. That is
 non-centred where the prior outweighs the data, and centred where it does not.
@@ -66,7 +66,7 @@ def log_posterior(
 
 @_compiled
 def _precisions(h, log_scales):
-    """Return two precisions for each block, which add up to 1/s². The second is that of a horseshoe's slab."""
+    """Return two precisions for each block, which add up to 1/s². The second is a horseshoe's slab's."""
     found = log_scales[:, :, 0].copy()
     for part in range(2):
         for b in range(found.shape[1]):
@@ -108,7 +108,7 @@ def _log_law(log_x, law):
 
 @_compiled
 def _log_likelihood(family, y, distinct, eta, log_noise):
-    """Return the log likelihood, up to a constant, and its slopes in η and in the log of σ or of the shape."""
+    """Return the log likelihood, up to a constant, and its slopes in η and in the log of the noise."""
     total, by_eta, by_noise, rows, alpha = 0.0, np.empty(len(y)), 0.0, len(y), exp(log_noise)
     if family == 0:
         for i in range(rows):

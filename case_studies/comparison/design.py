@@ -12,7 +12,7 @@ NEW = -1
 
 
 class Rows(NamedTuple):
-    """`X` is centred at the fitted rows' means. `effects` numbers each row's effects, across all groupings."""
+    """`X` is centred at the fitted rows' means. `effects` numbers each row's effects among them all."""
 
     y: np.ndarray
     X: np.ndarray
@@ -21,7 +21,7 @@ class Rows(NamedTuple):
 
 
 class Design(NamedTuple):
-    """`terms` has the fitted rows as they came. `term` numbers each column's, and `grouping` each effect's."""
+    """`terms` has the fitted rows as they came. Each column has a `term`, and each effect a `grouping`."""
 
     family: str
     train: Rows

@@ -49,7 +49,7 @@ class Prior(NamedTuple):
     laws: dict[str, Law]
     """One is for "noise", which is σ or the shape. A family that has neither ignores it."""
     shares: dict[str, float] = {}  # noqa: RUF012
-    """The squares of these hyperparameters are Dirichlet shares of a total, whose root has the law "total"."""
+    """These hyperparameters' squares are Dirichlet shares of a total, whose root has the law "total"."""
 
 
 class Draws(NamedTuple):
@@ -102,7 +102,7 @@ class Posterior:
 
     @property
     def centre(self) -> np.ndarray:
-        """Return a point to start near: no effects, and each hyperparameter somewhat below its law's scale."""
+        """Return a point to start near: no effects, and each hyperparameter a little below its law's scale."""
         return np.concatenate([np.zeros(len(self._block)), np.log(self._laws[:-1, 0]) - 1])
 
     def log_density(self, point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -60,7 +60,7 @@ class Priors:
         return self.bambi._replace(blocks=blocks, laws=laws, shares=dict.fromkeys(self._sds, CONCENTRATION))
 
     def ours(self, keep: Collection[int] = ()) -> Prior:
-        """Return the prior of `auto_prior(model, "all")`. The terms that are numbered in `keep` have Bambi's."""
+        """Return the prior of `auto_prior(model, "all")`. The terms numbered in `keep` have Bambi's."""
         (y, X, *_), term, spread = self.design.train, self.design.term, self._spread
         is_set = ~np.isin(term, list(keep))
         parts = [np.ones((len(y), 1)), *(X[:, term == t] for t in np.unique(term[is_set]))]
@@ -113,7 +113,7 @@ class Priors:
         )
 
     def horseshoe(self) -> Prior:
-        """Return brms's `horseshoe()` on the coefficients. Its slab has a scale of 2 and 4 degrees of freedom."""
+        """Return brms's `horseshoe()` on the coefficients. Its slab is a t with ν = 4 and a scale of 2."""
         prior = self.brms(standardised=True)
         slopes = [Block(1, 1, (name, "global", *self._sigma), has_slab=True) for name in self._slopes]
         laws = dict.fromkeys(["global", *self._slopes], half_t(1, 1)) | {
@@ -124,7 +124,7 @@ class Priors:
     def penalised_complexity(self) -> Prior:
         """Return an exponential prior on each sd, and on one that the standardised coefficients share.
 
-        Each has a 1% chance of exceeding 1, or the sd of a normal y. The intercept and the noise have Bambi's.
+        Each has a 1% chance of exceeding 1, or the sd of a normal y. The intercept and noise have Bambi's.
         """
         X, law = self.design.train.X, Law(self._unit / np.log(100), 1, 1)
         blocks = [

@@ -1,8 +1,9 @@
 """The protocol of the comparison, which was committed before any test set was fitted.
 
 The sets are those of `sets.py`, and the priors those of `priors.py`. No default was chosen on these sets.
-Every prior meets the same splits, with one sampler and one rule for refits. A set's score is the mean over its
-splits. The summaries are over sets: the median and mean gain, the mean rank, and the worst loss to the best prior.
+Every prior meets the same splits, with one sampler and one rule for refits. A set's score is the mean over
+its splits. The summaries are over sets: the median and mean gain, the mean rank, and the worst loss to the
+best prior.
 """
 
 from collections.abc import Callable
@@ -32,11 +33,11 @@ SPLITS: dict[int | str, int] = {80: 4, 300: 2, FULL: 1}
 
 CHAINS, WARMUP, DRAWS = 2, 300, 700
 MOST_DIVERGENT, MOST_RHAT = 0.05, 1.05
-"""A fit is stuck if a larger share of any chain diverges, or any coefficient or effect has a larger split R-hat."""
+"""A fit is stuck if more of any chain diverges, or any coefficient or effect has a larger split R-hat."""
 REFIT = {"tune": 2 * WARMUP, "target_accept": 0.95}
 """A stuck fit is run once more with these settings and another seed, and that run counts, stuck or not."""
 FLOOR = -20.0
-"""No row scores less than this, in units of y's sd if y is continuous. Under a flat prior one can score −∞."""
+"""No row scores less, in units of y's sd if y is continuous. Under a flat prior one could score −∞."""
 
 
 def jobs(rounds: int = FOLDS) -> list[Record]:

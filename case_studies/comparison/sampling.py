@@ -55,6 +55,6 @@ def sample(posterior: Posterior, seed: int, **settings: Any) -> Run:
 
 
 def _in_the_samplers_thread(arguments: tuple) -> Callable:
-    """Return the density. Python is made to keep the thread's state, since making it for each call is slow."""
+    """Return the density. Python is made to keep the thread's state, which is slow to make for each call."""
     ctypes.pythonapi.PyGILState_Ensure()
     return partial(log_posterior, *arguments)

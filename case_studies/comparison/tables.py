@@ -66,7 +66,7 @@ def monte_carlo_error(fits: pd.DataFrame) -> str:
     of_ranks = (ranks(first).mean() - ranks(second).mean()).abs() / 2
     return (
         f"The Monte Carlo error of one set's gain is typically {1.4826 * errors.abs().stack().median():.1f}, "
-        f"and of a mean rank at most {of_ranks.max():.2f}. Of the mean gains it is {of_means.round(2).to_dict()}."
+        f"and of a mean rank at most {of_ranks.max():.2f}. Of the mean gains: {of_means.round(2).to_dict()}."
     )
 
 

@@ -110,7 +110,7 @@ def in_brms(design, folder, family, prior, standardised):
         model <- list(y ~ a + b + c + d + (1 | g0) + (0 + m1 | g1), read.csv("data.csv"), {family}, {prior})
         names(model) <- c("object", "data", "family", "prior")
         writeLines(do.call(stancode, model), "model.stan")
-        writeLines(jsonlite::toJSON(unclass(do.call(standata, model)), auto_unbox = TRUE, digits = NA), "data.json")
+        jsonlite::write_json(unclass(do.call(standata, model)), "data.json", auto_unbox = TRUE, digits = NA)
     """
     (folder / "write.R").write_text(script)
     subprocess.run([RSCRIPT, "write.R"], cwd=folder, check=True)

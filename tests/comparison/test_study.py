@@ -38,7 +38,7 @@ def test_a_design_knows_only_the_fitted_rows():
     found = design(
         sets.Data("gaussian", np.arange(5), terms, groups, np.ones((2, 5))), np.arange(3), np.array([3, 4])
     )
-    assert found.test.X == pytest.approx(np.array([[7, 1 / 3], [-3, -2 / 3]]))
+    assert pytest.approx(np.array([[7, 1 / 3], [-3, -2 / 3]])) == found.test.X
     assert found.train.effects.tolist() == [[1, 0, 1], [2, 2, 3]]
     assert found.test.effects.tolist() == [[0, NEW], [3, 2]]
     assert found.grouping.tolist() == [0, 0, 1, 1]
