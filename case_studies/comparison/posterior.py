@@ -102,7 +102,7 @@ class Posterior:
 
     @property
     def centre(self) -> np.ndarray:
-        """Return a point to start near: no effects, and each hyperparameter a little below its law's scale."""
+        """Return a point to start near: no effects, and each hyperparameter below its law's scale."""
         return np.concatenate([np.zeros(len(self._block)), np.log(self._laws[:-1, 0]) - 1])
 
     def log_density(self, point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -32,6 +32,8 @@ SPLITS: dict[int | str, int] = {80: 4, 300: 2, FULL: 1}
 """Each round has so many splits of each size, and there is a round for each fold."""
 
 CHAINS, WARMUP, DRAWS = 2, 300, 700
+DEPTH = 7
+"""A trajectory doubles at most so often, or a flat prior's improper posteriors would take most of the time."""
 MOST_DIVERGENT, MOST_RHAT = 0.05, 1.05
 """A fit is stuck if more of any chain diverges, or any coefficient or effect has a larger split R-hat."""
 REFIT = {"tune": 2 * WARMUP, "target_accept": 0.95}

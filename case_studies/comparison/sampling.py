@@ -47,7 +47,9 @@ def sample(posterior: Posterior, seed: int, **settings: Any) -> Run:
         make_initial_point_fn=lambda seed: centre + np.random.default_rng(seed).uniform(-1, 1, len(centre)),
     )
     settings |= {"draws": protocol.DRAWS, "chains": protocol.CHAINS, "seed": seed, "cores": 1}
-    trace = nutpie.sample(model, progress_bar=False, return_raw_trace=True, **settings)
+    trace = nutpie.sample(
+        model, maxdepth=protocol.DEPTH, progress_bar=False, return_raw_trace=True, **settings
+    )
     chains, stats = trace.get_arrow_trace()
     points = np.array([x["point"].to_pylist() for x in chains])
     divergent, kept = np.array([x["diverging"].to_pylist() for x in stats]), slice(-protocol.DRAWS, None)

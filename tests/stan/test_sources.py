@@ -131,11 +131,6 @@ def test_the_r_recipes_call_only_functions_of_the_library():
     }
 
 
-def test_the_program_of_the_comparison_is_valid_stan(tmp_path):
-    """Only the slow tests compile it."""
-    assert stanc(build.ROOT / "case_studies/comparison/model.stan", f"--o={tmp_path / 'out.hpp'}") == ""
-
-
 @pytest.mark.parametrize("start", ["real total_sd", "sd_group ~"])
 def test_the_manuals_statements_are_valid_stan(tmp_path, start):
     lines = re.search(rf"^```stan\n({start}.*?)^```", MANUAL, re.S | re.M)[1]
