@@ -33,7 +33,7 @@ SPLITS: dict[int | str, int] = {80: 4, 300: 2, FULL: 1}
 
 CHAINS, WARMUP, DRAWS = 2, 300, 700
 DEPTH = 7
-"""A trajectory doubles at most so often, or a flat prior's improper posteriors would take most of the time."""
+"""A trajectory doubles at most so often, or a flat prior's improper posteriors would take hours."""
 MOST_DIVERGENT, MOST_RHAT = 0.05, 1.05
 """A fit is stuck if more of any chain diverges, or any coefficient or effect has a larger split R-hat."""
 REFIT = {"tune": 2 * WARMUP, "target_accept": 0.95}
