@@ -43,7 +43,6 @@ def fit(job: store.Record) -> store.Record:
         "Bambi": priors.bambi,
         '"all"': priors.ours(),
         "keep the treatment": priors.ours(keep=[0]),
-        "keep its confounders too": priors.ours(keep=range(1 + STUDIES[job["study"]][0])),
     }
     found = []
     for name, prior in candidates.items():

@@ -63,14 +63,15 @@ class Priors:
         """Return the prior of `auto_prior(model, "all")`. The terms numbered in `keep` have Bambi's."""
         (y, X, *_), term, spread = self.design.train, self.design.term, self._spread
         is_set = ~np.isin(term, list(keep))
-        parts = [np.ones((len(y), 1)), *(X[:, term == t] for t in np.unique(term[is_set]))]
+        parts = [(np.ones((len(y), 1)), False), *((X[:, term == t], t in keep) for t in np.unique(term))]
         columns = [
-            Columns(sparse.csr_array(x), "free", True, True, np.zeros(x.shape[1], bool)) for x in parts
+            Columns(sparse.csr_array(x), "given" if kept else "free", True, True, np.full(x.shape[1], kept))
+            for x, kept in parts
         ]
+        joint = JointPrior(columns, np.ones(len(y)), 1, 1, False)
         basis = self.bambi.basis.copy() if keep else np.eye(len(term))
-        basis[np.ix_(is_set, is_set)] = JointPrior(columns, np.ones(len(y)), 1, 1, False)._standardisation.M[
-            1:, 1:
-        ]
+        basis[np.ix_(is_set, is_set)] = joint._standardisation.M[1:, 1:]
+        basis[np.ix_(is_set, ~is_set)] = (joint._centres[1:, 1:] @ basis)[:, ~is_set]
         blocks = [Block(1, predictor._T_SCALE * predictor._INTERCEPT_SD * spread, nu=NU)]
         for t, size in enumerate(np.bincount(term)):
             blocks.append(Block(size, 1) if t in keep else Block(size, predictor._T_SCALE, ("slopes",), NU))
