@@ -26,6 +26,7 @@ from predcp._pymc.auto import Outcome
 from predcp._pymc.budget_marginals import marginal_draws
 from predcp._pymc.budget_rv import BudgetRV
 from predcp._pymc.columns import uncentred_coefficients, uncentred_slopes
+from predcp._pymc.covariances import is_correlation, prior_of
 from predcp._pymc.orphans import orphan_warnings
 from predcp._pymc.plans import Member
 from predcp._pymc.regression.renewal import is_marked
@@ -70,7 +71,7 @@ def say(
         found = sorted(regression.figures(draws, _LEVELS), key=lambda x: place[x[0]])
         rows = {label: (on, was[name], *x[[1, 0, 2]], "", 0.0) for name, label, on, x in found} | rows
         left = ((name, x) for name, x in regression.left.items() if name in outcome.model.named_vars)
-        captions += [f"{name!r} keeps its prior, because {reason}." for name, reason in left]
+        captions += [_kept(outcome.model[name], reason) for name, reason in left]
     rows, captions = {**stated, **rows}, [*notes, *captions]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=_COLUMNS).rename_axis("scale")
     if rows and log.isEnabledFor(logging.INFO):
@@ -155,3 +156,9 @@ def _warnings(outcome: Outcome, on_slopes: Iterable[str] | None, was_told: bool)
             f"{', …' if len(off) > 5 else ''}). A column's mean counts towards κ, so its coefficient is "
             "shrunk harder. Centre them."
         )
+
+
+def _kept(x: TensorVariable, reason: str) -> str:
+    if isinstance(prior_of(x).owner.op, BudgetRV) or is_correlation(x):
+        return f"The correlations of {x.name!r} keep their prior, because they have no units."
+    return f"{x.name!r} keeps its prior, because {reason}."

@@ -1,7 +1,6 @@
 """The manual's table of coverage. `python -m tests.census.table` writes it from what the entries expect."""
 
 import re
-from collections import defaultdict
 
 from tests.census.entry import CALLS
 from tests.census.models import CENSUS
@@ -13,7 +12,7 @@ _TABLE = re.compile(r"^\| model \| `auto_prior`.*", re.M | re.S)
 
 
 def table():
-    """The models that some call does not read in full, and then a list of the others."""
+    """The models that some call does not read in full."""
     entries = CENSUS.values()
     taken = (sum(x.expected[call].verdict in ("yes", "simulated") for x in entries) for call in CALLS)
     rows = [
@@ -21,16 +20,10 @@ def table():
         ["---"] * (1 + len(CALLS)),
         [f"**taken in full, of {len(CENSUS)}**", *(f"**{count}**" for count in taken)],
     ]
-    read = defaultdict(list)
     for entry in entries:
-        verdicts = [entry.expected[call].verdict for call in CALLS]
-        if set(verdicts) == {"yes"}:
-            read[entry.group].append(entry.about)
-        else:
+        if set(verdicts := [entry.expected[call].verdict for call in CALLS]) != {"yes"}:
             rows.append([entry.about, *verdicts])
-    lines = [f"| {' | '.join(row)} |" for row in rows] + ["", "Every call takes these in full:", ""]
-    lines += [f"- **{group}.** {'; '.join(models)}." for group, models in read.items()]
-    return "\n".join([*lines, ""])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def printed():

@@ -108,6 +108,18 @@ def test_what_has_no_units_is_listed(caplog):
     assert "'nu' keeps its prior, because it is a parameter of the family" in caplog.text
 
 
+def test_correlations_are_listed_apart_from_their_sds(caplog):
+    def build():
+        chol = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.HalfNormal.dist(shape=2))[0]
+        own = pm.MvNormal("own", np.zeros(2), chol=chol, shape=(9, 2))
+        normal(line() + own[G, 0] + own[G, 1] * (DOSE - 6))
+
+    with caplog.at_level(logging.INFO, "pymc.predcp"):
+        assert "chol_stds[1]" in with_all(build).predcp_summary.index
+    assert "The correlations of 'chol' keep their prior" in caplog.text
+    assert "'chol' keeps" not in caplog.text
+
+
 def test_a_model_with_no_linear_part_is_refused():
     with pytest.raises(ValueError, match=r"no linear part.*predcp\.audit"):
         with_all(lambda: normal(100 / (1 + pt.exp(-pm.Normal("rate") * DOSE))))

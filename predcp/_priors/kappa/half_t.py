@@ -12,7 +12,7 @@ from predcp._priors.kappa.kappa_prior import KappaPrior
 from predcp._priors.kappa.r2 import R2
 
 DEGREES = 7.0
-"""docs/results-comparison.md has the evidence for these degrees of freedom, and for the spread."""
+"""docs/results-comparison.md gives the reason for these degrees of freedom."""
 
 
 @dataclass(frozen=True)
