@@ -15,7 +15,7 @@ data {
 }
 transformed data {
   vector[3] kappa_prior = predcp_kappa_r2(0.5, 5);
-  vector[3] concentration = rep_vector(0.35, 3);
+  vector[3] a = rep_vector(0.35, 3);  // The Dirichlet's concentrations.
   // A row counts as its trials in every mean, so pooling rows leaves the prior as it was.
   vector[N] weight = to_vector(trials) / sum(trials);
   real mean_x = dot_product(weight, x);
@@ -33,8 +33,8 @@ transformed parameters {
   real total_sd = predcp_total_sd(sds, mean_v);
   real eta0 = intercept + beta * mean_x;  // The offset of a typical row.
   // kappa is per trial, so the total has the Bernoulli density.
-  real lprior = predcp_bernoulli_logit_lpdf(total_sd | 1, eta0, kappa_prior)
-                + predcp_shares_lpdf(sds | mean_v, concentration)
+  real total_lprior = predcp_bernoulli_logit_lpdf(total_sd | 1, eta0, kappa_prior);
+  real lprior = total_lprior + predcp_shares_lpdf(sds | mean_v, a)
                 + normal_lpdf(intercept | 0, 2) + std_normal_lpdf(beta);
   vector[N] eta = intercept + sds[1] * z_site[site] + sds[2] * z_year[year] + (beta + sds[3] * z_slope[site]) .* x;
 }
@@ -53,4 +53,10 @@ generated quantities {
   for (n in 1 : N) {
     log_lik[n] = binomial_logit_lpmf(y[n] | trials[n], eta[n]);
   }
+  // With these, predcp.report needs nothing but the fit.
+  vector[3] concentration = a;
+  real shares_lprior = dirichlet_lpdf(shares | a);
+  vector[3] prior_shares = dirichlet_rng(a);
+  real prior_total_sd = predcp_bernoulli_logit_rng(1, eta0, kappa_prior);
+  real prior_kappa = predcp_bernoulli_logit_kappa(prior_total_sd, 1, eta0);
 }

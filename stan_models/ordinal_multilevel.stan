@@ -15,7 +15,7 @@ data {
 }
 transformed data {
   vector[3] kappa_prior = predcp_kappa_r2(0.5, 5);
-  vector[2] concentration = rep_vector(0.35, 2);
+  vector[2] a = rep_vector(0.35, 2);  // The Dirichlet's concentrations.
   vector[2] mean_v = rep_vector(1, 2);
   real mean_x = mean(x);
 }
@@ -29,7 +29,8 @@ parameters {
 transformed parameters {
   real total_sd = predcp_total_sd(sds, mean_v);
   real w = predcp_ordered_logistic_information(beta * mean_x, cutpoints);  // That of a typical row.
-  real lprior = predcp_fisher_lpdf(total_sd | 1, w, kappa_prior) + predcp_shares_lpdf(sds | mean_v, concentration)
+  real total_lprior = predcp_fisher_lpdf(total_sd | 1, w, kappa_prior);
+  real lprior = total_lprior + predcp_shares_lpdf(sds | mean_v, a)
                 + normal_lpdf(cutpoints | 0, 3) + std_normal_lpdf(beta);
   vector[N] eta = beta * x + sds[1] * z_rater[rater] + sds[2] * z_item[item];
 }
@@ -47,4 +48,10 @@ generated quantities {
   for (n in 1 : N) {
     log_lik[n] = ordered_logistic_lpmf(y[n] | eta[n], cutpoints);
   }
+  // With these, predcp.report needs nothing but the fit.
+  vector[2] concentration = a;
+  real shares_lprior = dirichlet_lpdf(shares | a);
+  vector[2] prior_shares = dirichlet_rng(a);
+  real prior_total_sd = predcp_fisher_rng(1, w, kappa_prior);
+  real prior_kappa = predcp_fisher_kappa(prior_total_sd, 1, w);
 }

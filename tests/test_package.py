@@ -60,5 +60,5 @@ print(predcp.Prior(predcp.GLM([2], "normal", sigma=1), on="sd").median())"""
     assert Path(path).is_relative_to(site)
     assert float(median) == pytest.approx(0.5)
     assert (site / "predcp" / "py.typed").exists()
-    library = "predcp.stanfunctions"
-    assert Path(path, library).read_bytes() == (ROOT / "stan_models" / library).read_bytes()
+    for name in "predcp.stanfunctions", "predcp.R":
+        assert Path(path, name).read_bytes() == (ROOT / "stan_models" / name).read_bytes()

@@ -15,7 +15,7 @@ _GET_CMDSTAN = (
 
 
 def include_path() -> str:
-    """Return the folder that holds `predcp.stanfunctions`, for stanc's `--include-paths`."""
+    """Return the folder that holds `predcp.stanfunctions`, for stanc's `--include-paths`, and `predcp.R`."""
     here = _Path(__file__).parent  # A wheel has the library here, and a checkout has it in stan_models.
     return str(here if (here / "predcp.stanfunctions").exists() else here.parents[1] / "stan_models")
 

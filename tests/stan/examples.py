@@ -63,6 +63,20 @@ def ordinal_data():
     return data | {"rater": rater + 1, "item": item + 1, "y": y + 1}
 
 
+def regression_data():
+    """The columns are an age, the dummies of a factor with a rare level, and a basis of two."""
+    rng = np.random.default_rng(0)
+    age, level, x, group = (
+        rng.normal(50, 9, 60),
+        np.digitize(np.arange(60), [35, 55]),
+        rng.random(60),
+        np.arange(60) % 6,
+    )
+    X = np.c_[age, level == 1, level == 2, x * (1 - x), x**3]
+    y = rng.normal(300 + 2 * age + rng.normal(0, 15, 6)[group], 20)
+    return {"N": 60, "D": 5, "J": 6, "X": X, "term": np.array([1, 2, 2, 3, 3]), "group": group + 1, "y": y}
+
+
 def laplacian(areas, node1, node2):
     differences = np.eye(areas)[np.array(node1, int) - 1] - np.eye(areas)[np.array(node2, int) - 1]
     return differences.T @ differences
@@ -91,6 +105,7 @@ DATA = {
     "binomial_budget": budget_data(),
     "ordinal_multilevel": ordinal_data(),
     "bym2": bym2_data(),
+    "whole_regression": regression_data(),
 }
 
 
@@ -209,6 +224,36 @@ def ordinal_terms(draw, rater, item, x, y, **_):
     )
 
 
+def log_jacobian_of_sds(sds, z):
+    """Each sd is a multiple of sinh(softplus(z)/20), which a complex step differentiates."""
+    shape = np.sinh(np.log(1 + np.exp(np.asarray(z) + 1e-30j)) / 20)
+    return np.log(np.asarray(sds) * shape.imag / 1e-30 / shape.real).sum(axis=-1)
+
+
+def regression_terms(draw, N, X, term, group, y, **_):
+    sds, sigma, spread = draw.sds, draw.sigma, y.std()
+    total = predcp.Prior(predcp.GLM([1], "normal", sigma=spread), on="sd", kappa_prior=predcp.R2(1, 2))
+    others = stats.t(3, y.mean(), 1.5 * spread / 3**0.5).logpdf(draw.intercept + X.mean(axis=0) @ draw.beta)
+    others += stats.t(4, 0, spread).logpdf(sigma) + np.log(2)
+    on_beta, information = 0, []
+    for t in 1, 2, 3:
+        own, k = X[:, term == t], np.sum(term == t)
+        V = np.atleast_2d(np.cov((np.unique(own, axis=0) if t == 2 else own).T, bias=True))
+        covariance = np.linalg.inv(V) / (3 * k)
+        on_beta += stats.multivariate_t(shape=sds[1] ** 2 * covariance / 3, df=3).logpdf(draw.beta[term == t])
+        Q = own @ np.linalg.inv(np.linalg.cholesky(V)).T / np.sqrt(3 * k)
+        information += [*N * Q.var(axis=0) / spread**2]
+    return Terms(
+        sds @ sds / (2 * sigma**2),
+        budget_logpdf(sds, np.ones(2), total) + others,
+        stats.norm(draw.intercept + X @ draw.beta + sds[0] * draw.z[group - 1], sigma).logpdf(y),
+        stats.norm.logpdf(draw.z).sum() + on_beta,
+        np.log(sigma)
+        + log_jacobian_of_sds(sds, draw.z_sds)
+        - np.log(sds[1] ** -2 + np.array(information)).sum() / 2,
+    )
+
+
 def bym2_terms(draw, N, node1, node2, x, exposure, y, **_):
     sd, rho, precision = draw.sd_area, draw.rho, laplacian(N, node1, node2)
     spatial, spatial_v = draw.phi.copy(), np.ones(N)
@@ -241,6 +286,7 @@ BY_DEFINITION = {
     "binomial_budget": budget_terms,
     "ordinal_multilevel": ordinal_terms,
     "bym2": bym2_terms,
+    "whole_regression": regression_terms,
 }
 
 

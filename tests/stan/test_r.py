@@ -1,45 +1,27 @@
-"""The manual's R recipes, run as they are printed, have the densities that it says."""
+"""The manual's R code runs as it is printed, and does what it says."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-import predcp
 from tests.helpers import ROOT
 from tests.stan import examples
-from tests.stan.shared_executable import stanc
+from tests.stan.r_session import LOAD, NEEDS_R, run
 
-R = ROOT / ".pixi/r"
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not (R / "installed").exists(), reason="`make test-all` installs R."),
-]
+pytestmark = NEEDS_R
 
 MANUAL = (ROOT / "docs/stan.md").read_text(encoding="utf-8")
-CMDSTANR, LOAD, ONE_SD, BUDGET = re.findall(r"^```r\n(.*?)^```", MANUAL, re.S | re.M)
-FAMILIES = re.findall(r"^\| `(\w+\(.*?\))` \| `(predcp_\w+)` \| `(.*)` \|$", MANUAL, re.M)
+FIT, READ, ONE_SD, CMDSTANR = re.findall(r"^```r\n(.*?)^```", MANUAL, re.S | re.M)
 
 # CmdStan would round its draws to eight figures.
 BACKENDS = {"rstan": 'backend = "rstan"', "cmdstanr": 'backend = "cmdstanr", sig_figs = 18'}
-WITH_OPTIONS = "brm <- function(...) brms::brm(..., chains = 2, iter = 1000, {options})"
+WITH_OPTIONS = "brm <- function(...) brms::brm(..., chains = 2, refresh = 0, {options})"
 SAVE = 'jsonlite::write_json(as.list(posterior::as_draws_df(fit)), "draws.json", digits = NA)'
-
-
-def run(folder, *parts):
-    """What the script prints."""
-    shutil.copy(examples.FOLDER / "predcp.stanfunctions", folder)
-    (folder / "recipe.R").write_text("\n".join(parts), encoding="utf-8")
-    pixi = [os.environ.get("PIXI_EXE", "pixi"), "run", "--frozen", "--manifest-path", R / "pixi.toml"]
-    done = subprocess.run([*pixi, "Rscript", "recipe.R"], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
 
 
 def run_and_read(folder, *parts):
@@ -50,8 +32,8 @@ def run_and_read(folder, *parts):
 
 def run_brms(folder, backend, recipe, data):
     data.to_csv(folder / "data.csv", index=False)
-    before = 'data <- read.csv("data.csv")', WITH_OPTIONS.format(options=BACKENDS[backend])
-    return run_and_read(folder, *before, LOAD, recipe, "cat(stancode(fit))")
+    before = LOAD, 'data <- read.csv("data.csv")', WITH_OPTIONS.format(options=BACKENDS[backend])
+    return run_and_read(folder, *before, recipe, "cat(stancode(fit))")
 
 
 def default_for_the_intercept(printed):
@@ -89,94 +71,83 @@ def test_the_prior_on_one_sd_lands_on_the_named_group(tmp_path, backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_budget_is_the_only_prior_on_the_sds(tmp_path, backend):
-    rng = np.random.default_rng(0)
-    site, year = np.divmod(np.arange(60), 6)
-    x, exposure = rng.normal(1, 1.5, 60), rng.uniform(1, 5, 60)
-    eta = rng.normal(0, 0.5, 10)[site] + rng.normal(0, 0.3, 6)[year] + rng.normal(0.2, 0.2, 10)[site] * x
-    count = rng.poisson(exposure * np.exp(eta))
-    data = pd.DataFrame({"count": count, "x": x, "exposure": exposure, "site": site, "year": year})
-    grow = """
-        for (more in c(~ . + (1 | zone), ~ . - (1 | year) + (1 + x | year)))
-          try(update(fit, more, cbind(data, zone = 1:3)))
+def test_the_first_example_can_be_fitted_checked_and_refitted(tmp_path, backend):
+    more = """
+    write.csv(attr(budget, "summary"), "table.csv")
+    write.csv(as.matrix(from_prior), "prior.csv")
+    write.csv(brms:::log_prior_draws.brmsfit(fit), "for_priorsense.csv")
+    write.csv(data.frame(mean = mean(epilepsy$count), rhat = max(rhat(fit), na.rm = TRUE)), "figures.csv")
+    part <- update(fit, newdata = subset(epilepsy, Age > 25), iter = 400)
+    write.csv(data.frame(as.matrix(part), age = mean(epilepsy$Age) - mean(part$data$Age),
+                         base = mean(log(epilepsy$Base)) - mean(log(part$data$Base)),
+                         treated = mean(epilepsy$Trt == 1) - mean(part$data$Trt == 1)), "part.csv")
     """
-    printed, draws = run_brms(tmp_path, backend, BUDGET + grow, data)
-    assert set(re.findall(r"Identifier .(\w+). is already in use", printed)) == {"Z_3_1", "Z_2_2"}
-
-    mean_v, names = (
-        np.array([1, 1, np.mean(x**2)]),
-        ["sd_year__Intercept", "sd_site__Intercept", "sd_site__x"],
+    printed, draws = run_and_read(tmp_path, WITH_OPTIONS.format(options=BACKENDS[backend]), FIT, READ, more)
+    table, prior, figures, part, for_priorsense = (
+        pd.read_csv(tmp_path / f"{x}.csv", index_col=0)
+        for x in ("table", "prior", "figures", "part", "for_priorsense")
     )
-    parts = draws[names] ** 2 * mean_v
-    for name, share in parts.div(parts.sum(axis=1), axis=0).mean().items():
-        label = name.removeprefix("sd_").replace("__", " +")
-        assert float(re.search(rf"{label} +(\S+)", printed)[1]) == pytest.approx(share, abs=1e-6)
+    assert figures.rhat.item() < 1.02
+    assert -640 < float(re.search(r"elpd_loo +(\S+)", printed)[1]) < -600
+    assert re.search(r"share_sd_patient__Intercept +0\.\d", printed)
 
-    for _, draw in draws[::100].iterrows():
-        sds = draw[names].to_numpy()
-        fixed, rho = draw.b_Intercept + draw.b_x * x, draw.cor_site__Intercept__x
-        ref = predcp.GLM.from_variance(1, "poisson", offset=np.log(exposure) + fixed.mean())
-        prior = predcp.Prior(ref, on="sd", kappa_prior=predcp.R2(0.5, 0.5), divergence="kl")
-        lprior = examples.budget_logpdf(sds, mean_v, prior) + stats.uniform(-1, 2).logpdf(rho)
-        lprior += default_for_the_intercept(printed).logpdf(fixed.mean())
-        assert_equal(draw.lprior, lprior)
-        assert_equal(draw.budget_kappa, prior.kappa(np.sqrt(sds**2 @ mean_v)))
+    def lprior(x, level):
+        sds = x[["sd_patient__Intercept", "coefficients_sd"]].to_numpy()
+        total, noise = np.sum(sds**2, axis=1), x["shape"] ** -0.5
+        on_sds = stats.betaprime(1, 2).logpdf(total) + stats.beta(0.35, 0.35).logpdf(sds[:, 0] ** 2 / total)
+        on_sds += np.log(4 * sds.prod(axis=1) / total)
+        on_level = stats.t(3, np.log(figures["mean"].item()), 1.5 / 3**0.5).logpdf(level)
+        return on_sds + on_level + stats.t(4).logpdf(noise) + 3 * np.log(noise) + stats.norm.logpdf(x.b_Trt1)
 
-        by_year, by_site, slopes = effects(draw, "year"), effects(draw, "site"), effects(draw, "site", "x")
-        eta = fixed + by_year[year] + by_site[site] + slopes[site] * x
-        log_lik = stats.poisson(exposure * np.exp(eta)).logpmf(count).sum()
-        z_slope = (slopes / sds[2] - rho * by_site / sds[1]) / np.sqrt(1 - rho**2)
-        on_z = stats.norm.logpdf(np.r_[by_year / sds[0], by_site / sds[1], z_slope]).sum()
-        assert_equal(draw.lp__, lprior + log_lik + on_z + np.log(sds.prod() * (1 - rho**2)))
-
-
-def program_for(folder, formula, family="poisson()", name="predcp_poisson_log", arguments="1, Intercept"):
-    """The Stan program that the budget's recipe writes for another model."""
-    data = "data <- data.frame(y = 1, x = 1:12, g = 1:3, h = 1:4); A <- diag(2, 3); rownames(A) <- 1:3"
-    first = f'model <- bf({formula}, family = {family}); name <- "{name}"; arguments <- "{arguments}"'
-    unbuilt = WITH_OPTIONS.format(
-        options='data2 = list(A = A), backend = "mock", mock_fit = 1, rename = FALSE'
+    np.testing.assert_allclose(draws.lprior, lprior(draws, draws.Intercept), atol=1e-6)
+    np.testing.assert_allclose(for_priorsense.to_numpy().T.ravel(), draws.lprior, atol=1e-9)
+    at_old_means = (
+        part.Intercept + part.age * part.b_Age + part.base * part.b_logBase + part.treated * part.b_Trt1
     )
-    recipe = BUDGET.splitlines()[3:-1]
-    run(folder, data, LOAD, unbuilt, first, *recipe, 'cat(stancode(fit), file = "written.stan")')
-    return folder / "written.stan"
+    np.testing.assert_allclose(part.lprior, lprior(part, at_old_means), atol=1e-4)
+
+    for name, row in table.iterrows():
+        below = [np.mean(prior[name] < row[x]) for x in ("5%", "median", "95%")]
+        np.testing.assert_allclose(below, [0.05, 0.5, 0.95], atol=0.04, err_msg=name)
+    assert stats.kstest(draws.budget_prior_total_sd**2, stats.betaprime(1, 2).cdf).pvalue > 0.01
 
 
-def test_a_binomials_budget_is_that_of_its_trials_as_bernoulli_rows(tmp_path):
-    rng = np.random.default_rng(0)
-    x, site, trials = np.linspace(-1, 2, 30), np.arange(30) % 6, 1 + np.arange(30) ** 2 // 30
-    data = pd.DataFrame({"y": rng.binomial(trials, 0.3), "n": trials, "x": x, "site": site})
-    family, name, arguments = next(row for row in FAMILIES if row[0] == "binomial()")
-    first = f"""model <- bf(y | trials(n) ~ x + (1 + x || site), family = {family})
-        name <- "{name}"; arguments <- "{arguments}"
+def test_each_kind_of_term_adds_the_variance_that_the_budget_gives_it(tmp_path):
+    """brms's own predictions from the prior are the measure. Stanvars without their prior are refused."""
+    script = """
+    set.seed(1)
+    data <- data.frame(y = rnorm(60), x = rexp(60), u = runif(60, 0, 50), f = rep(c("a", "a", "b", "c"), 15),
+                       g = sample(5, 60, TRUE), h = sample(4, 60, TRUE), k = sample(4, 60, TRUE))
+    data$w <- runif(60)
+    A <- matrix(1, 5, 5, dimnames = list(1:5, 1:5)) + diag(1:5)
+    model <- bf(y ~ 0 + s(u, by = f, k = 4) + t2(x, w, k = 3) + (1 + x | gr(g, cov = A))
+                + (0 + x | mm(h, k, weights = cbind(w, 1))))
+    budget <- predcp_prior(model, data, data2 = list(A = A), shares = 5)
+    Sys.setenv(CXXFLAGS_PROGRAM = "-O1")
+    fit <- brm(model, data, data2 = list(A = A), prior = budget$prior + prior(constant(0), class = b),
+               stanvars = budget$stanvars, sample_prior = "only", backend = "cmdstanr", chains = 1,
+               iter = 5000, warmup = 500, refresh = 0, seed = 1)
+    of_smooth <- function(term, rows = TRUE) rowMeans(sweep(posterior_smooths(fit, term)^2, 2, rows, `*`))
+    linpred <- function(terms) posterior_linpred(fit, re_formula = terms)
+    of_group <- function(terms) rowMeans((linpred(terms) - linpred(NA))^2)
+    total <- as.matrix(fit)[, "budget_total_sd"]^2
+    part <- function(pattern) total * rowSums(as.matrix(fit, variable = pattern, regex = TRUE))
+    of_level <- function(x) of_smooth("s(u, by = f, k = 4)", data$f == x) / part(paste0("^share_sds_suf", x))
+    ratios <- c(
+      colMeans(sapply(c("a", "b", "c"), of_level)),
+      mean(of_smooth("t2(x, w, k = 3)") / part("^share_sds_t2")),
+      mean(of_group(~ (1 + x | gr(g, cov = A))) / part("^share_sd_g_")),
+      mean(of_group(~ (0 + x | mm(h, k, weights = cbind(w, 1)))) / part("^share_sd_mm")))
+    stopifnot(rownames(attr(budget, "summary")) %in% variables(fit))
+    cat("ratios:", ratios, "\\n")
+
+    model <- y ~ (1 | g)
+    try(brm(model, data, stanvars = predcp_prior(model, data)$stanvars, backend = "cmdstanr", chains = 1))
     """
-    printed, draws = run_brms(tmp_path, "cmdstanr", "\n".join([first, *BUDGET.splitlines()[3:]]), data)
-
-    each_trial = np.repeat(x, trials)
-    for _, draw in draws[::100].iterrows():
-        ref = predcp.GLM.from_variance(1, "bernoulli", offset=draw.b_Intercept + draw.b_x * each_trial.mean())
-        prior = predcp.Prior(ref, on="sd", kappa_prior=predcp.R2(0.5, 0.5), divergence="kl")
-        sds = draw[["sd_site__Intercept", "sd_site__x"]].to_numpy()
-        lprior = examples.budget_logpdf(sds, np.array([1, np.mean(each_trial**2)]), prior)
-        assert_equal(draw.lprior, lprior + default_for_the_intercept(printed).logpdf(draw.Intercept))
-
-
-@pytest.mark.parametrize("row", FAMILIES)
-def test_the_budget_for_each_family_is_a_valid_program(tmp_path, row):
-    response = "y | trials(x)" if row[0] == "binomial()" else "y"
-    program = program_for(tmp_path, f"{response} ~ x + (1 | h) + (1 + x || g)", *row)
-    assert stanc(program) == ""
-    assert "budget = [sd_1[1], sd_1[2], sd_2[1]]'" in program.read_text()
-    assert not re.search(r"_lpdf\(sd_", program.read_text())
-
-
-@pytest.mark.parametrize(
-    "terms",
-    ["(1 | gr(g, cov = A))", '(1 | gr(g, dist = "student"))', "(1 | mm(g, h))", "(1 | g), shape ~ (1 | h)"],
-)
-def test_the_budget_refuses_terms_whose_variance_it_does_not_know(tmp_path, terms):
-    with pytest.raises(AssertionError, match="for plain terms"):
-        program_for(tmp_path, f"y ~ {terms}", "negbinomial()")
+    printed = run(tmp_path, LOAD, script)
+    ratios = np.array(re.search(r"ratios: (.*)", printed)[1].split(), float)
+    np.testing.assert_allclose(ratios, np.ones(6), atol=0.08)
+    assert "Pass brm both the prior and the stanvars" in printed
 
 
 def test_cmdstanr_builds_and_reads_an_example(tmp_path):

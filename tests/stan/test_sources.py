@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import predcp
+from scripts import build_r_function
 from scripts import build_stan_library as build
 from tests.stan import examples, parity
 from tests.stan.shared_executable import stanc
@@ -41,6 +42,11 @@ def sources(tmp_path):
 
 def test_the_bundle_is_up_to_date():
     assert predcp.stan.source() == build.bundle(), "Run python scripts/build_stan_library.py."
+
+
+def test_the_r_function_is_up_to_date():
+    found = build_r_function.BUNDLE.read_text(encoding="utf-8")
+    assert found == build_r_function.bundle(), "Run python scripts/build_r_function.py."
 
 
 def test_every_name_is_prefixed_and_defined_before_it_is_called():
@@ -112,23 +118,27 @@ def test_pedantic_mode_has_nothing_to_say_about_the_library(tmp_path):
 
 
 def test_the_manual_lists_each_information_with_its_arguments():
-    listed = re.findall(r"^\| `(\w+)` \|(?: `([\w, ]+)`)? \| `([\w=]+)` \|.*\|$", MANUAL, re.M)
-    found = re.findall(r"^\w+ predcp_(?!internal)(\w+)_information\((.*)\)", predcp.stan.source(), re.M)
-    assert {x[:2] for x in listed} == {(name, re.sub(r"\w+ (?=\w)", "", x)) for name, x in found}
-    assert {(name, x[0]) for name, x in parity.INFORMATIONS.items()} <= {x[::2] for x in listed}
-
-
-def test_the_r_recipes_call_only_functions_of_the_library():
-    """Only `make test-all` installs R and runs them."""
-    called = set(
-        re.findall(r"\bpredcp_\w+(?=\()", "".join(re.findall(r"^```r\n(.*?)^```", MANUAL, re.S | re.M)))
+    listed = re.findall(
+        r"`(\w+)\(([\w, ]*)\)`", MANUAL.partition("predcp_NAME_information")[2].split("\n\n")[1]
     )
-    by_family = re.findall(r"^\| `\w+\(.*?\)` \| `(predcp_\w+)` \|", MANUAL, re.M)
-    assert min(len(called), len(by_family)) >= 3
-    defined = set(re.findall(r"^\w+ (predcp_\w+)\(", predcp.stan.source(), re.M))
-    assert called | {f"{name}_{end}" for name in by_family for end in ("lpdf", "kappa")} <= defined | {
-        name.removesuffix("_lpdf") for name in defined
-    }
+    found = re.findall(r"^\w+ predcp_(?!internal)(\w+)_information\((.*)\)", predcp.stan.source(), re.M)
+    assert set(listed) == {(name, re.sub(r"\w+ (?=\w)", "", x)) for name, x in found}
+
+
+def test_the_r_function_calls_only_public_functions_of_the_library():
+    """Only `make test-all` installs R and runs it."""
+    code = (examples.FOLDER / "predcp.R").read_text(encoding="utf-8")
+    code = re.sub(r"predcp_kappa_r2_between|predcp_prior|predcp_kappa_prior|predcp_kappa_\b", "", code)
+    defined = set(re.findall(r"^\w+ (predcp_(?!internal)\w+)\(", predcp.stan.source(), re.M))
+    called = set(re.findall(r"\bpredcp_[\w%]+", code))
+    assert len(called) > 20
+    for name in called:
+        assert any(re.fullmatch(name.replace("%s", r"\w+") + "(_lpdf)?", x) for x in defined), name
+
+
+def test_a_program_that_brms_wrote_from_the_r_function_is_valid_stan(tmp_path):
+    """A slow test holds this file to what they write now."""
+    assert stanc(build.ROOT / "tests/stan/written_by_brms.stan", f"--o={tmp_path / 'out.hpp'}") == ""
 
 
 @pytest.mark.parametrize("start", ["real total_sd", "sd_group ~"])
