@@ -86,8 +86,7 @@ def spread_of_y(
     elif link is LOGIT:
         sd = _mean_and_sd(np.clip(special.logit(y), -40, 40) - known, weights)[1]
     else:  # What looks known may be a part of a coefficient, and then y can be the less spread.
-        residuals = (link.residual(y, x + link.intercept(y, x, ones)) for x in (known, 0 * known))
-        sds = [_mean_and_sd(x, weights)[1] for x in residuals]
+        sds = [_mean_and_sd(x, weights)[1] for x in (y - known, y)]
         sd = min(sds[0], sds[1] or np.inf)
     if family and sd:
         upper = sd * np.sqrt(len(y) / stats.chi2.ppf(1 - _CONFIDENCE, len(y) - 1))

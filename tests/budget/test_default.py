@@ -11,6 +11,8 @@ from scipy import special, stats
 
 import predcp
 from predcp._backend.graphs import interpreted
+from predcp._likelihood.links import IDENTITY
+from predcp._reference.spread import spread_of_y
 from tests.budget.tools import USUAL_SHARE, budget_density
 
 G = np.arange(120) % 12
@@ -172,6 +174,15 @@ def test_no_one_study_decides_a_meta_analysis():
     for se in 1e-9, 0.002, 0.25, 1e3:
         assert meta_analysis(y, [se, *rest]) == pytest.approx(MEDIAN * np.std(y), rel=0.01)
     assert meta_analysis([800, *y[1:]], [1e3, *rest]) < 2 * MEDIAN * np.std(y)
+
+
+def test_how_wild_a_value_is_does_not_change_the_spread():
+    """Less their mean, the other values would all round to one number."""
+    y = np.random.default_rng(0).normal(size=100)
+    low, high = np.sort(y)[[5, -5]]
+    expected = np.std([*y, 2 * high - low])
+    for wild in 1e3, 1e20:
+        assert spread_of_y(IDENTITY, np.append(y, wild)) == pytest.approx(expected)
 
 
 def test_studies_that_agree_by_chance_leave_room_for_their_standard_error():
