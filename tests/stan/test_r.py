@@ -20,7 +20,7 @@ FIT, READ, ONE_SD, CMDSTANR = re.findall(r"^```r\n(.*?)^```", MANUAL, re.S | re.
 
 # CmdStan would round its draws to eight figures.
 BACKENDS = {"rstan": 'backend = "rstan"', "cmdstanr": 'backend = "cmdstanr", sig_figs = 18'}
-WITH_OPTIONS = "brm <- function(...) brms::brm(..., chains = 2, refresh = 0, {options})"
+WITH_OPTIONS = "brm <- function(...) brms::brm(..., refresh = 0, {options})"
 SAVE = 'jsonlite::write_json(as.list(posterior::as_draws_df(fit)), "draws.json", digits = NA)'
 
 
@@ -120,7 +120,7 @@ def test_each_kind_of_term_adds_the_variance_that_the_budget_gives_it(tmp_path):
                        g = sample(5, 60, TRUE), h = sample(4, 60, TRUE), k = sample(4, 60, TRUE))
     data$w <- runif(60)
     A <- matrix(1, 5, 5, dimnames = list(1:5, 1:5)) + diag(1:5)
-    model <- bf(y ~ 0 + s(u, by = f, k = 4) + t2(x, w, k = 3) + (1 + x | gr(g, cov = A))
+    model <- bf(y ~ 0 + s(u, by = f, k = 4) + t2(x, w, k = 4) + (1 + x | gr(g, cov = A))
                 + (0 + x | mm(h, k, weights = cbind(w, 1))))
     budget <- predcp_prior(model, data, data2 = list(A = A), shares = 5)
     Sys.setenv(CXXFLAGS_PROGRAM = "-O1")
@@ -135,7 +135,7 @@ def test_each_kind_of_term_adds_the_variance_that_the_budget_gives_it(tmp_path):
     of_level <- function(x) of_smooth("s(u, by = f, k = 4)", data$f == x) / part(paste0("^share_sds_suf", x))
     ratios <- c(
       colMeans(sapply(c("a", "b", "c"), of_level)),
-      mean(of_smooth("t2(x, w, k = 3)") / part("^share_sds_t2")),
+      mean(of_smooth("t2(x, w, k = 4)") / part("^share_sds_t2")),
       mean(of_group(~ (1 + x | gr(g, cov = A))) / part("^share_sd_g_")),
       mean(of_group(~ (0 + x | mm(h, k, weights = cbind(w, 1)))) / part("^share_sd_mm")))
     stopifnot(rownames(attr(budget, "summary")) %in% variables(fit))
