@@ -12,7 +12,7 @@ from tests.census.take import graph
 from tests.helpers import AS_BUILT, function
 from tests.reparameterize.test_map import as_sampled, moved
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = pytest.mark.usefixtures("interpreted", "buildable_hsgp")
 
 QUICK = "lkj_centred", "ordered_logit", "location_scale"
 EVERY = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in CENSUS]
@@ -61,9 +61,9 @@ def check(old, entry):
     assert moved(new).isdisjoint(entry.expected["reparameterize"].left)
     assert moved(new) or entry.expected["reparameterize"].verdict == "no"
     assert_same_density(old := graph(old), new)
-    if not any(
-        isinstance(x.owner.op, pm.Flat | pm.ICAR.rv_type) for x in old.free_RVs
-    ):  # These have no draws.
+    # These have no draws. And PyMC cannot draw y at the means that some models' own priors allow.
+    has_draws = not any(isinstance(x.owner.op, pm.Flat | pm.ICAR.rv_type) for x in old.free_RVs)
+    if has_draws and "inverse" not in entry.about and entry.about != "hurdle Poisson":
         assert_same_predictions(old, new)
 
 

@@ -112,6 +112,27 @@ def test_each_family(family):
     assert np.linalg.cond(precision) < 4
 
 
+@pytest.mark.parametrize("base", ["Poisson", "NegativeBinomial", "Gamma", "LogNormal"])
+def test_the_probability_of_a_hurdle_is_not_taken_for_a_dispersion(base):
+    rng, truth = np.random.default_rng(0), np.linspace(1, 2.5, 6)[G]
+    counts, amounts = 1 + rng.poisson(np.exp(truth)), np.exp(rng.normal(truth, 0.3))
+    y = (counts if base in ("Poisson", "NegativeBinomial") else amounts) * (rng.random(len(G)) < 0.7)
+    with pm.Model() as model:
+        eta, own = pm.Normal("a", 0, 3) + non_centred("u", 6)[G], pm.LogNormal("own", np.log(0.3), 0.1)
+        parameters = {
+            "Poisson": {"mu": pt.exp(eta)},
+            "NegativeBinomial": {"mu": pt.exp(eta), "alpha": 10 / own},
+            "Gamma": {"alpha": own**-2, "beta": own**-2 / pt.exp(eta)},
+            "LogNormal": {"mu": eta, "sigma": own},
+        }
+        getattr(pm, f"Hurdle{base}")("y", pm.Beta("psi", 7, 3), **parameters[base], observed=y)
+    new = predcp.reparameterize(model)
+    assert moved(new) == {"a", "u"}
+    mode, precision = curvature(new)(new.initial_point() | {"u_sd_log__": np.log(0.5)})
+    assert np.abs(mode).max() < 1
+    assert np.linalg.eigvalsh(precision) == pytest.approx(9, rel=0.3)  # The sampler moves z/3.
+
+
 @pytest.mark.parametrize(
     "prior",
     [

@@ -48,6 +48,8 @@ class Nuisance:
         self.location = np.zeros(len(self.cuts))
         """The mean of the cutpoints with these weights acts as an intercept. The pilot keeps it at 0."""
         self._held: set[str] = set()
+        if "psi" in self.random and self._density is None:  # It is a hurdle's, so the zeros give it.
+            self.set({"psi": np.float64((np.count_nonzero(y) + 0.5) / (len(y) + 1))})
         self._searches = 0
 
     def set(self, values: Mapping[str, np.ndarray]) -> None:
@@ -58,8 +60,8 @@ class Nuisance:
 
     def start(self, eta: np.ndarray, counts: np.ndarray) -> None:
         """Fit at the null model. The data may be in any units, which a search would take long to find."""
-        if self.random and self.family.link is IDENTITY:
-            self._match(self.random[-1], eta, counts, float(counts.sum()))
+        if (scales := [name for name in self.random if name != "psi"]) and self.family.link is IDENTITY:
+            self._match(scales[-1], eta, counts, float(counts.sum()))
         if self.cutpoints is not None:
             self._search(self.random, eta, 0.0, counts)
             moved = [self._with(self.family.parameters, self.cuts + 1e-4 * x) for x in np.eye(len(self.cuts))]
