@@ -62,6 +62,7 @@ def test_nuts(arguments, grid):
     assert_mean(sample(build(), **arguments), grid)
 
 
+@pytest.mark.slow
 def test_nuts_in_float32(grid):
     with pytensor.config.change_flags(floatX="float32"):
         idata = sample(build(), nuts_sampler="pymc", chains=1)
@@ -70,6 +71,7 @@ def test_nuts_in_float32(grid):
 
 
 @pytest.mark.parametrize("minibatch", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.slow
 def test_advi(minibatch, grid):
     with build(minibatch):
         fit = pm.fit(8000, obj_optimizer=pm.adam(learning_rate=0.002), random_seed=1, progressbar=False)

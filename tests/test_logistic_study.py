@@ -101,6 +101,7 @@ def test_advi_finds_a_normal():
     assert elbo[-200:].mean() == pytest.approx(0, abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_jumps_and_their_weights_reach_the_posteriors_that_prior_draws_give(monkeypatch):
     """Two columns nearly agree, so there are two modes. The expected values weight draws from each prior."""
     rng = np.random.default_rng(0)

@@ -172,6 +172,7 @@ def test_networks_fit_what_no_linear_model_can_by_nuts_and_by_advi(run):
 
 
 @pytest.mark.usefixtures("interpreted")
+@pytest.mark.slow
 def test_networks_without_numba(run, monkeypatch):
     """Numba takes over a minute on this page. Here NUTS makes only a few steps, and ADVI runs in JAX."""
     short = partial(pm.sample, 5, tune=5, nuts={"max_treedepth": 3, "early_max_treedepth": 3})

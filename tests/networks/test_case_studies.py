@@ -24,6 +24,7 @@ def cells(printed):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in printed.splitlines() if "±" in line]
 
 
+@pytest.mark.slow
 def test_the_regression_study_beats_the_mean_and_resumes(tmp_path, capsys, monkeypatch):
     arguments = ["--quick", "--output", str(tmp_path), "--priors", "PredCP"]
     uci.main(arguments)
@@ -51,6 +52,7 @@ def test_the_test_rows_of_a_split_never_reach_the_fit(tmp_path, monkeypatch):
     assert after["rmse"] > 2 * before["rmse"]
 
 
+@pytest.mark.slow
 def test_the_few_shot_study_learns_generated_classes(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(protocol, "RATES", protocol.RATES[:1])
     monkeypatch.setattr(priors, "_DRAWS", 4)

@@ -66,7 +66,7 @@ def assert_exact(idata, exact):
     "options",
     [
         {"nuts_sampler": "nutpie"},
-        {"nuts_sampler": "numpyro"},
+        pytest.param({"nuts_sampler": "numpyro"}, marks=pytest.mark.slow),
         pytest.param({"nuts_sampler": "pymc", "mp_ctx": "spawn", "cores": 2}, marks=pytest.mark.slow),
         pytest.param({"nuts_sampler": "nutpie", "backend": "jax"}, marks=pytest.mark.slow),
     ],

@@ -104,6 +104,7 @@ def test_the_coordinates_give_way_to_a_last_variable_whose_bounds_read_an_effect
     np.testing.assert_allclose(variables_at(new)(at)["w"], at["w_standardised__"])
 
 
+@pytest.mark.slow
 def test_advi_has_a_state():
     new = predcp.reparameterize(build())
     approximation = pm.fit(3, model=new, random_seed=0, progressbar=False)
