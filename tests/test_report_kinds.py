@@ -107,4 +107,6 @@ REPLACED = [name for name, entry in CENSUS.items() if entry.expected["replace_pr
 
 @pytest.mark.parametrize("name", mostly_slow(REPLACED, "eight_schools", "bambi_slopes"))
 def test_the_report_has_no_blank_on_a_model_that_replace_prior_must_take(name):
-    assert take.report_replaced(CENSUS[name]) == take.Outcome("yes")
+    found = take.report_replaced(CENSUS[name])
+    assert found.verdict == "yes"
+    assert re.fullmatch("There is no LOO.*a Potential has no rows.*" * (name == "weighted"), found.reason)

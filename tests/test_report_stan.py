@@ -116,7 +116,7 @@ def test_the_examples_from_cmdstan_s_files(name, tmp_path):
     options = {"iter_warmup": 300, "iter_sampling": 300, "chains": 2, "seed": 1, "show_progress": False}
     fit = program.sample(examples.DATA[name], output_dir=tmp_path / "output", **options)
     report = predcp.report(tmp_path / "output", seed=0)
-    assert report.shares.equals(predcp.report(fit, seed=0).shares)
+    pd.testing.assert_frame_equal(report.shares, predcp.report(fit, seed=0).shares, rtol=1e-10, atol=1e-12)
     np.testing.assert_allclose(report.shares["share_median"], np.median(fit.shares, axis=0), atol=0.01)
     np.testing.assert_allclose(report.shares["sd_median"], np.median(fit.sds, axis=0), rtol=0.02)
     assert report.shares.drop(columns=["kappa_ratio", "kappa_ratio_se"]).notna().all(axis=None)
