@@ -141,7 +141,7 @@ VALUES |= {"kappa": 9.0, "alpha": 1.7, "nu": 5.0, "b": 0.8}
     ids=lambda x: x if isinstance(x, str) else "",
 )
 def test_each_family(response, family, options, w):
-    inner = built(f"{response} ~ x + (0 + x|g)", family, **options)
+    inner = built(f"{response} ~ x + (0 + x|g)", family, {"terms": "x|g"}, **options)
     assert logp(inner, "x|g_sigma", **VALUES, **{"x|g_sigma": 0.5}) == half_cauchy(0.5, np.mean(w() * X**2))
 
 
