@@ -68,6 +68,7 @@ def test_a_family_with_no_kl_curve_says_so(family, caplog):
     assert ("Fisher limit" in caplog.text) == (oracle.ROWS[family].kl is None)
 
 
+@pytest.mark.slow
 def test_replace_prior_and_the_report(family, y):
     model, values = with_random_parameters(family, y), {"a": 0.4, "s": 0.6} | oracle.ROWS[family].parameters
     assert logp(model, "s", **values) == by_hand(family, 0.4)

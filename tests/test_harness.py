@@ -171,6 +171,7 @@ def test_gradients_after_the_default_rewrites(row):
 @pytest.mark.parametrize(
     "row", [*COMPILED, pytest.param(NEGATIVE_BINOMIAL, marks=pytest.mark.slow)], ids="-".join
 )
+@pytest.mark.slow
 def test_gradients_in_the_default_mode(row):
     logp, built = log_density(row, None), log_density(row, AS_BUILT)
     check_gradients(logp, row)

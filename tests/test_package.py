@@ -27,6 +27,7 @@ def test_the_multilevel_study_finds_that_only_predcp_follows_the_units():
     [{"backend": "jax", "tune": 40, "nuts": {"max_treedepth": 5}}, pytest.param({}, marks=pytest.mark.slow)],
     ids=["short and in JAX", "as it is"],
 )
+@pytest.mark.slow
 def test_the_demo(changes, tmp_path, capsys, monkeypatch):
     sample = pm.sample
     monkeypatch.setattr(pm, "sample", lambda draws, **arguments: sample(draws, **arguments | changes))

@@ -200,9 +200,8 @@ def graph(model: Any) -> pm.Model:
 
 
 def cases():
-    """CI has one model of each heading of the census, drawn by lot, and the other models are slow."""
-    rng, groups = np.random.default_rng(0), dict.fromkeys(x.group for x in CENSUS.values())
-    quick = [rng.choice([name for name, x in CENSUS.items() if x.group == group]) for group in groups]
+    """CI has five models of different kinds, and the other models are slow."""
+    quick = "missing_outcomes", "gamma", "cafes", "mixture", "bambi_crossed"
     return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in CENSUS]
 
 

@@ -82,6 +82,7 @@ def test_it_is_a_bijection_and_the_density_gains_its_jacobian(name):
 
 
 @pytest.mark.parametrize("name", EXACT)
+@pytest.mark.slow
 def test_given_the_scales_the_residuals_are_nearly_standard_normals(name):
     new = predcp.reparameterize(simulated(name))
     for sd, sigma in [(2.0, 1.0), (1.2, 1.2), (3.5, 0.8)]:

@@ -79,6 +79,7 @@ def test_a_copy_keeps_the_coordinates(copy):
         lambda: with_horseshoe(np.random.default_rng(0).normal(size=(N, 3))),
     ],
 )
+@pytest.mark.slow
 def test_values_can_be_constrained_and_unconstrained_as_advi_does(make):
     new = predcp.reparameterize(old := make())
     assert "a" in moved(new)

@@ -49,7 +49,7 @@ class Nuisance:
         """The mean of the cutpoints with these weights acts as an intercept. The pilot keeps it at 0."""
         self._held: set[str] = set()
         if "psi" in self.random and self._density is None:  # It is a hurdle's, so the zeros give it.
-            self.set({"psi": np.float64((np.count_nonzero(y) + 0.5) / (len(y) + 1))})
+            self.set({"psi": np.array((np.count_nonzero(y) + 0.5) / (len(y) + 1))})
         self._searches = 0
 
     def set(self, values: Mapping[str, np.ndarray]) -> None:
